@@ -1,0 +1,60 @@
+//! Counts each call once, whichever layers it crosses, and is the service and future of every layer.
+//!
+//! The outermost layer of a command that a call meets owns the call. While it calls, polls or drops what
+//! is inside, it keeps a [frame] in a thread-local, where inner layers of the same command find it,
+//! whatever stands between them. Whoever sees the call end first leaves a report there. Layers further
+//! out may correct it, and the owner counts it. A report that a new attempt finds in the frame is counted
+//! then, so retries count once each.
+//!
+//! A layer is a [`Policy`], which starts a [`Step`]. Both act through a [`Call`].
+
+mod admitted;
+mod detached;
+mod forward;
+mod frame;
+mod future;
+mod record;
+mod service;
+mod visit;
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+pub(crate) use self::admitted::Admitted;
+pub(crate) use self::detached::{Detached, Landed};
+pub(crate) use self::forward::{Forward, Inner};
+pub(crate) use self::frame::{is_held, mark_degraded};
+pub use self::future::ResponseFuture;
+pub use self::service::Guarded;
+pub(crate) use self::visit::{Call, act};
+use crate::Command;
+use crate::protocol::{Judge, Receive};
+
+/// What a step resolves to.
+pub(crate) type Answer<F> = Result<<F as Step>::Response, <F as Step>::Error>;
+
+/// What one layer does with a request for the service `S`.
+///
+/// For the sake of compile times, an impl bounds associated types only through the traits in
+/// `protocol::bounds`, and its `Step` names `S::Future` once.
+pub trait Policy<S, Request> {
+    type Protocol: Receive<Request>;
+    type Response;
+    type Error;
+    type Step: Step<Response = Self::Response, Error = Self::Error, Protocol = Self::Protocol>;
+
+    fn command(&self) -> &Command<Self::Protocol>;
+
+    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step;
+}
+
+/// The rest of what a layer does: a future that is polled with its [`Call`].
+///
+/// A step is dropped as soon as it is ready, and never polled again.
+pub trait Step {
+    type Response;
+    type Error;
+    type Protocol: Judge<Result<Self::Response, Self::Error>>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<Self>>;
+}

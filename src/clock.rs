@@ -1,0 +1,61 @@
+//! Tokio's clock as plain integers, which fit in atomics and are cheap to compare.
+
+use std::ops::Add;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+/// The epoch sits mid-range, because a paused clock can lag behind the one that set it.
+const EPOCH_TICK: u64 = 1 << 62;
+
+/// The longest span the crate tells apart, about 36 years. Sums of a few cannot overflow.
+pub(crate) const MAX_NANOS: u64 = 1 << 60;
+
+/// A point on tokio's clock, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tick(pub(crate) u64);
+
+impl Tick {
+    #[inline]
+    pub(crate) fn now() -> Self {
+        let epoch = *EPOCH;
+        let now = Instant::now();
+        match now.checked_duration_since(epoch) {
+            Some(since) => Self(EPOCH_TICK + nanos(since)),
+            None => Self(EPOCH_TICK - nanos(epoch - now)),
+        }
+    }
+
+    /// Nanoseconds from `earlier` to this, or zero if it is not earlier.
+    #[inline]
+    pub(crate) fn since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
+    pub(crate) fn to_instant(self) -> Instant {
+        match self.0.checked_sub(EPOCH_TICK) {
+            Some(since) => *EPOCH + Duration::from_nanos(since),
+            None => *EPOCH - Duration::from_nanos(EPOCH_TICK - self.0),
+        }
+    }
+}
+
+impl Add<u64> for Tick {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, nanos: u64) -> Self {
+        Self(self.0 + nanos.min(MAX_NANOS))
+    }
+}
+
+#[inline]
+pub(crate) fn nanos(duration: Duration) -> u64 {
+    if duration.as_secs() > MAX_NANOS / 1_000_000_000 {
+        return MAX_NANOS;
+    }
+    duration.as_secs() * 1_000_000_000 + u64::from(duration.subsec_nanos())
+}

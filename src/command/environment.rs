@@ -1,0 +1,13 @@
+use crate::metrics::Hub;
+use crate::pool::Directory;
+use crate::settings::Stack;
+use crate::sync::Mutex;
+
+/// What the commands of one registry share. It holds no command, so there is no cycle.
+#[derive(Default)]
+pub(crate) struct Environment {
+    pub(crate) hub: Hub,
+    /// Held while anything is created or retuned, so that nothing misses an update. Taken first.
+    pub(crate) settings: Mutex<Stack>,
+    pub(crate) pools: Directory,
+}

@@ -1,0 +1,210 @@
+//! Everything that the layers of one command share.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+
+use super::circuit::CircuitCell;
+use super::{Circuit, Environment, Permits};
+use crate::circuit::CallId;
+use crate::clock::Tick;
+use crate::metrics::{CommandSnapshot, Event, Meter, Sample};
+use crate::protocol::Rules;
+use crate::settings::{Arg, Origin, Scope, Setting, Stack, Tuning, Value};
+use crate::sync::Mutex;
+use crate::{Action, Outcome, ThreadPool};
+
+/// The pool that settings name for a command, or that it gets for want of any other.
+pub(crate) struct AssignedPool {
+    pub(crate) pool: ThreadPool,
+    pub(crate) beats_code: bool,
+}
+
+/// A mistake that is logged once for each command.
+#[derive(Clone, Copy)]
+pub(crate) enum Warning {
+    Blocked = 1,
+    NoContext = 2,
+}
+
+pub struct State {
+    pub(crate) rules: Rules,
+    pub(crate) tuning: Tuning,
+    pub(crate) meter: Meter,
+    pub(crate) permits: Permits,
+    pub(crate) fallback_permits: Permits,
+    pub(crate) assigned_pool: ArcSwapOption<AssignedPool>,
+    pub(crate) environment: Arc<Environment>,
+    pub(super) circuit: CircuitCell,
+    group: Mutex<Option<Arc<str>>>,
+    needs_pool: AtomicBool,
+    warned: AtomicU8,
+    extensions: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+}
+
+impl State {
+    pub(crate) fn new(name: Arc<str>, environment: Arc<Environment>) -> Self {
+        let tuning = Tuning::new();
+        tuning.mount(Setting::MetricsWindow);
+        tuning.mount(Setting::HealthCountRejections);
+        Self {
+            rules: Rules::new(name),
+            meter: Meter::new(tuning.get(Setting::MetricsWindow, Arg::NONE)),
+            tuning,
+            permits: Permits::default(),
+            fallback_permits: Permits::default(),
+            assigned_pool: ArcSwapOption::empty(),
+            environment,
+            circuit: CircuitCell::new(),
+            group: Mutex::default(),
+            needs_pool: AtomicBool::new(false),
+            warned: AtomicU8::new(0),
+            extensions: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &Arc<str> {
+        self.rules.name()
+    }
+
+    /// Tells this command from every other that is alive.
+    #[inline]
+    pub(crate) fn key(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    #[inline]
+    pub(crate) fn circuit(&self) -> Circuit<'_> {
+        Circuit(self)
+    }
+
+    /// Whether a switch that has no argument in code is on.
+    #[inline]
+    pub(crate) fn is(&self, setting: Setting) -> bool {
+        self.tuning.is(setting, Arg::NONE)
+    }
+
+    /// State that one kind of layer keeps for the command, made on first use.
+    pub(crate) fn extension<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut extensions = self.extensions.lock();
+        extensions.iter().find_map(|extension| extension.clone().downcast().ok()).unwrap_or_else(|| {
+            let extension = Arc::<T>::default();
+            extensions.push(extension.clone());
+            extension
+        })
+    }
+
+    pub(crate) fn is_first(&self, warning: Warning) -> bool {
+        self.warned.load(Relaxed) & warning as u8 == 0
+            && self.warned.fetch_or(warning as u8, Relaxed) & warning as u8 == 0
+    }
+
+    /// Counts a call's one outcome.
+    #[inline]
+    pub(crate) fn count(&self, call: CallId, outcome: Outcome, at: Tick, latency: u64) {
+        let error = match outcome {
+            Outcome::SemaphoreFull | Outcome::PoolFull => self.is(Setting::HealthCountRejections),
+            _ => outcome.is_fault(),
+        };
+        let slow = (outcome == Outcome::Success || outcome.is_fault()) && self.circuit().is_slow(latency);
+        let sample = Sample { outcome, at, latency, error, slow };
+        let window_moved = self.meter.record(&sample);
+        self.environment.hub.publish(|| Event::Outcome {
+            command: self.name().clone(),
+            outcome,
+            latency: Duration::from_nanos(latency),
+        });
+        self.circuit().record(call, &sample, window_moved);
+    }
+
+    pub(crate) fn count_action(&self, now: Tick, action: Action) {
+        if self.meter.record_action(now, action) {
+            self.circuit().refresh();
+            self.environment.hub.deliver();
+        }
+        self.environment.hub.publish(|| Event::Action { command: self.name().clone(), action });
+    }
+
+    pub(crate) fn count_batch(&self, size: usize) {
+        self.meter.record_batch(Tick::now(), self.tuning.get(Setting::MetricsWindow, Arg::NONE), size);
+    }
+
+    pub(super) fn join_group(&self, group: &str) {
+        self.edit(|| *self.group.lock() = Some(group.into()));
+    }
+
+    /// Has a pool assigned from now on, even if no setting names one.
+    pub(crate) fn need_pool(&self) {
+        self.edit(|| self.needs_pool.store(true, Relaxed));
+    }
+
+    /// Makes a change that bears on which settings apply.
+    pub(super) fn edit<R>(&self, edit: impl FnOnce() -> R) -> R {
+        let settings = self.environment.settings.lock();
+        let result = edit();
+        self.retune(&settings);
+        drop(settings);
+        self.environment.hub.deliver();
+        result
+    }
+
+    /// Takes in the settings. The caller delivers the hub's changes once it holds no lock.
+    pub(crate) fn retune(&self, settings: &Stack) {
+        let group = self.group.lock().clone();
+        self.tuning.set_levels(settings.levels(&Scope::Command(self.name().clone()), group.as_ref()));
+        self.meter.set_span(self.tuning.get(Setting::MetricsWindow, Arg::NONE));
+        self.circuit().refresh();
+
+        let named = self.tuning.in_force(Setting::ThreadPoolName);
+        let (name, beats_code) = match (named.value, named.origin) {
+            (Value::Name(name), Origin::Override(_) | Origin::Group(_)) => (Some(name), true),
+            _ if !self.needs_pool.load(Relaxed) => (None, false),
+            (Value::Name(name), Origin::Defaults(_)) => (Some(name), false),
+            _ => (Some(group.unwrap_or_else(|| self.name().clone())), false),
+        };
+        let pool = name.map(|name| self.environment.pools.get(&name, settings));
+        self.assigned_pool.store(pool.map(|pool| Arc::new(AssignedPool { pool, beats_code })));
+    }
+
+    pub(crate) fn snapshot(&self, now: Tick) -> CommandSnapshot {
+        let (circuit, next_probe_in) = self.circuit().status(now);
+        let in_flight = self.meter.in_flight();
+        let (lifetime, rolling) = self.meter.counts(now);
+        let (lifetime_latency, latency) = self.meter.latency(now);
+        let (lifetime_batch_sizes, batch_sizes) = self.meter.batch_sizes(now);
+        let mut snapshot = CommandSnapshot {
+            name: self.name().clone(),
+            group: self.group.lock().clone(),
+            circuit,
+            next_probe_in,
+            health: self.meter.health(now),
+            in_flight,
+            permits: self.permits.taken(),
+            waiting: self.permits.waiting(),
+            limit: None,
+            window: Duration::from_nanos(self.tuning.get(Setting::MetricsWindow, Arg::NONE)),
+            rolling,
+            lifetime,
+            latency,
+            lifetime_latency,
+            batch_sizes,
+            lifetime_batch_sizes,
+            settings: self.tuning.mounted(),
+        };
+        if let Some(&Value::Count(limit)) = snapshot.setting(Setting::SemaphoreLimit) {
+            snapshot.limit = self.is(Setting::SemaphoreEnabled).then_some(limit);
+        }
+        snapshot.limit = snapshot.limit.into_iter().chain(self.permits.adaptive_limit(&self.tuning)).min();
+        snapshot
+    }
+}
+
+impl fmt::Debug for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name().fmt(f)
+    }
+}

@@ -1,0 +1,42 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
+use tokio::task::futures::TaskLocalFuture;
+
+use super::deadline::{self, Deadline};
+use super::{CURRENT, RequestContext};
+
+pin_project! {
+    /// A future that runs in a [`RequestContext`].
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Scoped<F> {
+        #[pin]
+        future: TaskLocalFuture<Option<RequestContext>, F>,
+        deadline: Option<Deadline>,
+    }
+}
+
+impl<F: Future> Scoped<F> {
+    pub(super) fn new(context: Option<RequestContext>, deadline: Option<Deadline>, future: F) -> Self {
+        Self { future: CURRENT.scope(context, future), deadline }
+    }
+}
+
+impl<F: Future> Future for Scoped<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let _deadline =
+            deadline::enter(deadline::current().into_iter().chain(*this.deadline).min_by_key(|deadline| deadline.at));
+        this.future.poll(cx)
+    }
+}
+
+impl<F> fmt::Debug for Scoped<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scoped").finish_non_exhaustive()
+    }
+}

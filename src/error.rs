@@ -1,0 +1,224 @@
+//! Why a call gave no answer.
+
+use std::error::Error as StdError;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tower::BoxError;
+
+/// The reason for an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The service failed, or panicked on a pool.
+    Failure,
+    /// The request was at fault, as the command's classifier judged it.
+    BadRequest,
+    /// The service did not answer in time.
+    Timeout,
+    /// A semaphore or an adaptive limit had no room.
+    SemaphoreFull,
+    /// A thread pool had no room.
+    PoolFull,
+    /// A rate limit had no room.
+    RateLimited,
+    /// The circuit was open, so the service was not called.
+    CircuitOpen,
+    /// The service asked for the fallback, and none answered.
+    FallbackRequested,
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Failure => "failed",
+            Self::BadRequest => "bad request",
+            Self::Timeout => "timed out",
+            Self::SemaphoreFull => "too many calls in flight",
+            Self::PoolFull => "thread pool is full",
+            Self::RateLimited => "rate limit reached",
+            Self::CircuitOpen => "circuit is open",
+            Self::FallbackRequested => "fallback requested",
+        })
+    }
+}
+
+/// A command's name. Its address is the command's identity, so equal names in two registries differ.
+#[derive(Debug)]
+pub(crate) struct Name(pub(crate) Arc<str>);
+
+/// The one error of every layer, in every order.
+///
+/// ```
+/// # use tower_hystrix::{Error, ErrorKind};
+/// fn explain(error: &Error) -> String {
+///     match error.kind() {
+///         ErrorKind::CircuitOpen => format!("try again in {:?}", error.retry_after()),
+///         _ => match error.downcast_ref::<std::io::Error>() {
+///             Some(io) => format!("{} broke: {io}", error.command()),
+///             None => error.to_string(),
+///         },
+///     }
+/// }
+/// ```
+#[derive(Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    command: Arc<Name>,
+    /// Nanoseconds, with zero for none: a rejection is small and allocates nothing.
+    retry_after: u64,
+    causes: Option<Arc<Causes>>,
+}
+
+enum Causes {
+    Source(BoxError),
+    Fallback { first: Option<Arc<Causes>>, fallback: BoxError },
+}
+
+impl Causes {
+    fn source(&self) -> Option<&(dyn StdError + Send + Sync + 'static)> {
+        match self {
+            Self::Source(source) => Some(&**source),
+            Self::Fallback { first, .. } => first.as_deref()?.source(),
+        }
+    }
+}
+
+impl Error {
+    #[inline]
+    pub(crate) fn new(kind: ErrorKind, command: &Arc<Name>) -> Self {
+        Self { kind, command: command.clone(), retry_after: 0, causes: None }
+    }
+
+    pub(crate) fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.causes = Some(Arc::new(Causes::Source(source.into())));
+        self
+    }
+
+    #[inline]
+    pub(crate) fn with_retry_after(mut self, nanos: u64) -> Self {
+        self.retry_after = nanos;
+        self
+    }
+
+    pub(crate) fn set_fallback_error(&mut self, fallback: BoxError) {
+        self.causes = Some(Arc::new(Causes::Fallback { first: self.causes.take(), fallback }));
+    }
+
+    #[inline]
+    pub(crate) fn is_from(&self, command: &Arc<Name>) -> bool {
+        Arc::ptr_eq(&self.command, command)
+    }
+
+    /// Whether `other` is a clone of this error.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.kind == other.kind
+            && self.is_from(&other.command)
+            && self.causes.as_ref().map(Arc::as_ptr) == other.causes.as_ref().map(Arc::as_ptr)
+    }
+
+    /// Why the call gave no answer.
+    #[inline]
+    #[must_use]
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The name of the command that the call went through.
+    #[must_use]
+    pub fn command(&self) -> &str {
+        &self.command.0
+    }
+
+    /// How long until a call can be admitted again, where that is known.
+    #[must_use]
+    pub fn retry_after(&self) -> Option<Duration> {
+        (self.retry_after > 0).then(|| Duration::from_nanos(self.retry_after))
+    }
+
+    /// The first error of type `E` among the sources, such as the service's own.
+    #[must_use]
+    pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
+        std::iter::successors(self.source(), |&error| error.source()).find_map(|error| error.downcast_ref())
+    }
+
+    /// Why the fallback did not answer, if it failed or was at its limit.
+    #[must_use]
+    pub fn fallback_error(&self) -> Option<&(dyn StdError + Send + Sync + 'static)> {
+        match self.causes.as_deref()? {
+            Causes::Source(_) => None,
+            Causes::Fallback { fallback, .. } => Some(&**fallback),
+        }
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.causes.as_deref()?.source()?)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "command {:?}: {}", self.command(), self.kind)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Error");
+        fields.field("command", &self.command()).field("kind", &self.kind);
+        if let Some(retry_after) = self.retry_after() {
+            fields.field("retry_after", &retry_after);
+        }
+        if let Some(source) = self.source() {
+            fields.field("source", &source);
+        }
+        if let Some(fallback) = self.fallback_error() {
+            fields.field("fallback_error", &fallback);
+        }
+        fields.finish()
+    }
+}
+
+/// An error that a service returns to ask for the fallback without harming its health.
+///
+/// A classifier can say the same of any other error with
+/// [`Verdict::FallbackRequested`](crate::Verdict::FallbackRequested).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct UseFallback;
+
+impl fmt::Display for UseFallback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the service asked for its fallback")
+    }
+}
+
+impl StdError for UseFallback {}
+
+/// The source of an [`Error`] when the service panicked where the panic could not reach the caller.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Panicked(String);
+
+impl Panicked {
+    pub(crate) fn new(payload: &(dyn std::any::Any + Send)) -> Self {
+        let message = payload.downcast_ref::<&str>().copied();
+        let message = message.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+        Self(message.unwrap_or("no message").to_owned())
+    }
+
+    /// The panic's message.
+    #[must_use]
+    pub fn message(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Panicked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the service panicked: {}", self.0)
+    }
+}
+
+impl StdError for Panicked {}

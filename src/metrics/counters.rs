@@ -1,0 +1,64 @@
+//! Exact counters that threads never share, with a rolling window over them.
+
+use std::array;
+
+use super::window::Window;
+use crate::clock::Tick;
+use crate::sync::ThreadLocal;
+use crate::sync::atomic::{AtomicU64, Ordering};
+
+const SLICES: usize = 20;
+
+/// One thread's counters, on cache lines of their own.
+#[repr(align(64))]
+pub(crate) struct Lane<const N: usize>([AtomicU64; N]);
+
+impl<const N: usize> Lane<N> {
+    #[inline]
+    pub(crate) fn add(&self, index: usize, amount: u64) {
+        // Only this thread writes here, so a load and a store do for an atomic add.
+        let cell = &self.0[index];
+        cell.store(cell.load(Ordering::Relaxed).wrapping_add(amount), Ordering::Release);
+    }
+}
+
+pub(crate) struct Counters<const N: usize> {
+    lanes: ThreadLocal<Box<Lane<N>>>,
+    window: Window<[u64; N]>,
+}
+
+impl<const N: usize> Counters<N> {
+    pub(crate) fn new(span: u64) -> Self {
+        Self { lanes: ThreadLocal::new(), window: Window::new(span, SLICES) }
+    }
+
+    pub(crate) fn set_span(&self, span: u64) {
+        self.window.set_span(span);
+    }
+
+    /// Moves the window up to `now`, ahead of counting. Returns whether a slice began.
+    #[inline]
+    pub(crate) fn advance(&self, now: Tick) -> bool {
+        self.window.advance(now, || self.totals(array::from_fn(|index| index)))
+    }
+
+    #[inline]
+    pub(crate) fn lane(&self) -> &Lane<N> {
+        self.lanes.get_or(|| Box::new(Lane(array::from_fn(|_| AtomicU64::new(0)))))
+    }
+
+    pub(crate) fn totals<const M: usize>(&self, indices: [usize; M]) -> [u64; M] {
+        self.lanes.iter().fold([0; M], |sums, lane| {
+            array::from_fn(|at| sums[at].wrapping_add(lane.0[indices[at]].load(Ordering::Acquire)))
+        })
+    }
+
+    /// The lifetime and the rolling value of some counters.
+    pub(crate) fn read<const M: usize>(&self, now: Tick, indices: [usize; M]) -> ([u64; M], [u64; M]) {
+        self.window.read(now, |start| {
+            let totals = self.totals(indices);
+            let rolling = |start: &[u64; N]| array::from_fn(|at| totals[at].wrapping_sub(start[indices[at]]));
+            (totals, start.map_or([0; M], rolling))
+        })
+    }
+}

@@ -1,0 +1,79 @@
+use std::fmt;
+use std::ops::Index;
+
+use crate::{Action, Outcome};
+
+pub(super) const OUTCOMES: usize = Outcome::ALL.len();
+pub(super) const COUNTS: usize = OUTCOMES + Action::ALL.len();
+
+/// How often each [`Outcome`] and [`Action`] happened. Index it with either.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Counts(pub(super) [u64; COUNTS]);
+
+impl Counts {
+    /// All calls that ended: the sum of the outcomes.
+    #[must_use]
+    pub fn calls(&self) -> u64 {
+        self.0[..OUTCOMES].iter().sum()
+    }
+
+    /// The outcomes that happened, and how often.
+    pub fn outcomes(&self) -> impl Iterator<Item = (Outcome, u64)> {
+        Outcome::ALL.iter().map(|&outcome| (outcome, self[outcome])).filter(|(_, count)| *count > 0)
+    }
+
+    /// The actions that happened, and how often.
+    pub fn actions(&self) -> impl Iterator<Item = (Action, u64)> {
+        Action::ALL.iter().map(|&action| (action, self[action])).filter(|(_, count)| *count > 0)
+    }
+}
+
+impl Index<Outcome> for Counts {
+    type Output = u64;
+
+    fn index(&self, outcome: Outcome) -> &u64 {
+        &self.0[outcome as usize]
+    }
+}
+
+impl Index<Action> for Counts {
+    type Output = u64;
+
+    fn index(&self, action: Action) -> &u64 {
+        &self.0[OUTCOMES + action as usize]
+    }
+}
+
+impl fmt::Debug for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.outcomes()).entries(self.actions()).finish()
+    }
+}
+
+/// What the breaker reads: the calls in the window that say something of the service.
+///
+/// It starts afresh when the circuit closes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Health {
+    /// Successes and errors.
+    pub calls: u64,
+    /// Failures and timeouts, and rejections where the command counts them.
+    pub errors: u64,
+    /// Calls that took `breaker.slow_call` or longer.
+    pub slow: u64,
+}
+
+impl Health {
+    /// The share of errors, rounded down. Zero with no calls.
+    #[must_use]
+    pub fn error_percent(&self) -> u64 {
+        (self.errors * 100).checked_div(self.calls).unwrap_or(0)
+    }
+
+    /// The share of slow calls, rounded down. Zero with no calls.
+    #[must_use]
+    pub fn slow_percent(&self) -> u64 {
+        (self.slow * 100).checked_div(self.calls).unwrap_or(0)
+    }
+}

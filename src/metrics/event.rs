@@ -1,0 +1,89 @@
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::CircuitState;
+use crate::settings::{SettingChange, SettingsError};
+use crate::{Action, Outcome};
+
+/// Something that happened in a registry.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A call ended.
+    #[non_exhaustive]
+    Outcome {
+        /// The command's name.
+        command: Arc<str>,
+        /// How it ended.
+        outcome: Outcome,
+        /// How long it took, up to the response's head.
+        latency: Duration,
+    },
+    /// A layer did something about a call.
+    #[non_exhaustive]
+    Action {
+        /// The command's name.
+        command: Arc<str>,
+        /// What it did.
+        action: Action,
+    },
+    /// A circuit or a setting changed.
+    Change(Arc<Change>),
+    /// This subscriber fell behind, and this many events were dropped for it.
+    Lagged(u64),
+}
+
+/// An entry in a registry's timeline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Change {
+    /// Its place in the timeline, from 1. Changes are delivered in this order.
+    pub sequence: u64,
+    /// When it happened, by the wall clock.
+    pub at: SystemTime,
+    /// What changed.
+    pub kind: ChangeKind,
+}
+
+/// What a [`Change`] changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// A circuit moved to another state.
+    #[non_exhaustive]
+    Circuit {
+        /// The command's name.
+        command: Arc<str>,
+        /// The state before.
+        from: CircuitState,
+        /// The state now.
+        to: CircuitState,
+    },
+    /// A source changed a setting.
+    Setting(SettingChange),
+    /// An update was refused, and the last good settings stay in force.
+    SettingsRefused(SettingsError),
+}
+
+impl Change {
+    pub(super) fn log(&self) {
+        use CircuitState::{HalfOpen, Open};
+        match &self.kind {
+            // An outage goes round these two for as long as it lasts.
+            ChangeKind::Circuit { command, from: from @ (Open | HalfOpen), to: to @ (Open | HalfOpen) } => {
+                tracing::debug!(?command, %from, %to, "circuit changed");
+            }
+            ChangeKind::Circuit { command, from, to } if to.is_open() => {
+                tracing::warn!(?command, %from, %to, "circuit opened");
+            }
+            ChangeKind::Circuit { command, from, to } => tracing::info!(?command, %from, %to, "circuit closed"),
+            ChangeKind::Setting(SettingChange { source, scope, setting, old, new }) => {
+                let [old, new] = [old, new].map(|value| value.as_ref().map_or("unset".into(), ToString::to_string));
+                tracing::info!(?source, %scope, %setting, %old, %new, "setting changed");
+            }
+            ChangeKind::SettingsRefused(error) => {
+                tracing::error!(error = ?error.to_string(), "settings refused; keeping the last good ones");
+            }
+        }
+    }
+}

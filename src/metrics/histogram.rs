@@ -1,0 +1,179 @@
+//! Histograms as they are read, and the bins that they are made of.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::clock;
+
+/// Each doubling has 32 bins, so a bin's middle is within 1/64 of every value in it.
+const PRECISION: u32 = 5;
+const MAX_VALUE: u64 = (1 << 35) - 1;
+pub(super) const BINS: usize = bin_of(MAX_VALUE) + 1;
+
+/// Latencies are binned in units of this many nanoseconds.
+const UNIT: u64 = 32;
+
+#[inline]
+pub(super) const fn bin_of(value: u64) -> usize {
+    let value = if value > MAX_VALUE { MAX_VALUE } else { value };
+    let shift = (value | 1 << PRECISION).ilog2() - PRECISION;
+    ((shift as usize) << PRECISION) + (value >> shift) as usize
+}
+
+/// The lowest value of a bin, and its width.
+fn span_of(bin: u16) -> (u64, u64) {
+    let shift = (bin >> PRECISION).saturating_sub(1);
+    (u64::from(bin - (shift << PRECISION)) << shift, 1 << shift)
+}
+
+/// How often each value was seen: exactly up to 63, and within 2% above that.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Histogram {
+    bins: Vec<(u16, u64)>,
+    count: u64,
+}
+
+impl Histogram {
+    pub(super) fn push(&mut self, bin: usize, count: u64) {
+        if count > 0 {
+            self.bins.push((bin as u16, count));
+            self.count += count;
+        }
+    }
+
+    /// How many values were seen.
+    #[must_use]
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The value that `percent` of all are at or below, or `None` if there are none.
+    #[must_use]
+    pub fn percentile(&self, percent: f64) -> Option<u64> {
+        let (low, width) = self.span_at(percent)?;
+        Some(low + width / 2)
+    }
+
+    /// The mean, or `None` if there are no values.
+    #[must_use]
+    pub fn mean(&self) -> Option<f64> {
+        (self.count > 0)
+            .then(|| self.iter().map(|(value, count)| value as f64 * count as f64).sum::<f64>() / self.count as f64)
+    }
+
+    /// Each value that was seen, in rising order, and how often.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.bins.iter().map(|&(bin, count)| {
+            let (low, width) = span_of(bin);
+            (low + width / 2, count)
+        })
+    }
+
+    fn span_at(&self, percent: f64) -> Option<(u64, u64)> {
+        let rank = ((percent * self.count as f64 / 100.0).ceil() as u64).min(self.count);
+        let mut seen = 0;
+        let (bin, _) = self.bins.iter().find(|(_, count)| {
+            seen += count;
+            seen >= rank
+        })?;
+        Some(span_of(*bin))
+    }
+}
+
+impl fmt::Debug for Histogram {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+/// How long calls took, within 2% from 1 µs to 18 minutes. Longer calls count as 18 minutes.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Latency {
+    histogram: Histogram,
+    sum: Duration,
+}
+
+impl Latency {
+    /// What a distribution and a sum record for this many nanoseconds.
+    #[inline]
+    pub(crate) fn units(nanos: u64) -> u64 {
+        nanos / UNIT
+    }
+
+    pub(crate) fn new(histogram: Histogram, units: u64) -> Self {
+        Self { histogram, sum: Duration::from_nanos(units) * UNIT as u32 }
+    }
+
+    /// How many calls were timed.
+    #[must_use]
+    pub fn count(&self) -> u64 {
+        self.histogram.count
+    }
+
+    /// The time that they took together.
+    #[must_use]
+    pub fn sum(&self) -> Duration {
+        self.sum
+    }
+
+    /// The time that `percent` of calls stayed within, or `None` if there were none.
+    #[must_use]
+    pub fn percentile(&self, percent: f64) -> Option<Duration> {
+        let (low, width) = self.histogram.span_at(percent)?;
+        Some(Duration::from_nanos(low * UNIT + width * UNIT / 2))
+    }
+
+    /// The mean, or `None` if there were no calls.
+    #[must_use]
+    pub fn mean(&self) -> Option<Duration> {
+        self.histogram.mean().map(|units| Duration::from_nanos((units * UNIT as f64) as u64))
+    }
+
+    /// How many calls stayed within `bound`, give or take 3% of it.
+    #[must_use]
+    pub fn count_within(&self, bound: Duration) -> u64 {
+        let last = bin_of(Self::units(clock::nanos(bound)));
+        self.histogram.bins.iter().take_while(|(bin, _)| usize::from(*bin) <= last).map(|(_, count)| count).sum()
+    }
+}
+
+impl fmt::Debug for Latency {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Latency");
+        fields.field("count", &self.count());
+        for (name, percent) in [("p50", 50.0), ("p99", 99.0), ("max", 100.0)] {
+            if let Some(latency) = self.percentile(percent) {
+                fields.field(name, &latency);
+            }
+        }
+        fields.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_latency_from_a_microsecond_to_minutes_reads_back_within_two_percent() {
+        let mut nanos = 1_000;
+        while nanos < 18 * 60 * 1_000_000_000 {
+            let mut histogram = Histogram::default();
+            histogram.push(bin_of(Latency::units(nanos)), 1);
+            let read = clock::nanos(Latency::new(histogram, 0).percentile(50.0).unwrap());
+            assert!(read.abs_diff(nanos) * 50 <= nanos, "{nanos} ns read back as {read} ns");
+            nanos += nanos / 997;
+        }
+    }
+
+    #[test]
+    fn bins_tile_the_whole_range() {
+        let mut next = 0;
+        for bin in 0..BINS {
+            let (low, width) = span_of(bin as u16);
+            assert_eq!((low, bin_of(low), bin_of(low + width - 1)), (next, bin, bin));
+            next = low + width;
+        }
+        assert_eq!(bin_of(u64::MAX), BINS - 1);
+    }
+}

@@ -1,0 +1,147 @@
+//! Delivers a registry's events to its subscribers, and keeps the latest changes.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+use std::time::SystemTime;
+
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use tokio::sync::broadcast::{self, error::RecvError};
+
+use super::{Change, ChangeKind, Event};
+use crate::sync::Mutex;
+
+/// How far a subscriber may fall behind.
+const BACKLOG: usize = 1024;
+const TIMELINE: usize = 256;
+
+#[derive(Default)]
+struct Channel {
+    sender: OnceLock<broadcast::Sender<Event>>,
+    /// Kept apart from the sender's own count, which takes a lock to read.
+    subscribers: Arc<AtomicUsize>,
+}
+
+struct Subscriber(Arc<AtomicUsize>);
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Channel {
+    #[inline]
+    fn send(&self, event: impl FnOnce() -> Event) {
+        if self.subscribers.load(Relaxed) > 0
+            && let Some(sender) = self.sender.get()
+        {
+            // This fails only if the last subscriber has just left.
+            let _ = sender.send(event());
+        }
+    }
+
+    fn subscribe(&self) -> Events {
+        let receiver = self.sender.get_or_init(|| broadcast::Sender::new(BACKLOG)).subscribe();
+        self.subscribers.fetch_add(1, Relaxed);
+        let state = (receiver, Subscriber(self.subscribers.clone()));
+        let events = stream::unfold(state, |mut state| async move {
+            match state.0.recv().await {
+                Ok(event) => Some((event, state)),
+                Err(RecvError::Lagged(missed)) => Some((Event::Lagged(missed), state)),
+                Err(RecvError::Closed) => None,
+            }
+        });
+        Events(events.fuse().boxed())
+    }
+}
+
+#[derive(Default)]
+struct Timeline {
+    sequence: u64,
+    latest: VecDeque<Arc<Change>>,
+    undelivered: VecDeque<Arc<Change>>,
+    delivering: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Hub {
+    events: Channel,
+    changes: Channel,
+    timeline: Mutex<Timeline>,
+}
+
+impl Hub {
+    #[inline]
+    pub(crate) fn publish(&self, event: impl FnOnce() -> Event) {
+        self.events.send(event);
+    }
+
+    /// Gives a change its place in the order. Call this under the lock that guards what changed, and
+    /// `deliver` after releasing it.
+    pub(crate) fn enter(&self, kind: ChangeKind) {
+        let mut timeline = self.timeline.lock();
+        timeline.sequence += 1;
+        let change = Arc::new(Change { sequence: timeline.sequence, at: SystemTime::now(), kind });
+        if timeline.latest.len() == TIMELINE {
+            timeline.latest.pop_front();
+        }
+        timeline.latest.push_back(change.clone());
+        timeline.undelivered.push_back(change);
+    }
+
+    /// One thread delivers at a time, under no lock, so changes arrive in order and a log subscriber
+    /// may itself change a circuit.
+    pub(crate) fn deliver(&self) {
+        let mut timeline = self.timeline.lock();
+        if timeline.delivering {
+            return;
+        }
+        timeline.delivering = true;
+        while let Some(change) = timeline.undelivered.pop_front() {
+            drop(timeline);
+            self.events.send(|| Event::Change(change.clone()));
+            self.changes.send(|| Event::Change(change.clone()));
+            // A broken log subscriber must not fail the call that happened to trip the circuit.
+            let _ = catch_unwind(AssertUnwindSafe(|| change.log()));
+            timeline = self.timeline.lock();
+        }
+        timeline.delivering = false;
+    }
+
+    pub(crate) fn events(&self) -> Events {
+        self.events.subscribe()
+    }
+
+    pub(crate) fn changes(&self) -> Events {
+        self.changes.subscribe()
+    }
+
+    pub(crate) fn timeline(&self) -> Vec<Arc<Change>> {
+        self.timeline.lock().latest.iter().cloned().collect()
+    }
+}
+
+/// A [`Stream`] of [`Event`]s. One that falls 1,024 behind loses the oldest and gets [`Event::Lagged`].
+///
+/// It ends when the registry and all of its commands are gone.
+#[must_use = "streams do nothing unless polled"]
+pub struct Events(BoxStream<'static, Event>);
+
+impl Stream for Events {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").finish_non_exhaustive()
+    }
+}

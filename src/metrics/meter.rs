@@ -1,0 +1,140 @@
+//! The metrics of one command.
+
+use std::array;
+use std::sync::OnceLock;
+
+use super::counts::{COUNTS, OUTCOMES};
+use super::{Counters, Counts, Distribution, Health, Histogram, Latency};
+use crate::clock::Tick;
+use crate::sync::Mutex;
+use crate::{Action, Outcome};
+
+const ERRORS: usize = COUNTS;
+const SLOW: usize = COUNTS + 1;
+const LATENCY: usize = COUNTS + 2;
+const ENTERED: usize = COUNTS + 3;
+const LEFT: usize = COUNTS + 4;
+const COUNTERS: usize = COUNTS + 5;
+
+const HEALTH: [usize; 3] = [Outcome::Success as usize, ERRORS, SLOW];
+
+/// One ended call.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sample {
+    pub(crate) outcome: Outcome,
+    pub(crate) at: Tick,
+    pub(crate) latency: u64,
+    pub(crate) error: bool,
+    pub(crate) slow: bool,
+}
+
+impl Sample {
+    pub(crate) fn bears_on_health(&self) -> bool {
+        self.error || self.outcome == Outcome::Success
+    }
+}
+
+pub(crate) struct Meter {
+    counters: Counters<COUNTERS>,
+    latency: Distribution,
+    batch_sizes: OnceLock<Box<Distribution>>,
+    /// The totals of `HEALTH` when health last started afresh.
+    health_start: Mutex<[u64; 3]>,
+}
+
+impl Meter {
+    pub(crate) fn new(span: u64) -> Self {
+        Self {
+            counters: Counters::new(span),
+            latency: Distribution::new(span),
+            batch_sizes: OnceLock::new(),
+            health_start: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn set_span(&self, span: u64) {
+        self.counters.set_span(span);
+        self.latency.set_span(span);
+        if let Some(sizes) = self.batch_sizes.get() {
+            sizes.set_span(span);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn enter(&self) {
+        self.counters.lane().add(ENTERED, 1);
+    }
+
+    #[inline]
+    pub(crate) fn leave(&self) {
+        self.counters.lane().add(LEFT, 1);
+    }
+
+    /// Returns whether the window moved, which can change health by itself.
+    #[inline]
+    pub(crate) fn record(&self, sample: &Sample) -> bool {
+        let moved = self.counters.advance(sample.at);
+        let lane = self.counters.lane();
+        lane.add(sample.outcome as usize, 1);
+        if sample.error {
+            lane.add(ERRORS, 1);
+        }
+        if sample.slow {
+            lane.add(SLOW, 1);
+        }
+        if sample.outcome.has_latency() {
+            let units = Latency::units(sample.latency);
+            lane.add(LATENCY, units);
+            self.latency.record(sample.at, units);
+        }
+        moved
+    }
+
+    /// Returns whether the window moved.
+    pub(crate) fn record_action(&self, now: Tick, action: Action) -> bool {
+        let moved = self.counters.advance(now);
+        self.counters.lane().add(OUTCOMES + action as usize, 1);
+        moved
+    }
+
+    pub(crate) fn record_batch(&self, now: Tick, span: u64, size: usize) {
+        self.batch_sizes.get_or_init(|| Box::new(Distribution::new(span))).record(now, size as u64);
+    }
+
+    pub(crate) fn in_flight(&self) -> u64 {
+        // In this order, a call seen to have left is also seen to have entered.
+        let [left] = self.counters.totals([LEFT]);
+        let [entered] = self.counters.totals([ENTERED]);
+        entered.saturating_sub(left)
+    }
+
+    pub(crate) fn health(&self, now: Tick) -> Health {
+        let start = *self.health_start.lock();
+        let (totals, rolling) = self.counters.read(now, HEALTH);
+        let [successes, errors, slow] = array::from_fn(|at| rolling[at].min(totals[at] - start[at]));
+        Health { calls: successes + errors, errors, slow }
+    }
+
+    pub(crate) fn reset_health(&self) {
+        let mut start = self.health_start.lock();
+        *start = self.counters.totals(HEALTH);
+    }
+
+    /// The lifetime and the rolling counts.
+    pub(crate) fn counts(&self, now: Tick) -> (Counts, Counts) {
+        let (lifetime, rolling) = self.counters.read(now, array::from_fn(|index| index));
+        (Counts(lifetime), Counts(rolling))
+    }
+
+    /// The lifetime and the rolling latency.
+    pub(crate) fn latency(&self, now: Tick) -> (Latency, Latency) {
+        let ([lifetime_sum], [rolling_sum]) = self.counters.read(now, [LATENCY]);
+        let (lifetime, rolling) = self.latency.read(now);
+        (Latency::new(lifetime, lifetime_sum), Latency::new(rolling, rolling_sum))
+    }
+
+    /// The lifetime and the rolling batch sizes.
+    pub(crate) fn batch_sizes(&self, now: Tick) -> (Histogram, Histogram) {
+        self.batch_sizes.get().map(|sizes| sizes.read(now)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,43 @@
+//! What every layer of a command reports to, and what you read back.
+//!
+//! ```
+//! # use std::time::Duration;
+//! # use futures::StreamExt;
+//! # use tower_hystrix::{Outcome, Registry};
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! let registry = Registry::new();
+//! let users = registry.command("users");
+//!
+//! let now = users.snapshot();
+//! println!("{} timeouts, p99 {:?}", now.rolling[Outcome::Timeout], now.latency.percentile(99.0));
+//!
+//! let mut snapshots = registry.snapshots(Duration::from_secs(1));
+//! for command in snapshots.next().await.unwrap().commands {
+//!     println!("{}: {}% errors", command.name, command.health.error_percent());
+//! }
+//! # }
+//! ```
+//!
+//! Rolling figures cover `metrics.window`, 10 s by default. Counts leave the window a twentieth at a
+//! time and latencies a quarter at a time. Percentiles are within 2% from 1 µs to 18 minutes.
+
+mod counters;
+mod counts;
+mod distribution;
+mod event;
+mod histogram;
+mod hub;
+mod meter;
+mod snapshot;
+mod window;
+
+pub(crate) use self::counters::Counters;
+pub use self::counts::{Counts, Health};
+pub(crate) use self::distribution::Distribution;
+pub use self::event::{Change, ChangeKind, Event};
+pub use self::histogram::{Histogram, Latency};
+pub use self::hub::Events;
+pub(crate) use self::hub::Hub;
+pub(crate) use self::meter::{Meter, Sample};
+pub use self::snapshot::{CircuitState, CommandSnapshot, PoolCounts, PoolSnapshot, Snapshot};
+pub use crate::registry::Snapshots;

@@ -1,0 +1,174 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Counts, Health, Histogram, Latency};
+use crate::settings::{InForce, Setting, Value};
+
+/// Every command and pool of a registry at one moment, each sorted by name.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The commands.
+    pub commands: Vec<CommandSnapshot>,
+    /// The thread pools.
+    pub pools: Vec<PoolSnapshot>,
+}
+
+impl Snapshot {
+    /// The command of this name.
+    #[must_use]
+    pub fn command(&self, name: &str) -> Option<&CommandSnapshot> {
+        self.commands.iter().find(|command| &*command.name == name)
+    }
+
+    /// The pool of this name.
+    #[must_use]
+    pub fn pool(&self, name: &str) -> Option<&PoolSnapshot> {
+        self.pools.iter().find(|pool| &*pool.name == name)
+    }
+}
+
+/// Whether a circuit admits calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CircuitState {
+    /// Calls go through.
+    #[default]
+    Closed,
+    /// Calls are rejected until it is time for a probe.
+    Open,
+    /// Probes go through, and other calls are rejected.
+    HalfOpen,
+    /// Calls are rejected until the force is lifted.
+    ForcedOpen,
+    /// Calls go through until the force is lifted.
+    ForcedClosed,
+}
+
+impl CircuitState {
+    /// Every state.
+    pub const ALL: &[Self] = &[Self::Closed, Self::Open, Self::HalfOpen, Self::ForcedOpen, Self::ForcedClosed];
+
+    /// The name in snake case, as it appears in logs and labels.
+    #[must_use]
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Closed => "closed",
+            Self::Open => "open",
+            Self::HalfOpen => "half_open",
+            Self::ForcedOpen => "forced_open",
+            Self::ForcedClosed => "forced_closed",
+        }
+    }
+
+    /// Whether ordinary calls are rejected, as they also are while half open.
+    #[must_use]
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Open | Self::HalfOpen | Self::ForcedOpen)
+    }
+}
+
+impl fmt::Display for CircuitState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// One command at one moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CommandSnapshot {
+    /// The command's name.
+    pub name: Arc<str>,
+    /// Its group, if it has one.
+    pub group: Option<Arc<str>>,
+    /// The state of its circuit.
+    pub circuit: CircuitState,
+    /// While the circuit is open, the time until a probe is admitted.
+    pub next_probe_in: Option<Duration>,
+    /// What the breaker reads.
+    pub health: Health,
+    /// Calls that have begun and not ended, bodies included.
+    pub in_flight: u64,
+    /// Permits of the command's semaphore that are taken.
+    pub permits: u64,
+    /// Calls that wait for a permit.
+    pub waiting: u64,
+    /// The concurrency limit in force, fixed or adaptive, if there is one.
+    pub limit: Option<u64>,
+    /// How far back the rolling figures look.
+    pub window: Duration,
+    /// Counts in the window.
+    pub rolling: Counts,
+    /// Counts since the command was created.
+    pub lifetime: Counts,
+    /// Latency in the window, of the calls that reached the service and were not cancelled.
+    pub latency: Latency,
+    /// Latency since the command was created.
+    pub lifetime_latency: Latency,
+    /// Sizes of a collapser's batches in the window.
+    pub batch_sizes: Histogram,
+    /// Sizes of a collapser's batches since the command was created.
+    pub lifetime_batch_sizes: Histogram,
+    /// The settings of the command and of the layers built on it.
+    pub settings: Vec<InForce>,
+}
+
+impl CommandSnapshot {
+    /// The value of a setting, if its layer is in use.
+    #[must_use]
+    pub fn setting(&self, setting: Setting) -> Option<&Value> {
+        self.settings.iter().find(|in_force| in_force.setting == setting).map(|in_force| &in_force.value)
+    }
+}
+
+/// What became of the jobs given to a pool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolCounts {
+    /// Jobs that got a thread.
+    pub started: u64,
+    /// Jobs that gave their thread back.
+    pub completed: u64,
+    /// Jobs turned away because the pool was full.
+    pub rejected: u64,
+}
+
+/// One thread pool at one moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PoolSnapshot {
+    /// The pool's name.
+    pub name: Arc<str>,
+    /// Threads that exist now.
+    pub threads: u64,
+    /// The most threads that ever existed at once.
+    pub peak_threads: u64,
+    /// The most threads allowed.
+    pub max_threads: u64,
+    /// Jobs that hold a thread.
+    pub active: u64,
+    /// Active jobs whose caller has left.
+    pub abandoned: u64,
+    /// Jobs that wait for a thread.
+    pub queued: u64,
+    /// The most jobs allowed to wait.
+    pub max_queued: u64,
+    /// How far back the rolling figures look.
+    pub window: Duration,
+    /// Counts in the window.
+    pub rolling: PoolCounts,
+    /// Counts since the pool was created.
+    pub lifetime: PoolCounts,
+    /// How long jobs in the window waited for a thread.
+    pub queue_time: Latency,
+    /// The same since the pool was created.
+    pub lifetime_queue_time: Latency,
+    /// How long jobs in the window held their thread.
+    pub run_time: Latency,
+    /// The same since the pool was created.
+    pub lifetime_run_time: Latency,
+    /// The pool's settings.
+    pub settings: Vec<InForce>,
+}

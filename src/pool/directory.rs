@@ -1,0 +1,58 @@
+//! The pools of one registry, by name.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use super::builder::Spec;
+use super::{Owner, ThreadPool, Workers};
+use crate::settings::{Scope, SettingsError, Stack};
+use crate::sync::Mutex;
+
+#[derive(Default)]
+struct Pools {
+    all: BTreeMap<Arc<str>, Weak<Owner>>,
+    /// Pools built in code stay for good. One that only a setting named goes with its last command.
+    built: BTreeMap<Arc<str>, ThreadPool>,
+}
+
+#[derive(Default)]
+pub(crate) struct Directory(Mutex<Pools>);
+
+impl Directory {
+    /// The pool of this name, created from the settings if there is none.
+    pub(crate) fn get(&self, name: &Arc<str>, settings: &Stack) -> ThreadPool {
+        let mut pools = self.0.lock();
+        pools.all.get(name).and_then(Weak::upgrade).map_or_else(
+            || {
+                let pool = ThreadPool(Arc::new(Owner(Arc::new(Workers::new(name.clone())))));
+                pool.retune(settings);
+                if pools.all.len().is_power_of_two() || pools.all.len().is_multiple_of(64) {
+                    pools.all.retain(|_, owner| owner.strong_count() > 0);
+                }
+                pools.all.insert(name.clone(), Arc::downgrade(&pool.0));
+                pool
+            },
+            ThreadPool,
+        )
+    }
+
+    pub(crate) fn build(&self, spec: Spec, settings: &Stack) -> Result<ThreadPool, SettingsError> {
+        let pool = self.get(&spec.name, settings);
+        let workers = pool.workers();
+        let check = |(setting, value): &(_, _)| match workers.tuning.own(*setting) {
+            Some(first) if first != *value => Err(SettingsError::new(format_args!(
+                "`{setting}` is {value}, but the pool was already built with {first}"
+            ))),
+            _ => setting.check(value),
+        };
+        spec.args.iter().try_for_each(check).map_err(|error| error.at(Scope::Pool(spec.name.clone())))?;
+        spec.args.into_iter().try_for_each(|(setting, value)| workers.tuning.set(setting, value))?;
+        workers.configure(spec.inline, spec.stack_size);
+        self.0.lock().built.insert(spec.name, pool.clone());
+        Ok(pool)
+    }
+
+    pub(crate) fn all(&self) -> Vec<ThreadPool> {
+        self.0.lock().all.values().filter_map(Weak::upgrade).map(ThreadPool).collect()
+    }
+}

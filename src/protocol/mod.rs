@@ -1,0 +1,91 @@
+//! What failure means for a kind of service, and what a rejection looks like there.
+//!
+//! A [`Command`](crate::Command) carries its protocol as a type parameter, so the same layers serve all of
+//! them. [`Plain`] is the default. The `http` and `grpc` modules have the others.
+
+mod bounds;
+mod caller;
+mod plain;
+mod reuse;
+mod rules;
+mod tail;
+
+use tower::Service;
+
+pub(crate) use self::bounds::{AnswerOf, Cacheable, Fallible, Portable, SendService};
+pub(crate) use self::caller::{Caller, Upload};
+pub use self::plain::Plain;
+pub(crate) use self::reuse::{Asked, Audience, Reuse};
+pub(crate) use self::rules::Rules;
+pub(crate) use self::sealed::{Judge, Receive, Role, Substitute};
+pub(crate) use self::tail::{BodyLimits, Guard, Tail};
+use crate::{Error, Outcome};
+
+/// A protocol whose commands can guard the service `S`. Only this crate implements it.
+#[diagnostic::on_unimplemented(
+    message = "a `{Self}` command cannot guard `{S}`",
+    label = "the command's protocol does not fit this service",
+    note = "`registry.command(..)` guards a service whose error converts into `BoxError`",
+    note = "`registry.http_server(..)` and its siblings guard a service from `http::Request` to `http::Response`"
+)]
+pub trait Protocol<S: Service<Request>, Request>:
+    Receive<Request> + Judge<Result<<Self as Protocol<S, Request>>::Response, <Self as Protocol<S, Request>>::Error>>
+{
+    /// The response of a layer around `S`.
+    type Response;
+    /// The error of a layer around `S`.
+    type Error;
+
+    /// Turns the inner service's result into a layer's own. Doing so again changes nothing.
+    #[doc(hidden)]
+    fn adopt(rules: &Rules, result: Result<S::Response, S::Error>) -> Result<Self::Response, Self::Error>;
+}
+
+mod sealed {
+    use super::{Caller, Error, Outcome, Rules, Tail};
+
+    pub trait Role: Sized + 'static {
+        /// Whether the callers are remote, and so not to be trusted with the command's health.
+        const SERVER: bool = false;
+    }
+
+    /// What a protocol does with a request.
+    pub trait Receive<Request>: Role {
+        /// Notes what the caller itself can do to hold the call up. Only the outermost layer asks.
+        #[inline]
+        fn receive(_request: &mut Request) -> Caller {
+            Caller::default()
+        }
+
+        /// Tells the service how many nanoseconds remain, unless the request already allows fewer.
+        #[inline]
+        fn send_deadline(_request: &mut Request, _remaining: impl FnOnce() -> Option<u64>) {}
+    }
+
+    /// What a protocol does with an answer, which is a layer's whole `Result`.
+    pub trait Judge<Answer>: Role {
+        /// How the call went, as far as the head shows. This also knows its own rejections again.
+        fn judge(rules: &Rules, answer: &Answer) -> Outcome;
+
+        /// The answer to give when a layer has none from the service.
+        fn reject(rules: &Rules, error: Error) -> Answer;
+
+        /// The error that the answer is or was made from, if any.
+        fn error_mut(answer: &mut Answer) -> Option<&mut Error>;
+
+        /// Where to leave what must last as long as the answer's body, if one is still to come.
+        #[inline]
+        fn tail(_answer: &mut Answer) -> Option<&mut Tail> {
+            None
+        }
+    }
+
+    /// Turns what a fallback returns into a layer's response.
+    #[diagnostic::on_unimplemented(
+        message = "a fallback on a `{Self}` command cannot answer with `{T}`",
+        note = "the fallback must give something that stands in for `{Response}`"
+    )]
+    pub trait Substitute<T, Response>: Role {
+        fn substitute(answer: T) -> Response;
+    }
+}

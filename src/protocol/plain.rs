@@ -1,0 +1,108 @@
+use std::any::type_name;
+use std::future;
+use std::time::Duration;
+
+use super::{Asked, Audience, Fallible, Judge, Protocol, Receive, Reuse, Role, Rules, Substitute};
+use crate::{Error, ErrorKind, Outcome, Verdict};
+
+/// The protocol of [`Registry::command`](crate::Registry::command): `Err` is a failure, and every layer
+/// returns [`Error`].
+///
+/// It cannot see a 500 or a gRPC status inside an `Ok`. So a layer on a plain command panics at the first
+/// HTTP response, unless [`classify_answers`](crate::Command::classify_answers) judges that type.
+#[derive(Clone, Copy, Debug)]
+pub enum Plain {}
+
+type AnswerClassifier<T> = Box<dyn Fn(&T) -> Verdict + Send + Sync>;
+
+impl Plain {
+    pub(crate) fn classify_answers<T: 'static>(
+        rules: &Rules,
+        classify: impl Fn(&T) -> Verdict + Send + Sync + 'static,
+    ) {
+        rules.answers.set::<T>(Box::new(classify) as AnswerClassifier<T>);
+    }
+}
+
+/// By name, because the body can be any type and this must hold with no feature on. It folds to a constant.
+#[inline]
+fn is_http_response<T>() -> bool {
+    let name = type_name::<T>();
+    name.starts_with("http::response::Response<") || name == "reqwest::async_impl::response::Response"
+}
+
+impl Role for Plain {}
+
+impl<Request> Receive<Request> for Plain {}
+
+impl<S: Fallible<Request>, Request> Protocol<S, Request> for Plain {
+    type Response = S::Response;
+    type Error = Error;
+
+    #[inline]
+    fn adopt(rules: &Rules, result: Result<S::Response, S::Error>) -> Result<S::Response, Error> {
+        result.map_err(|error| rules.adopt_error(error, |_| ErrorKind::Failure))
+    }
+}
+
+impl<T: 'static> Judge<Result<T, Error>> for Plain {
+    #[inline]
+    fn judge(rules: &Rules, answer: &Result<T, Error>) -> Outcome {
+        let answer = match answer {
+            Ok(answer) => answer,
+            Err(error) => return error.kind().into(),
+        };
+        let verdict = rules.answers.ask(|classify: &AnswerClassifier<T>| Some(classify(answer)));
+        assert!(
+            verdict.is_some() || !is_http_response::<T>(),
+            "command {:?} is plain, so it cannot see failures in HTTP or gRPC responses: use `Registry::http_server`, \
+             `http_client`, `grpc_server` or `grpc_client`, or judge them with `Command::classify_answers`",
+            rules.name(),
+        );
+        verdict.map_or(Outcome::Success, Outcome::from)
+    }
+
+    #[inline]
+    fn reject(_: &Rules, error: Error) -> Result<T, Error> {
+        Err(error)
+    }
+
+    #[inline]
+    fn error_mut(answer: &mut Result<T, Error>) -> Option<&mut Error> {
+        answer.as_mut().err()
+    }
+}
+
+impl<T> Substitute<T, T> for Plain {
+    #[inline]
+    fn substitute(answer: T) -> T {
+        answer
+    }
+}
+
+impl<Request, T: Clone + Send + Sync + 'static> Reuse<Request, Result<T, Error>> for Plain {
+    type Question = ();
+    type Copy = Result<T, Error>;
+
+    #[inline]
+    fn ask(_: &Request, _: Audience) -> Asked<()> {
+        Asked::Reads(())
+    }
+
+    fn copy(
+        answer: Result<T, Error>,
+        (): (),
+        _: u64,
+    ) -> impl Future<Output = (Result<T, Error>, Option<Self::Copy>)> + Send {
+        future::ready((answer.clone(), Some(answer)))
+    }
+
+    #[inline]
+    fn reuse(copy: &Self::Copy, (): &(), _: Duration, _: bool) -> Option<Result<T, Error>> {
+        Some(copy.clone())
+    }
+
+    fn answers(_: &Self::Copy, (): &()) -> bool {
+        true
+    }
+}

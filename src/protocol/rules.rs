@@ -1,0 +1,122 @@
+//! What a protocol needs of a command: its name, and the judgements that the user replaced.
+
+use std::any::{Any, TypeId};
+use std::error::Error as StdError;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arc_swap::ArcSwap;
+use tower::BoxError;
+
+use crate::error::Name;
+use crate::{Error, ErrorKind, UseFallback, Verdict};
+
+/// The user's closures, found by their type and read with no lock.
+#[derive(Default)]
+pub(crate) struct Hooks {
+    any: AtomicBool,
+    hooks: ArcSwap<Vec<(TypeId, Arc<dyn Any + Send + Sync>)>>,
+}
+
+impl Hooks {
+    /// Adds a hook, in place of the one that was added with the same `Key`.
+    pub(crate) fn set<Key: ?Sized + 'static>(&self, hook: impl Any + Send + Sync) {
+        let entry = (TypeId::of::<Key>(), Arc::new(hook) as Arc<dyn Any + Send + Sync>);
+        self.hooks.rcu(|hooks| {
+            let others = hooks.iter().filter(|(key, _)| *key != entry.0);
+            others.chain([&entry]).cloned().collect::<Vec<_>>()
+        });
+        self.any.store(true, Ordering::Release);
+    }
+
+    /// The first answer from a hook of type `H`.
+    #[inline]
+    pub(crate) fn ask<H: 'static, R>(&self, ask: impl Fn(&H) -> Option<R>) -> Option<R> {
+        if self.any.load(Ordering::Acquire) { self.search(ask) } else { None }
+    }
+
+    #[inline(never)]
+    fn search<H: 'static, R>(&self, ask: impl Fn(&H) -> Option<R>) -> Option<R> {
+        self.hooks.load().iter().filter_map(|(_, hook)| hook.downcast_ref()).find_map(ask)
+    }
+}
+
+type ErrorClassifier = Box<dyn Fn(&(dyn StdError + 'static)) -> Option<Verdict> + Send + Sync>;
+
+pub struct Rules {
+    name: Arc<Name>,
+    /// Asked about every answer, so they are kept apart from those that only errors pay for.
+    pub(crate) answers: Hooks,
+    pub(crate) errors: Hooks,
+}
+
+impl Rules {
+    pub(crate) fn new(name: Arc<str>) -> Self {
+        Self { name: Arc::new(Name(name)), answers: Hooks::default(), errors: Hooks::default() }
+    }
+
+    pub(crate) fn name(&self) -> &Arc<str> {
+        &self.name.0
+    }
+
+    #[inline]
+    pub(crate) fn error(&self, kind: ErrorKind) -> Error {
+        Error::new(kind, &self.name)
+    }
+
+    #[inline]
+    pub(crate) fn owns(&self, error: &Error) -> bool {
+        error.is_from(&self.name)
+    }
+
+    pub(crate) fn classify_errors<Key: ?Sized + 'static>(
+        &self,
+        classify: impl Fn(&(dyn StdError + 'static)) -> Option<Verdict> + Send + Sync + 'static,
+    ) {
+        self.errors.set::<Key>(Box::new(classify) as ErrorClassifier);
+    }
+
+    /// This command's error for an inner one. Its own passes unchanged, even if something boxed it.
+    ///
+    /// `default` judges an error that no classifier does.
+    #[inline]
+    pub(crate) fn adopt_error<E: Into<BoxError> + 'static>(
+        &self,
+        error: E,
+        default: fn(&(dyn StdError + 'static)) -> ErrorKind,
+    ) -> Error {
+        let mut slot = Some(error);
+        let unboxed = (&mut slot as &mut dyn Any).downcast_mut::<Option<Error>>();
+        match unboxed.and_then(|error| error.take_if(|error| self.owns(error))) {
+            Some(own) => own,
+            None => self.adopt_boxed(slot.expect("only an own error is taken").into(), default),
+        }
+    }
+
+    fn adopt_boxed(&self, error: BoxError, default: fn(&(dyn StdError + 'static)) -> ErrorKind) -> Error {
+        match error.downcast_ref::<Error>() {
+            Some(own) if self.owns(own) => own.clone(),
+            _ => self.error(self.classify(&*error).unwrap_or_else(|| default(&*error))).with_source(error),
+        }
+    }
+
+    /// What the user's classifiers, or the error's own type, say of an error.
+    pub(crate) fn classify(&self, error: &(dyn StdError + 'static)) -> Option<ErrorKind> {
+        if error.is::<UseFallback>() {
+            return Some(ErrorKind::FallbackRequested);
+        }
+        match self.errors.ask(|classify: &ErrorClassifier| classify(error)) {
+            Some(Verdict::Failure) => Some(ErrorKind::Failure),
+            Some(Verdict::Success | Verdict::BadRequest) => Some(ErrorKind::BadRequest),
+            Some(Verdict::FallbackRequested) => Some(ErrorKind::FallbackRequested),
+            None => error.downcast_ref().map(Error::kind).filter(|kind| *kind == ErrorKind::BadRequest),
+        }
+    }
+}
+
+impl fmt::Debug for Rules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rules").field("name", self.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,5 @@
+//! Not built yet.
+
+/// Not built yet.
+#[derive(Debug)]
+pub enum RateLimitLayer {}

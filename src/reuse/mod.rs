@@ -1,0 +1,39 @@
+//! What the request cache and the shared cache have in common: kept answers, and calls shared in flight.
+
+mod flight;
+mod shelf;
+mod step;
+mod store;
+
+use std::hash::Hash;
+
+pub(crate) use self::step::{Lookup, ReuseStep};
+pub(crate) use self::store::Store;
+use crate::call::Inner;
+use crate::protocol::{AnswerOf, Audience, Reuse};
+
+/// The [`ReuseStep`] for a service.
+pub(crate) type Reusing<S, Request, P, K> = ReuseStep<
+    S,
+    Request,
+    Inner<S, Request, P>,
+    AnswerOf<S, Request, P>,
+    K,
+    <P as Reuse<Request, AnswerOf<S, Request, P>>>::Question,
+>;
+
+/// What a cache's key must be.
+pub trait Key: Hash + Eq + Clone + Send + Sync + 'static {}
+
+impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
+
+/// A cache's settings as one call found them. Durations are in nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub(crate) audience: Audience,
+    pub(crate) ttl: u64,
+    pub(crate) stale_on_error: u64,
+    pub(crate) keep_failures: bool,
+    pub(crate) capacity: u64,
+    pub(crate) max_body: u64,
+}

@@ -1,0 +1,107 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Setting, SettingsError, Value};
+
+/// What a value applies to. Nothing of that name has to exist yet.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Every command and pool whose code gives no argument.
+    Defaults,
+    /// The commands of one group, whatever their code says.
+    Group(Arc<str>),
+    /// One command, whatever its group and its code say.
+    Command(Arc<str>),
+    /// One thread pool, whatever its code says.
+    Pool(Arc<str>),
+}
+
+impl Scope {
+    /// The scope of one group.
+    #[must_use]
+    pub fn group(name: &str) -> Self {
+        Self::Group(name.into())
+    }
+
+    /// The scope of one command.
+    #[must_use]
+    pub fn command(name: &str) -> Self {
+        Self::Command(name.into())
+    }
+
+    /// The scope of one thread pool.
+    #[must_use]
+    pub fn pool(name: &str) -> Self {
+        Self::Pool(name.into())
+    }
+
+    fn check(&self, setting: Setting) -> Result<(), SettingsError> {
+        let owner = match self {
+            Self::Pool(_) if !setting.applies_to_pools() => "a command or a group",
+            Self::Command(_) | Self::Group(_) if !setting.applies_to_commands() => "a pool",
+            _ => return Ok(()),
+        };
+        Err(SettingsError::new(format_args!("`{setting}` is a setting of {owner}")))
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Defaults => f.write_str("defaults"),
+            Self::Group(name) => write!(f, "group {name:?}"),
+            Self::Command(name) => write!(f, "command {name:?}"),
+            Self::Pool(name) => write!(f, "pool {name:?}"),
+        }
+    }
+}
+
+/// Everything that one [`Source`](super::Source) says. It only ever holds valid values.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    values: BTreeMap<(Scope, Setting), Value>,
+}
+
+impl Settings {
+    /// No overrides.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets one value.
+    ///
+    /// # Errors
+    ///
+    /// If the value has the wrong type or is out of range, or the setting does not apply to the scope.
+    pub fn set(&mut self, scope: Scope, setting: Setting, value: impl Into<Value>) -> Result<(), SettingsError> {
+        let value = value.into();
+        scope.check(setting).and_then(|()| setting.check(&value)).map_err(|error| error.at(&scope))?;
+        self.values.insert((scope, setting), value);
+        Ok(())
+    }
+
+    /// Removes one value, and returns it.
+    pub fn unset(&mut self, scope: Scope, setting: Setting) -> Option<Value> {
+        self.values.remove(&(scope, setting))
+    }
+
+    /// One value, if it is set.
+    #[must_use]
+    pub fn get(&self, scope: Scope, setting: Setting) -> Option<&Value> {
+        self.values.get(&(scope, setting))
+    }
+
+    /// Every value, by scope and then by setting.
+    pub fn iter(&self) -> impl Iterator<Item = (&Scope, Setting, &Value)> {
+        self.values.iter().map(|((scope, setting), value)| (scope, *setting, value))
+    }
+
+    /// Whether nothing is set.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+}

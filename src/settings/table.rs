@@ -1,0 +1,107 @@
+//! Every setting: its name, the values it takes, its built-in default and its meaning.
+
+use std::time::Duration;
+
+use super::Value::{self, Count, Flag, Off};
+use super::ValueKind;
+
+pub(super) struct Row {
+    pub(super) name: &'static str,
+    pub(super) kind: ValueKind,
+    pub(super) default: fn() -> Value,
+    pub(super) meaning: &'static str,
+}
+
+const FLAG: ValueKind = ValueKind::Flag;
+const NAME: ValueKind = ValueKind::Name;
+const ANY: ValueKind = ValueKind::Count(0, u32::MAX as u64);
+const POSITIVE: ValueKind = ValueKind::Count(1, u32::MAX as u64);
+const PERCENT: ValueKind = ValueKind::Count(1, 100);
+const SPAN: ValueKind = ValueKind::Duration(Duration::from_nanos(1));
+const SPAN_OR_ZERO: ValueKind = ValueKind::Duration(Duration::ZERO);
+
+const fn millis(millis: u64) -> Value {
+    Value::Duration(Duration::from_millis(millis))
+}
+
+macro_rules! settings {
+    ($($variant:ident, $name:literal, $kind:expr, $default:expr, $meaning:literal;)*) => {
+        /// Something about a layer, a command or a pool that can be changed while it runs.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Setting {
+            $(#[doc = concat!("`", $name, "`: ", $meaning)] $variant,)*
+        }
+
+        impl Setting {
+            /// Every setting.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+        }
+
+        pub(super) const ROWS: &[Row] =
+            &[$(Row { name: $name, kind: $kind, default: || $default, meaning: $meaning }),*];
+    };
+}
+
+settings! {
+    MetricsWindow, "metrics.window", ValueKind::Duration(Duration::from_millis(1)), millis(10_000), "How far back health, rolling counts and percentiles look.";
+    HealthCountRejections, "health.count_rejections", FLAG, Flag(true), "Whether a full semaphore or pool counts as an error. False on server commands.";
+    HealthAbandonedAfter, "health.abandoned_after", SPAN, Off, "A call that is dropped after this long counts as a timeout.";
+    RequestLogEnabled, "request_log.enabled", FLAG, Flag(true), "Whether calls are entered in the request's log.";
+
+    BreakerEnabled, "breaker.enabled", FLAG, Flag(true), "False lets every call through, even if the circuit is forced open.";
+    BreakerForceOpen, "breaker.force_open", FLAG, Flag(false), "Rejects every call. Beats `breaker.force_closed`.";
+    BreakerForceClosed, "breaker.force_closed", FLAG, Flag(false), "Admits every call.";
+    BreakerObserveOnly, "breaker.observe_only", FLAG, Flag(false), "The circuit opens and closes as usual, but rejects nothing unless forced open.";
+    BreakerMinCalls, "breaker.min_calls", POSITIVE, Count(20), "Calls needed in the window before a percentage can open the circuit.";
+    BreakerErrorPercent, "breaker.error_percent", PERCENT, Count(50), "The share of errors that opens the circuit.";
+    BreakerCountWindow, "breaker.count_window", ValueKind::Count(1, 10_000), Off, "Judge this many latest calls, not those in `metrics.window`.";
+    BreakerConsecutiveFailures, "breaker.consecutive_failures", POSITIVE, Off, "This many errors in a row also open the circuit.";
+    BreakerSlowCall, "breaker.slow_call", SPAN, Off, "A call that takes this long is slow.";
+    BreakerSlowPercent, "breaker.slow_percent", PERCENT, Count(50), "The share of slow calls that opens the circuit.";
+    BreakerOpenFor, "breaker.open_for", SPAN, millis(5_000), "How long the circuit stays open before a probe.";
+    BreakerMaxOpenFor, "breaker.max_open_for", SPAN, Off, "Each failed probe doubles the open time, with jitter, up to this.";
+    BreakerProbes, "breaker.probes", ValueKind::Count(1, 1_000), Count(1), "Probes that must pass to close the circuit.";
+    BreakerProbeLease, "breaker.probe_lease", SPAN, millis(5_000), "How long a probe may run before another replaces it.";
+
+    SemaphoreEnabled, "semaphore.enabled", FLAG, Flag(true), "False lifts the limit.";
+    SemaphoreLimit, "semaphore.limit", POSITIVE, Count(10), "Calls allowed at once.";
+
+    TimeoutEnabled, "timeout.enabled", FLAG, Flag(true), "False lifts the timeout.";
+    TimeoutDuration, "timeout.duration", SPAN, millis(1_000), "How long a call may take, up to the response's head.";
+    TimeoutBodyIdle, "timeout.body_idle", SPAN, Off, "How long a response's body may keep its reader waiting for one frame.";
+    TimeoutBodyTotal, "timeout.body_total", SPAN, Off, "How long a response's body may last.";
+    DeadlineSend, "deadline.send", FLAG, Flag(true), "Whether a gRPC client sends the time that remains as `grpc-timeout`.";
+
+    FallbackEnabled, "fallback.enabled", FLAG, Flag(true), "False hands the cause to the caller.";
+    FallbackLimit, "fallback.limit", POSITIVE, Off, "Fallbacks allowed at once.";
+
+    RequestCacheEnabled, "request_cache.enabled", FLAG, Flag(true), "False passes every call through.";
+    RequestCacheKeepFailures, "request_cache.keep_failures", FLAG, Flag(false), "Also remember errors and fallback answers, as Hystrix does.";
+    RequestCacheCapacity, "request_cache.capacity", POSITIVE, Count(1_024), "Keys remembered for one request.";
+    RequestCacheMaxBody, "request_cache.max_body", ANY, Count(256 * 1_024), "The largest HTTP or gRPC body that is remembered, in bytes.";
+
+    CacheEnabled, "cache.enabled", FLAG, Flag(true), "False passes every call through.";
+    CacheTtl, "cache.ttl", SPAN, millis(1_000), "How long an entry is fresh.";
+    CacheStaleOnError, "cache.stale_on_error", SPAN, Off, "For how long past its time to live an entry may answer a failed call.";
+    CacheCapacity, "cache.capacity", POSITIVE, Count(1_024), "Keys kept.";
+    CacheMaxBody, "cache.max_body", ANY, Count(256 * 1_024), "The largest HTTP or gRPC body that is kept, in bytes.";
+
+    ThreadPoolEnabled, "thread_pool.enabled", FLAG, Flag(true), "False runs calls on the caller's task.";
+    ThreadPoolName, "thread_pool.name", NAME, Off, "The pool that calls run on.";
+    ThreadPoolInterrupt, "thread_pool.interrupt", FLAG, Flag(true), "Whether a running job is dropped once nobody waits for it.";
+    ThreadPoolInterruptOnCancel, "thread_pool.interrupt_on_cancel", FLAG, Flag(true), "False interrupts a job only on a timeout, not when its caller leaves.";
+
+    CollapserEnabled, "collapser.enabled", FLAG, Flag(true), "False sends each request at once, as a batch of one.";
+    CollapserWindow, "collapser.window", SPAN_OR_ZERO, millis(10), "How long a batch waits for more requests.";
+    CollapserMaxBatch, "collapser.max_batch", POSITIVE, Count(1_000), "Distinct keys in one batch.";
+
+    FaultEnabled, "fault.enabled", FLAG, Flag(true), "False injects nothing, whatever the percentages.";
+    FaultErrorPercent, "fault.error_percent", ValueKind::Count(0, 100), Count(0), "The share of calls that fail on purpose.";
+    FaultDelayPercent, "fault.delay_percent", ValueKind::Count(0, 100), Count(0), "The share of calls that are delayed on purpose.";
+    FaultDelay, "fault.delay", SPAN_OR_ZERO, millis(1_000), "The length of an injected delay.";
+
+    PoolThreads, "pool.threads", ValueKind::Count(1, 10_000), Count(10), "Jobs that run at once, each on a thread of its own.";
+    PoolQueue, "pool.queue", ANY, Count(0), "Jobs that may wait for a thread.";
+    PoolKeepAlive, "pool.keep_alive", SPAN_OR_ZERO, millis(60_000), "How long an idle thread stays.";
+}

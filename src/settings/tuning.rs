@@ -1,0 +1,202 @@
+//! The settings of one command or pool, resolved ahead so that a call reads one with a single load.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::{Levels, Setting, SettingsError, Value};
+use crate::sync::Mutex;
+
+/// Marks a word that beats the argument in code.
+const OVERRIDE: u64 = 1 << 63;
+
+/// A layer's argument for one setting, already checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Arg(u64);
+
+impl Arg {
+    pub(crate) const NONE: Self = Self(u64::MAX);
+
+    /// An argument worked out for one request, which nothing has checked or listed.
+    #[inline]
+    pub(crate) fn unlisted(word: u64) -> Self {
+        Self(word)
+    }
+
+    pub(crate) fn given(self) -> Option<u64> {
+        (self != Self::NONE).then_some(self.0)
+    }
+}
+
+impl Default for Arg {
+    fn default() -> Self {
+        Self::NONE
+    }
+}
+
+/// Where a value comes from, highest precedence first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// An override for this command or pool, from the named source.
+    Override(Arc<str>),
+    /// An override for the command's group, from the named source.
+    Group(Arc<str>),
+    /// The argument in code. If layers of one command differ, that of the one built last.
+    Code,
+    /// The configured default, from the named source.
+    Defaults(Arc<str>),
+    /// The built-in default.
+    BuiltIn,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Override(source) => write!(f, "override in {source}"),
+            Self::Group(source) => write!(f, "group in {source}"),
+            Self::Code => f.write_str("code"),
+            Self::Defaults(source) => write!(f, "defaults in {source}"),
+            Self::BuiltIn => f.write_str("built in"),
+        }
+    }
+}
+
+/// The value that a setting has now, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct InForce {
+    /// The setting.
+    pub setting: Setting,
+    /// Its value.
+    pub value: Value,
+    /// Where the value comes from.
+    pub origin: Origin,
+}
+
+#[derive(Default)]
+struct Book {
+    levels: Levels,
+    /// Arguments of layers. They are listed here, but each layer applies its own.
+    listed: BTreeMap<Setting, Value>,
+    /// Arguments of the command or pool itself, which apply to all of its layers.
+    own: BTreeMap<Setting, Value>,
+    built_in: BTreeMap<Setting, Value>,
+    sections: Vec<&'static str>,
+}
+
+impl Book {
+    fn resolve(&self, setting: Setting, listed: Option<&Value>) -> InForce {
+        let Levels { own, group, defaults } = &self.levels;
+        let [own, group, defaults] = [own, group, defaults].map(|level| level.as_ref()?.get(&setting));
+        let (value, origin) = if let Some(entry) = own {
+            (entry.value.clone(), Origin::Override(entry.source.clone()))
+        } else if let Some(entry) = group {
+            (entry.value.clone(), Origin::Group(entry.source.clone()))
+        } else if let Some(value) = listed.or(self.own.get(&setting)) {
+            (value.clone(), Origin::Code)
+        } else if let Some(entry) = defaults {
+            (entry.value.clone(), Origin::Defaults(entry.source.clone()))
+        } else {
+            (self.built_in.get(&setting).cloned().unwrap_or_else(|| setting.default_value()), Origin::BuiltIn)
+        };
+        InForce { setting, value, origin }
+    }
+
+    fn word(&self, setting: Setting) -> u64 {
+        match self.resolve(setting, None) {
+            InForce { value, origin: Origin::Override(_) | Origin::Group(_), .. } => value.to_word() | OVERRIDE,
+            InForce { value, .. } => value.to_word(),
+        }
+    }
+}
+
+pub(crate) struct Tuning {
+    words: [AtomicU64; Setting::ALL.len()],
+    book: Mutex<Book>,
+}
+
+impl Tuning {
+    pub(crate) fn new() -> Self {
+        Self {
+            words: std::array::from_fn(|index| AtomicU64::new(Setting::ALL[index].default_value().to_word())),
+            book: Mutex::default(),
+        }
+    }
+
+    /// A count, or a duration in nanoseconds. Zero if the setting is off.
+    #[inline]
+    pub(crate) fn get(&self, setting: Setting, arg: Arg) -> u64 {
+        let word = self.words[setting as usize].load(Relaxed);
+        if word & OVERRIDE != 0 || arg == Arg::NONE { word & !OVERRIDE } else { arg.0 }
+    }
+
+    #[inline]
+    pub(crate) fn is(&self, setting: Setting, arg: Arg) -> bool {
+        self.get(setting, arg) != 0
+    }
+
+    /// Checks a layer's argument, and lists it so that operators can see it.
+    #[track_caller]
+    pub(crate) fn arg(&self, setting: Setting, value: impl Into<Value>) -> Arg {
+        let value = value.into();
+        if let Err(error) = setting.check(&value) {
+            panic!("{error}");
+        }
+        let arg = Arg(value.to_word());
+        self.book.lock().listed.insert(setting, value);
+        arg
+    }
+
+    /// Sets an argument of the command or pool itself.
+    pub(crate) fn set(&self, setting: Setting, value: Value) -> Result<(), SettingsError> {
+        setting.check(&value)?;
+        self.edit(|book| drop(book.own.insert(setting, value)));
+        Ok(())
+    }
+
+    /// The argument that `set` gave, if any.
+    pub(crate) fn own(&self, setting: Setting) -> Option<Value> {
+        self.book.lock().own.get(&setting).cloned()
+    }
+
+    pub(crate) fn set_built_in(&self, setting: Setting, value: Value) {
+        self.edit(|book| drop(book.built_in.insert(setting, value)));
+    }
+
+    pub(crate) fn set_levels(&self, levels: Levels) {
+        self.edit(|book| book.levels = levels);
+    }
+
+    /// Notes that the layer which `setting` belongs to is in use.
+    pub(crate) fn mount(&self, setting: Setting) {
+        let mut book = self.book.lock();
+        if !book.sections.contains(&setting.section()) {
+            book.sections.push(setting.section());
+        }
+    }
+
+    pub(crate) fn in_force(&self, setting: Setting) -> InForce {
+        let book = self.book.lock();
+        book.resolve(setting, book.listed.get(&setting))
+    }
+
+    /// The settings of every layer in use.
+    pub(crate) fn mounted(&self) -> Vec<InForce> {
+        let book = self.book.lock();
+        let mounted = Setting::ALL.iter().filter(|setting| {
+            let name = setting.name();
+            book.sections.iter().any(|section| name.strip_prefix(section).is_some_and(|rest| rest.starts_with('.')))
+        });
+        mounted.map(|&setting| book.resolve(setting, book.listed.get(&setting))).collect()
+    }
+
+    fn edit(&self, edit: impl FnOnce(&mut Book)) {
+        let mut book = self.book.lock();
+        edit(&mut book);
+        for (&setting, word) in Setting::ALL.iter().zip(&self.words) {
+            word.store(book.word(setting), Relaxed);
+        }
+    }
+}

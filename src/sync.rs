@@ -1,0 +1,33 @@
+//! The synchronisation primitives in use, swapped for shuttle's when interleavings are explored.
+
+use std::fmt;
+use std::sync::PoisonError;
+
+#[cfg(tower_hystrix_shuttle)]
+use shuttle as provider;
+#[cfg(not(tower_hystrix_shuttle))]
+use std as provider;
+
+pub(crate) use ::thread_local::ThreadLocal;
+pub(crate) use provider::sync::{Condvar, MutexGuard, atomic};
+pub(crate) use provider::{thread, thread_local};
+
+/// A mutex that ignores poisoning: a panic in a key's `Hash` must not take a command down for good.
+#[derive(Default)]
+pub(crate) struct Mutex<T>(provider::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(provider::sync::Mutex::new(value))
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T> fmt::Debug for Mutex<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mutex").finish_non_exhaustive()
+    }
+}

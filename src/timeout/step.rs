@@ -1,0 +1,106 @@
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::stopwatch::Stopwatch;
+use crate::ErrorKind;
+use crate::call::{Answer, Call, Step};
+use crate::command::Warning;
+use crate::context::deadline::{self, Deadline};
+use crate::protocol::{BodyLimits, Judge};
+use crate::settings::{Arg, Setting};
+use crate::timer::Timer;
+
+pin_project! {
+    pub struct TimeoutStep<F> {
+        #[pin]
+        inner: Option<F>,
+        // `None` if the layer is switched off.
+        deadline: Option<Deadline>,
+        timer: Timer,
+        blocked: bool,
+        body_limits: [Arg; 2],
+    }
+}
+
+/// Shows what is inside the nearer of this deadline and the enclosing one.
+#[inline]
+fn enter(deadline: Deadline) -> deadline::Entered {
+    deadline::enter(Some(deadline::current().filter(|enclosing| enclosing.at < deadline.at).unwrap_or(deadline)))
+}
+
+impl<F> TimeoutStep<F> {
+    #[inline]
+    pub(super) fn start(
+        length: Option<u64>,
+        body_limits: [Arg; 2],
+        call: &mut Call<'_>,
+        start: impl FnOnce(&mut Call<'_>) -> F,
+    ) -> Self {
+        let deadline = length.map(|length| {
+            let own = Deadline::of_timeout(call.started(), length);
+            // An earlier deadline that nobody else enforces is this layer's to enforce.
+            deadline::current()
+                .filter(|enclosing| !enclosing.enforced && enclosing.at < own.at)
+                .map_or(own, Deadline::enforced)
+        });
+        let (_entered, stopwatch) = (deadline.map(enter), Stopwatch::start());
+        let inner = Some(start(call));
+        let blocked =
+            deadline.is_some_and(|deadline| stopwatch.blocked_past(deadline.at, deadline.at.since(call.started())));
+        Self { inner, deadline, timer: Timer::default(), blocked, body_limits }
+    }
+}
+
+impl<F: Step> Step for TimeoutStep<F> {
+    type Response = F::Response;
+    type Error = F::Error;
+    type Protocol = F::Protocol;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+        let mut this = self.project();
+        let inner = this.inner.as_mut().as_pin_mut().expect("a step is not polled after it is ready");
+        let Some(deadline) = *this.deadline else { return inner.poll(cx, call) };
+        let length = deadline.at.since(call.started());
+
+        let entered = enter(deadline);
+        if !*this.blocked {
+            let stopwatch = Stopwatch::start();
+            let poll = inner.poll(cx, call);
+            *this.blocked = stopwatch.blocked_past(deadline.at, length);
+            match poll {
+                _ if *this.blocked => {}
+                Poll::Ready(mut answer) => {
+                    if let Some(tail) = F::Protocol::tail(&mut answer) {
+                        let (tuning, [idle, total]) = (&call.command().tuning, *this.body_limits);
+                        tail.limit(BodyLimits {
+                            idle: tuning.get(Setting::TimeoutBodyIdle, idle),
+                            total: tuning.get(Setting::TimeoutBodyTotal, total),
+                        });
+                    }
+                    return Poll::Ready(answer);
+                }
+                Poll::Pending => ready!(this.timer.poll(cx, deadline.at, length)),
+            }
+        }
+        // Dropped under the deadline, so that commands inside can tell that a timeout cut them.
+        this.inner.set(None);
+        drop(entered);
+        Poll::Ready(expire::<F>(call, *this.blocked && !deadline.is_remote()))
+    }
+}
+
+#[cold]
+fn expire<F: Step>(call: &mut Call<'_>, blocked: bool) -> Answer<F> {
+    let command = call.command();
+    if blocked && command.is_first(Warning::Blocked) {
+        tracing::warn!(
+            command = ?command.name(),
+            "a call blocked its thread past the timeout; put a ThreadPoolLayer inside the TimeoutLayer to free the caller in time",
+        );
+    }
+    let error = command.rules.error(ErrorKind::Timeout);
+    call.reject::<F::Protocol, _>(error)
+}
