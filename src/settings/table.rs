@@ -66,6 +66,39 @@ settings! {
 
     SemaphoreEnabled, "semaphore.enabled", FLAG, Flag(true), "False lifts the limit.";
     SemaphoreLimit, "semaphore.limit", POSITIVE, Count(10), "Calls allowed at once.";
+    SemaphoreQueue, "semaphore.queue", ANY, Count(0), "Calls that may wait for a permit.";
+    SemaphoreMaxWait, "semaphore.max_wait", SPAN, millis(1_000), "How long a call may wait for a permit.";
+
+    AdaptiveEnabled, "adaptive.enabled", FLAG, Flag(true), "False lifts the limit.";
+    AdaptiveInitialLimit, "adaptive.initial_limit", POSITIVE, Count(20), "Calls allowed at once before anything has been measured.";
+    AdaptiveMinLimit, "adaptive.min_limit", POSITIVE, Count(1), "The limit never falls below this.";
+    AdaptiveMaxLimit, "adaptive.max_limit", POSITIVE, Count(10_000), "The limit never rises above this. Beats `adaptive.min_limit`.";
+    AdaptiveTolerancePercent, "adaptive.tolerance_percent", ValueKind::Count(10, 1_000), Count(50), "How far latency may rise above that of the unloaded service.";
+
+    RateLimitEnabled, "rate_limit.enabled", FLAG, Flag(true), "False lifts the limit.";
+    RateLimitCalls, "rate_limit.calls", POSITIVE, Count(100), "Calls allowed in each period.";
+    RateLimitPeriod, "rate_limit.period", SPAN, millis(1_000), "The time over which `rate_limit.calls` are earned, evenly.";
+    RateLimitBurst, "rate_limit.burst", POSITIVE, Off, "Calls that can be saved up. Off saves one period's worth.";
+
+    PriorityEnabled, "priority.enabled", FLAG, Flag(true), "False treats every call as normal.";
+    PriorityLowPercent, "priority.low_percent", PERCENT, Count(80), "Low calls are shed once this share of a limit is in use.";
+    PriorityBackgroundPercent, "priority.background_percent", PERCENT, Count(50), "Background calls are shed once this share of a limit is in use.";
+
+    RetryEnabled, "retry.enabled", FLAG, Flag(true), "False makes one attempt.";
+    RetryMaxAttempts, "retry.max_attempts", POSITIVE, Count(3), "Attempts for one call, the first included.";
+    RetryBackoff, "retry.backoff", SPAN_OR_ZERO, millis(50), "The wait before the first retry. Each further one doubles it.";
+    RetryMaxBackoff, "retry.max_backoff", SPAN_OR_ZERO, millis(5_000), "The longest wait. A longer `Retry-After` ends the call.";
+    RetryJitter, "retry.jitter", FLAG, Flag(true), "Whether each wait is shortened at random, by up to half.";
+    RetryMaxBody, "retry.max_body", ANY, Count(64 * 1_024), "The largest HTTP or gRPC request body that is sent again, in bytes.";
+
+    HedgeEnabled, "hedge.enabled", FLAG, Flag(true), "False makes one attempt.";
+    HedgeDelay, "hedge.delay", SPAN, Off, "When the second attempt starts. Off follows `hedge.percentile`.";
+    HedgePercentile, "hedge.percentile", ValueKind::Count(1, 99), Count(95), "The percentile of the command's latency at which the second attempt starts.";
+    HedgeMaxBody, "hedge.max_body", ANY, Count(64 * 1_024), "The largest HTTP or gRPC request body that is sent twice, in bytes.";
+
+    BudgetEnabled, "budget.enabled", FLAG, Flag(true), "False allows every retry and hedge.";
+    BudgetPercent, "budget.percent", ValueKind::Count(0, 1_000), Count(15), "Retries and hedges earned by a hundred calls.";
+    BudgetReserve, "budget.reserve", POSITIVE, Count(10), "Retries and hedges that can be saved up, and that a command starts with.";
 
     TimeoutEnabled, "timeout.enabled", FLAG, Flag(true), "False lifts the timeout.";
     TimeoutDuration, "timeout.duration", SPAN, millis(1_000), "How long a call may take, up to the response's head.";
