@@ -1,0 +1,89 @@
+//! Assertions and waits whose failures say what was there instead.
+
+use std::collections::VecDeque;
+use std::fmt::Debug;
+use std::ops::Index;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+
+use crate::metrics::{CommandSnapshot, Counts, Events};
+use crate::{Action, Command, Event, Outcome};
+
+const EVENTS_SHOWN: usize = 32;
+
+/// Asserts that the command's calls have had exactly these outcomes, and no other, since it was created.
+///
+/// # Panics
+///
+/// If they have not, with the whole snapshot.
+#[track_caller]
+pub fn assert_counts<P>(command: &Command<P>, expected: &[(Outcome, u64)]) {
+    assert_exactly(&command.snapshot(), Outcome::ALL, expected);
+}
+
+/// Asserts that the command's layers have taken exactly these actions, and no other, since it was created.
+///
+/// # Panics
+///
+/// If they have not, with the whole snapshot.
+#[track_caller]
+pub fn assert_actions<P>(command: &Command<P>, expected: &[(Action, u64)]) {
+    assert_exactly(&command.snapshot(), Action::ALL, expected);
+}
+
+#[track_caller]
+fn assert_exactly<K: Copy + Debug + PartialEq>(snapshot: &CommandSnapshot, all: &[K], expected: &[(K, u64)])
+where
+    Counts: Index<K, Output = u64>,
+{
+    let wanted = |kind: K| expected.iter().filter(|(given, _)| *given == kind).map(|(_, count)| count).sum::<u64>();
+    let wrong: Vec<_> = all
+        .iter()
+        .filter(|&&kind| snapshot.lifetime[kind] != wanted(kind))
+        .map(|&kind| format!("expected {} {kind:?} but counted {}", wanted(kind), snapshot.lifetime[kind]))
+        .collect();
+    assert!(wrong.is_empty(), "command {:?}: {}\n{snapshot:?}", snapshot.name, wrong.join(", "));
+}
+
+/// Asserts that the command has no call in flight, no permit taken and nobody waiting for one.
+///
+/// # Panics
+///
+/// If it has, with the whole snapshot.
+#[track_caller]
+pub fn assert_idle<P>(command: &Command<P>) {
+    let snapshot = command.snapshot();
+    let CommandSnapshot { name, in_flight, permits, waiting, .. } = &snapshot;
+    assert!(
+        in_flight + permits + waiting == 0,
+        "command {name:?} is not idle: {in_flight} in flight, {permits} with a permit, {waiting} waiting\n{snapshot:?}",
+    );
+}
+
+/// Waits for the next event that `matches`. Subscribe with [`Registry::events`](crate::Registry::events)
+/// before whatever causes it.
+///
+/// # Panics
+///
+/// If none comes `within` this time on tokio's clock, with the latest events that did.
+pub async fn wait_for_event(events: &mut Events, within: Duration, mut matches: impl FnMut(&Event) -> bool) -> Event {
+    let mut others = VecDeque::new();
+    let search = async {
+        loop {
+            let event = events.next().await?;
+            if matches(&event) {
+                return Some(event);
+            }
+            if others.len() == EVENTS_SHOWN {
+                others.pop_front();
+            }
+            others.push_back(event);
+        }
+    };
+    match tokio::time::timeout(within, search).await {
+        Ok(Some(event)) => event,
+        Ok(None) => panic!("no event matched before the registry was dropped; the latest were {others:#?}"),
+        Err(_) => panic!("no event matched within {within:?}; the latest were {others:#?}"),
+    }
+}

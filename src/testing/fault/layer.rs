@@ -1,0 +1,114 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use tower::Service;
+use tower_layer::Layer;
+
+use super::Fault;
+use super::step::FaultStep;
+use crate::call::{Call, Forward, Inner, Policy};
+use crate::protocol::{Plain, Protocol};
+use crate::settings::{Arg, Setting};
+use crate::sync::Mutex;
+use crate::{Action, Command, Guarded};
+
+/// Fails or delays a share of calls on purpose. See the [module](super).
+///
+/// # Panics
+///
+/// Each option panics on a percentage over 100.
+#[derive(Clone, Debug)]
+pub struct FaultLayer<P = Plain> {
+    command: Command<P>,
+    error_percent: Arg,
+    delay_percent: Arg,
+    delay: Arg,
+    dice: Arc<Mutex<Rng>>,
+}
+
+impl<P> FaultLayer<P> {
+    /// A layer that injects what the settings ask for, which by default is nothing.
+    #[must_use]
+    pub fn new(command: &Command<P>) -> Self {
+        Self {
+            command: command.mount(Setting::FaultEnabled),
+            error_percent: Arg::NONE,
+            delay_percent: Arg::NONE,
+            delay: Arg::NONE,
+            dice: Arc::default(),
+        }
+    }
+
+    /// Fails this share of calls.
+    #[must_use]
+    #[track_caller]
+    pub fn errors(mut self, percent: u8) -> Self {
+        self.error_percent = self.command.arg(Setting::FaultErrorPercent, usize::from(percent));
+        self
+    }
+
+    /// Holds this share of calls back for `delay`.
+    #[must_use]
+    #[track_caller]
+    pub fn delays(mut self, percent: u8, delay: Duration) -> Self {
+        self.delay_percent = self.command.arg(Setting::FaultDelayPercent, usize::from(percent));
+        self.delay = self.command.arg(Setting::FaultDelay, delay);
+        self
+    }
+
+    /// Makes the same calls, by their order, meet the same faults in every run.
+    #[must_use]
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.dice = Arc::new(Mutex::new(Rng::with_seed(seed)));
+        self
+    }
+
+    /// Whether the next call fails, and whether it is delayed.
+    fn draw(&self) -> [bool; 2] {
+        let state = &self.command.state;
+        let percents = [
+            state.tuning.get(Setting::FaultErrorPercent, self.error_percent),
+            state.tuning.get(Setting::FaultDelayPercent, self.delay_percent),
+        ];
+        if percents == [0, 0] || !state.is(Setting::FaultEnabled) {
+            return [false; 2];
+        }
+        let mut dice = self.dice.lock();
+        percents.map(|percent| dice.u64(..100) < percent)
+    }
+}
+
+impl<S, P: Clone> Layer<S> for FaultLayer<P> {
+    type Service = Fault<S, P>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Guarded::new(self.clone(), inner)
+    }
+}
+
+impl<S, Request, P> Policy<S, Request> for FaultLayer<P>
+where
+    S: Service<Request> + Clone,
+    P: Protocol<S, Request>,
+{
+    type Protocol = P;
+    type Response = P::Response;
+    type Error = P::Error;
+    type Step = FaultStep<Inner<S, Request, P>>;
+
+    fn command(&self) -> &Command<P> {
+        &self.command
+    }
+
+    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+        let [fails, is_delayed] = self.draw();
+        if fails || is_delayed {
+            call.act(Action::FaultInjected);
+        }
+        let until = is_delayed.then(|| call.started() + self.command.state.tuning.get(Setting::FaultDelay, self.delay));
+        let inner = (!fails)
+            .then(|| if is_delayed { Forward::later(inner.clone(), request) } else { Forward::start(inner, request) });
+        FaultStep::new(until, inner)
+    }
+}

@@ -1,0 +1,52 @@
+//! Fails or delays a share of calls on purpose, for a test or a drill.
+//!
+//! ```
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_hystrix::Registry;
+//! use tower_hystrix::settings::{Scope, Setting};
+//! use tower_hystrix::testing::{FaultLayer, Mock, Reply};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+//! let registry = Registry::new();
+//! let users = registry.command("users");
+//! let service = ServiceBuilder::new().layer(FaultLayer::new(&users)).service(Mock::new(Reply::ok("ada")));
+//! assert!(service.clone().oneshot(7).await.is_ok());
+//!
+//! registry.source("drill").set(Scope::command("users"), Setting::FaultErrorPercent, 100)?;
+//! assert!(service.oneshot(7).await.is_err());
+//! # Ok(()) }
+//! ```
+//!
+//! **Defaults.** Nothing is injected until an option or a `fault.*` setting asks for it. Delays and
+//! failures are drawn apart, so a call can get both. A call that fails never reaches the service.
+//!
+//! **Reports.** [`Action::FaultInjected`](crate::Action::FaultInjected), once for each call that it
+//! touches. A failure is an [`Outcome::Failure`](crate::Outcome::Failure) whose source is [`InjectedFault`],
+//! and harms health as a real one does. HTTP and gRPC commands answer it as they do any other.
+//!
+//! **Place.** Innermost, so that every other layer meets the fault.
+
+mod layer;
+mod step;
+
+use std::fmt;
+
+pub use self::layer::FaultLayer;
+use crate::Guarded;
+use crate::protocol::Plain;
+
+/// The service of [`FaultLayer`].
+pub type Fault<S, P = Plain> = Guarded<FaultLayer<P>, S>;
+
+/// The source of an error that a [`FaultLayer`] made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct InjectedFault;
+
+impl fmt::Display for InjectedFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a fault was injected on purpose")
+    }
+}
+
+impl std::error::Error for InjectedFault {}

@@ -1,0 +1,46 @@
+use std::pin::pin;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use crate::pool::Executor;
+
+/// Holds calls until the test lets them go. Clones are the same gate. See [`Reply::behind`](super::Reply::behind).
+#[derive(Clone, Debug)]
+pub struct Gate(Arc<Semaphore>);
+
+impl Gate {
+    /// A gate that is shut.
+    #[must_use]
+    pub fn new() -> Self {
+        Self(Arc::new(Semaphore::new(0)))
+    }
+
+    /// Lets everyone through, from now on.
+    pub fn open(&self) {
+        self.0.close();
+    }
+
+    /// Lets this many through, in the order that they came or will come.
+    pub fn let_through(&self, count: usize) {
+        self.0.add_permits(count);
+    }
+
+    /// Waits to be let through.
+    pub async fn pass(&self) {
+        if let Ok(turn) = self.0.acquire().await {
+            turn.forget();
+        }
+    }
+
+    /// Blocks the thread until it is let through, as blocking code on a pool would.
+    pub fn pass_blocking(&self) {
+        Executor::new().block_on(pin!(tokio::task::coop::unconstrained(self.pass())));
+    }
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        Self::new()
+    }
+}
