@@ -1,1 +1,7 @@
-//! Not built yet.
+//! Settings from a file, in TOML or in Hystrix's own properties.
+
+mod format;
+mod properties;
+mod schema;
+
+pub use self::format::{Document, Format, Ignored, MAX_SIZE};

@@ -1,0 +1,131 @@
+//! From the bytes of a file or node to [`Settings`].
+
+use std::fmt;
+use std::path::Path;
+
+use super::properties::{self, PoolKeys};
+use crate::settings::{Settings, SettingsError};
+
+/// The most bytes that a file or node may hold: 1 MiB.
+pub const MAX_SIZE: usize = 1 << 20;
+
+/// How settings are written down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// TOML, with this crate's names for settings.
+    Toml,
+    /// Java properties, with Hystrix's keys.
+    Properties,
+}
+
+/// What a file or node says.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Document {
+    /// The settings, ready for [`Source::apply`](crate::settings::Source::apply).
+    pub settings: Settings,
+    /// Hystrix's keys that have no effect, in the order of the file.
+    pub ignored: Vec<Ignored>,
+    pub(super) pool_keys: PoolKeys,
+}
+
+/// A key of Hystrix's that has no effect here.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Ignored {
+    /// The whole key.
+    pub key: String,
+    /// Why it has no effect.
+    pub reason: &'static str,
+}
+
+impl fmt::Display for Ignored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} has no effect: {}", self.key, self.reason)
+    }
+}
+
+impl Format {
+    /// The format that a file's extension names.
+    ///
+    /// # Errors
+    ///
+    /// If the extension is neither `toml` nor `properties`, in any case.
+    pub fn of(path: impl AsRef<Path>) -> Result<Self, SettingsError> {
+        match path.as_ref().extension() {
+            Some(extension) if extension.eq_ignore_ascii_case("toml") => Ok(Self::Toml),
+            Some(extension) if extension.eq_ignore_ascii_case("properties") => Ok(Self::Properties),
+            _ => Err(SettingsError::new("expected a file name that ends in .toml or .properties")),
+        }
+    }
+
+    /// Reads and validates a whole document, in UTF-8 or in the encoding that its byte-order mark names.
+    ///
+    /// ```
+    /// use tower_hystrix::config::Format;
+    ///
+    /// let ours = Format::Toml.parse("command.users.breaker.force_open = true")?;
+    /// let theirs = Format::Properties.parse("hystrix.command.users.circuitBreaker.forceOpen=true")?;
+    /// assert_eq!(ours.settings, theirs.settings);
+    /// # Ok::<_, tower_hystrix::settings::SettingsError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// On the first bad key or value, with its line, or if there are more than [`MAX_SIZE`] bytes.
+    pub fn parse(self, content: impl AsRef<[u8]>) -> Result<Document, SettingsError> {
+        self.parse_over(content.as_ref(), &PoolKeys::default())
+    }
+
+    /// The same, for a document whose keys act together with those of the documents below it.
+    pub(super) fn parse_over(self, content: &[u8], below: &PoolKeys) -> Result<Document, SettingsError> {
+        if content.len() > MAX_SIZE {
+            return Err(SettingsError::new(format_args!("too large, expected at most {MAX_SIZE} bytes")));
+        }
+        // A bad byte does no harm in a comment, and `check_name` refuses it in a name.
+        let (text, ..) = encoding_rs::UTF_8.decode(content);
+        if text.contains('\0') {
+            return Err(SettingsError::new("found a zero byte, expected text in UTF-8"));
+        }
+        match self {
+            Self::Toml => Ok(Document { settings: parse_toml(&text)?, ..Document::default() }),
+            Self::Properties => properties::parse(&text, below),
+        }
+    }
+}
+
+fn parse_toml(text: &str) -> Result<Settings, SettingsError> {
+    toml::from_str(text).map_err(|error| {
+        let refusal = SettingsError::new(error.message());
+        let Some(before) = error.span().and_then(|span| text.get(..span.start)) else { return refusal };
+        let number = before.matches('\n').count();
+        let line = text.lines().nth(number).unwrap_or_default().trim();
+        refusal.at(format_args!("line {} ({})", number + 1, Quoted(line)))
+    })
+}
+
+/// Refuses a name that could never match the one in code.
+pub(super) fn check_name(name: &str) -> Result<&str, SettingsError> {
+    if name.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(SettingsError::new(format_args!("the name {} is not in UTF-8", Quoted(name))));
+    }
+    Ok(name)
+}
+
+/// Text from a file as a message shows it: on one line, with no control characters, and not too long.
+pub(super) struct Quoted<'a>(pub(super) &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = &self.0[..self.0.floor_char_boundary(200)];
+        f.write_str("`")?;
+        for character in shown.chars() {
+            match character {
+                '"' | '\'' | '\\' => write!(f, "{character}")?,
+                _ => write!(f, "{}", character.escape_debug())?,
+            }
+        }
+        f.write_str(if shown.len() < self.0.len() { "...`" } else { "`" })
+    }
+}

@@ -1,0 +1,160 @@
+//! [`Settings`] as serde sees them: `defaults`, then `group`, `command` and `pool` by name, each a table of
+//! settings.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
+
+use super::format::{Quoted, check_name};
+use crate::settings::{Scope, Setting, Settings, SettingsError, Value, ValueKind};
+
+/// Reads the layout of the TOML file from any self-describing format, so that settings can be a field of
+/// your own configuration.
+impl<'de> Deserialize<'de> for Settings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut settings = Self::new();
+        Table { settings: &mut settings, place: Place::Root }.deserialize(deserializer)?;
+        Ok(settings)
+    }
+}
+
+enum Place {
+    Root,
+    /// Under `group`, `command` or `pool`, where keys are names.
+    Names(fn(&str) -> Scope),
+    Scope(Scope),
+    /// Under the part of a setting's name before the dot.
+    Section(Scope, String),
+    Value(Scope, Setting),
+}
+
+impl Place {
+    fn enter(&self, key: &str) -> Result<Self, SettingsError> {
+        Ok(match self {
+            Self::Root => match key {
+                "defaults" => Self::Scope(Scope::Defaults),
+                "group" => Self::Names(Scope::group),
+                "command" => Self::Names(Scope::command),
+                "pool" => Self::Names(Scope::pool),
+                _ => {
+                    let expected = "expected defaults, group.NAME, command.NAME or pool.NAME";
+                    return Err(SettingsError::new(format_args!("unknown table {}, {expected}", Quoted(key))));
+                }
+            },
+            Self::Names(scope) => Self::Scope(scope(check_name(key)?)),
+            Self::Scope(scope) if Setting::ALL.iter().any(|setting| setting.section() == key) => {
+                Self::Section(scope.clone(), key.to_owned())
+            }
+            Self::Scope(scope) if key.contains('.') => Self::value(scope, key)?,
+            Self::Scope(scope @ Scope::Pool(_)) => Self::value(scope, &format!("pool.{key}"))?,
+            Self::Scope(scope @ Scope::Defaults) => Self::value(scope, key)?,
+            Self::Scope(scope) => Self::value(scope, key).map_err(|error| {
+                SettingsError::new(format_args!("{error} (if it is part of a name with dots, put the name in quotes)"))
+            })?,
+            Self::Section(scope, section) => Self::value(scope, &format!("{section}.{key}"))?,
+            Self::Value(scope, setting) => return Err(setting.refuse("a table").at(scope)),
+        })
+    }
+
+    fn value(scope: &Scope, name: &str) -> Result<Self, SettingsError> {
+        name.parse().map(|setting| Self::Value(scope.clone(), setting)).map_err(|error: SettingsError| error.at(scope))
+    }
+}
+
+/// A key is looked up while it is being read, so that the format can say where a bad one is.
+impl<'de> DeserializeSeed<'de> for &Place {
+    type Value = Place;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Place, D::Error> {
+        self.enter(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+struct Table<'a> {
+    settings: &'a mut Settings,
+    place: Place,
+}
+
+impl Table<'_> {
+    fn set<E: de::Error>(
+        self,
+        found: de::Unexpected<'_>,
+        value: impl FnOnce(Setting) -> Result<Value, SettingsError>,
+    ) -> Result<(), E> {
+        let Place::Value(scope, setting) = self.place else { return Err(E::invalid_type(found, &self)) };
+        if self.settings.get(scope.clone(), setting).is_some() {
+            return Err(E::custom(format_args!("{scope}: `{setting}` is given twice")));
+        }
+        let value = value(setting).map_err(|error| E::custom(error.at(&scope)))?;
+        self.settings.set(scope, setting, value).map_err(E::custom)
+    }
+}
+
+/// The error for a value of the wrong type. A bare number is the usual mistake for a duration.
+fn refuse(setting: Setting, given: impl fmt::Display) -> SettingsError {
+    match setting.kind() {
+        ValueKind::Duration(_) => setting.refuse(format_args!("{given}; write it like \"250ms\" or \"5s\"")),
+        _ => setting.refuse(given),
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Table<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Table<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.place {
+            Place::Root | Place::Names(_) => f.write_str("a table"),
+            Place::Scope(scope) => write!(f, "a table of settings for {scope}"),
+            Place::Section(scope, section) => write!(f, "a table of `{section}.*` settings for {scope}"),
+            Place::Value(scope, setting) => write!(f, "{} for `{setting}` of {scope}", setting.kind()),
+        }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        if let Place::Value(..) = self.place {
+            return Err(de::Error::invalid_type(de::Unexpected::Map, &self));
+        }
+        while let Some(place) = map.next_key_seed(&self.place)? {
+            map.next_value_seed(Table { settings: self.settings, place })?;
+        }
+        Ok(())
+    }
+
+    fn visit_bool<E: de::Error>(self, flag: bool) -> Result<(), E> {
+        self.set(de::Unexpected::Bool(flag), |_| Ok(flag.into()))
+    }
+
+    fn visit_u64<E: de::Error>(self, count: u64) -> Result<(), E> {
+        self.set(de::Unexpected::Unsigned(count), |setting| match setting.kind() {
+            ValueKind::Count(..) => Ok(Value::Count(count)),
+            _ => Err(refuse(setting, count)),
+        })
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<(), E> {
+        match u64::try_from(number) {
+            Ok(count) => self.visit_u64(count),
+            Err(_) => self.set(de::Unexpected::Signed(number), |setting| Err(refuse(setting, number))),
+        }
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
+        self.set(de::Unexpected::Str(text), |setting| {
+            let refusal = || refuse(setting, format_args!("the string {}", Quoted(text)));
+            match setting.kind() {
+                _ if text.trim().eq_ignore_ascii_case("off") => Ok(Value::Off),
+                ValueKind::Name => check_name(text).map(Value::from),
+                ValueKind::Duration(_) => humantime::parse_duration(text).map(Value::from).map_err(|_| refusal()),
+                _ => Err(refusal()),
+            }
+        })
+    }
+}
