@@ -30,6 +30,14 @@ pub struct Document {
     pub(super) pool_keys: PoolKeys,
 }
 
+impl Document {
+    /// Whether this sets everything that `other` does, to whatever value.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self.pool_keys.has_all_of(&other.pool_keys)
+            && other.settings.iter().all(|(scope, setting, _)| self.settings.get(scope.clone(), setting).is_some())
+    }
+}
+
 /// A key of Hystrix's that has no effect here.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]

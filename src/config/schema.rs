@@ -14,6 +14,7 @@ impl<'de> Deserialize<'de> for Settings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut settings = Self::new();
         Table { settings: &mut settings, place: Place::Root }.deserialize(deserializer)?;
+        settings.check().map_err(de::Error::custom)?;
         Ok(settings)
     }
 }
@@ -36,6 +37,7 @@ impl Place {
                 "group" => Self::Names(Scope::group),
                 "command" => Self::Names(Scope::command),
                 "pool" => Self::Names(Scope::pool),
+                "hystrix" => return Err(SettingsError::new("expected TOML, but found a key of Hystrix's properties")),
                 _ => {
                     let expected = "expected defaults, group.NAME, command.NAME or pool.NAME";
                     return Err(SettingsError::new(format_args!("unknown table {}, {expected}", Quoted(key))));

@@ -29,6 +29,12 @@ impl Source {
         &self.name
     }
 
+    /// Everything that this source says now.
+    #[must_use]
+    pub fn settings(&self) -> Settings {
+        self.registry.environment.settings.lock().settings(self.position).clone()
+    }
+
     /// Replaces everything that this source says.
     ///
     /// # Errors
@@ -64,17 +70,22 @@ impl Source {
         })
     }
 
-    /// Applies each item of a stream until it ends.
+    /// Applies each item of a stream until it ends. An item is [`Settings`], or a `Result` of them.
     ///
     /// A bad item changes nothing. It is logged, and reported as [`ChangeKind::SettingsRefused`].
-    pub async fn follow(self, updates: impl Stream<Item = Result<Settings, SettingsError>>) {
+    pub async fn follow(self, updates: impl Stream<Item: Into<Result<Settings, SettingsError>>>) {
         let mut updates = pin!(updates);
         while let Some(update) = updates.next().await {
-            if let Err(error) = self.update(|_| update) {
-                let hub = &self.registry.environment.hub;
-                hub.enter(ChangeKind::SettingsRefused(error));
-                hub.deliver();
-            }
+            self.offer(update.into());
+        }
+    }
+
+    /// Applies an update, or reports why not.
+    pub(crate) fn offer(&self, update: Result<Settings, SettingsError>) {
+        if let Err(error) = self.update(|_| update) {
+            let hub = &self.registry.environment.hub;
+            hub.enter(ChangeKind::SettingsRefused(error));
+            hub.deliver();
         }
     }
 
@@ -84,10 +95,16 @@ impl Source {
         let changes = next(stack.settings(self.position))
             .and_then(|settings| stack.replace(self.position, settings))
             .map_err(|error| error.at(&self.name))?;
-        changes.into_iter().for_each(|change| environment.hub.enter(ChangeKind::Setting(change)));
+        for change in changes {
+            environment.hub.enter(ChangeKind::Setting(change));
+        }
         let (states, pools) = (self.registry.states(), environment.pools.all());
-        states.iter().for_each(|state| state.retune(&stack));
-        pools.iter().for_each(|pool| pool.retune(&stack));
+        for state in &states {
+            state.retune(&stack);
+        }
+        for pool in &pools {
+            pool.retune(&stack);
+        }
         drop(stack);
         pools.iter().for_each(crate::ThreadPool::resize);
         environment.hub.deliver();

@@ -104,4 +104,21 @@ impl Settings {
     pub fn is_empty(&self) -> bool {
         self.values.is_empty()
     }
+
+    /// Refuses values that contradict each other. Other sources have no say, so that what was good
+    /// yesterday is good at the next start.
+    pub(crate) fn check(&self) -> Result<(), SettingsError> {
+        let mut windows = self.iter().filter(|(_, setting, _)| *setting == Setting::BreakerCountWindow);
+        windows.try_for_each(|(scope, _, window)| {
+            let min_calls = self.get(scope.clone(), Setting::BreakerMinCalls).map_or(0, Value::to_word);
+            Setting::check_can_trip(min_calls, window.to_word()).map_err(|error| error.at(scope))
+        })
+    }
+}
+
+/// Lets [`Source::follow`](super::Source::follow) take a stream that cannot fail.
+impl From<Settings> for Result<Settings, SettingsError> {
+    fn from(settings: Settings) -> Self {
+        Ok(settings)
+    }
 }

@@ -56,12 +56,12 @@ impl Stack {
         &self.sources[position].1
     }
 
-    /// Replaces all that one source says, or nothing if the result would be invalid.
+    /// Replaces all that one source says, or nothing if it contradicts itself.
     pub(crate) fn replace(&mut self, position: usize, settings: Settings) -> Result<Vec<SettingChange>, SettingsError> {
+        settings.check()?;
         let mut sources = self.sources.clone();
         sources[position].1 = Arc::new(settings);
         let next = Self::merge(sources);
-        next.check()?;
         let changes = self.changes(&next, &next.sources[position].0);
         *self = next;
         Ok(changes)
@@ -88,14 +88,6 @@ impl Stack {
 
     fn value(&self, scope: &Scope, setting: Setting) -> Option<&Value> {
         Some(&self.merged.get(scope)?.get(&setting)?.value)
-    }
-
-    fn check(&self) -> Result<(), SettingsError> {
-        self.merged.keys().try_for_each(|scope| {
-            let word = |setting| self.value(scope, setting).map_or(0, Value::to_word);
-            Setting::check_can_trip(word(Setting::BreakerMinCalls), word(Setting::BreakerCountWindow))
-                .map_err(|error| error.at(scope))
-        })
     }
 
     fn changes(&self, next: &Self, source: &Arc<str>) -> Vec<SettingChange> {

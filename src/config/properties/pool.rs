@@ -44,6 +44,10 @@ impl PoolKeys {
         Self(below.0.iter().chain(&self.0).map(|(key, value)| (key.clone(), *value)).collect())
     }
 
+    pub(crate) fn has_all_of(&self, other: &Self) -> bool {
+        other.0.keys().all(|key| self.0.contains_key(key))
+    }
+
     /// Sets the size of each pool that `self` bears on. `all` is `self` over the documents below.
     pub(super) fn size_pools(&self, all: &Self, settings: &mut Settings) -> Result<(), SettingsError> {
         for pool in all.pools() {

@@ -1,0 +1,60 @@
+//! Tells whether a program is in the middle of writing a file. Only Linux says.
+
+use std::path::Path;
+
+#[cfg(target_os = "linux")]
+use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
+
+#[cfg(target_os = "linux")]
+pub(super) struct Writer {
+    /// `None` if the user's share of inotify instances is used up.
+    inotify: Option<Inotify>,
+    file: Option<WatchDescriptor>,
+    is_open: bool,
+}
+
+#[cfg(target_os = "linux")]
+impl Writer {
+    pub(super) fn new() -> Self {
+        Self { inotify: Inotify::init().ok(), file: None, is_open: false }
+    }
+
+    /// Whether the file has been written since the last call, or is still open after a write.
+    pub(super) fn is_busy(&mut self, path: &Path) -> bool {
+        let Some(inotify) = &mut self.inotify else { return false };
+        // A watch follows the inode, and the path may lead to another by now.
+        let file = inotify.watches().add(path, WatchMask::MODIFY | WatchMask::CLOSE_WRITE).ok();
+        if file != self.file {
+            self.is_open = false;
+            if let Some(old) = std::mem::replace(&mut self.file, file) {
+                // This fails if the old file is deleted, which has removed its watch.
+                let _ = inotify.watches().remove(old);
+            }
+        }
+
+        let mut was_written = false;
+        let mut buffer = [0; 4096];
+        while let Ok(events) = inotify.read_events(&mut buffer) {
+            for event in events.filter(|event| Some(&event.wd) == self.file.as_ref()) {
+                was_written = true;
+                self.is_open = event.mask.contains(EventMask::MODIFY);
+            }
+        }
+        was_written || self.is_open
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) struct Writer;
+
+#[cfg(not(target_os = "linux"))]
+impl Writer {
+    pub(super) fn new() -> Self {
+        Self
+    }
+
+    #[allow(clippy::unused_self)]
+    pub(super) fn is_busy(&mut self, _path: &Path) -> bool {
+        false
+    }
+}
