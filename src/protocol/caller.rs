@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::Outcome;
 use crate::clock::Tick;
 
 #[derive(Debug, Default)]
@@ -13,6 +14,11 @@ pub struct Caller {
 }
 
 pub(crate) trait Upload: std::fmt::Debug + Send + Sync {
-    /// Whether a call that went wrong or was slow between these times may owe that to the request's body.
-    fn is_to_blame(&self, started: Tick, now: Tick) -> bool;
+    /// Whether a call that ran between these times may owe its fault, or a success its slowness, to the
+    /// request's body.
+    fn excuses(&self, outcome: Outcome, started: Tick, now: Tick) -> bool;
+
+    fn is_to_blame(&self, started: Tick, now: Tick) -> bool {
+        self.excuses(Outcome::Timeout, started, now)
+    }
 }

@@ -1,7 +1,12 @@
 //! What layers leave with a response whose body is still to come.
+#![cfg_attr(not(feature = "http"), allow(dead_code, reason = "only HTTP and gRPC answers have bodies"))]
+
+mod limits;
 
 use std::fmt;
 
+pub(crate) use self::limits::BodyLimits;
+use self::limits::Limiter;
 use crate::Outcome;
 
 /// Something held until a body ends. Dropping it means that the reader left after a good head.
@@ -9,41 +14,55 @@ pub(crate) trait Guard: Send {
     fn end(self: Box<Self>, _outcome: Outcome) {}
 }
 
-/// Bounds on a body, in nanoseconds. Zero means none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct BodyLimits {
-    pub(crate) idle: u64,
-    pub(crate) total: u64,
+/// Innermost layer first.
+type Guards = Vec<Box<dyn Guard>>;
+
+fn end(guards: Guards, outcome: Outcome) {
+    for guard in guards {
+        guard.end(outcome);
+    }
 }
 
 #[derive(Default)]
 pub struct Tail {
-    guards: Vec<Box<dyn Guard>>,
-    pub(crate) limits: BodyLimits,
+    guards: Guards,
+    limiter: Option<Box<Limiter>>,
 }
 
 impl Tail {
     pub(crate) fn hold(&mut self, guard: impl Guard + 'static) {
         self.guards.push(Box::new(guard));
+        if let Some(limiter) = &self.limiter {
+            limiter.adopt(&mut self.guards);
+        }
     }
 
-    /// Keeps the stricter of each limit.
+    /// Starts to time the body, keeping the stricter of each limit.
+    #[inline]
     pub(crate) fn limit(&mut self, limits: BodyLimits) {
-        let stricter = |old: u64, new: u64| if old == 0 || new == 0 { old.max(new) } else { old.min(new) };
-        self.limits = BodyLimits {
-            idle: stricter(self.limits.idle, limits.idle),
-            total: stricter(self.limits.total, limits.total),
-        };
+        if limits != BodyLimits::default() {
+            let limiter = self.limiter.get_or_insert_with(Limiter::start);
+            limiter.tighten(limits);
+            limiter.adopt(&mut self.guards);
+        }
     }
 
-    /// Lets go of the guards, innermost layer first.
+    #[inline]
+    pub(crate) fn limiter(&mut self) -> Option<&mut Limiter> {
+        self.limiter.as_deref_mut()
+    }
+
+    /// Lets go of the guards.
     pub(crate) fn end(&mut self, outcome: Outcome) {
-        self.guards.drain(..).for_each(|guard| guard.end(outcome));
+        if let Some(limiter) = &self.limiter {
+            end(limiter.give_back(), outcome);
+        }
+        end(std::mem::take(&mut self.guards), outcome);
     }
 }
 
 impl fmt::Debug for Tail {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tail").field("limits", &self.limits).finish_non_exhaustive()
+        f.debug_struct("Tail").finish_non_exhaustive()
     }
 }

@@ -1,0 +1,211 @@
+//! The one body type of every HTTP and gRPC layer.
+
+use std::any::Any;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+use std::{fmt, mem};
+
+use bytes::Bytes;
+use http_body::{Body as _, Frame, SizeHint};
+use http_body_util::Full;
+use sync_wrapper::SyncWrapper;
+use tower::BoxError;
+
+use super::chain::Chain;
+use super::ending::Ending;
+use super::stream::{Polled, Stream, Streaming};
+use crate::protocol::Tail;
+
+/// A body that this crate can carry.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a body that these layers can carry",
+    note = "it must be `http_body::Body<Data = Bytes> + Send + 'static`, with an error that converts into `BoxError`"
+)]
+pub trait Payload: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static {}
+
+impl<B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static> Payload for B {}
+
+/// The body of every response from an HTTP or gRPC layer.
+///
+/// It holds the call's permits and verdict until it ends: at its last frame, its trailers or an error.
+/// Dropping it earlier is no fault of the service's. One that is all in memory has ended already.
+#[derive(Default)]
+pub struct Body(Kind);
+
+enum Kind {
+    /// What is left of a body that was all in memory. A body that has ended is this, and empty.
+    Whole(Bytes),
+    /// The size is kept outside the stream, which makes the body `Sync` whatever it wraps.
+    Stream { stream: SyncWrapper<Pin<Box<dyn Stream>>>, size: SizeHint },
+}
+
+impl Default for Kind {
+    #[inline]
+    fn default() -> Self {
+        Self::Whole(Bytes::new())
+    }
+}
+
+/// Gives `value` back as a `T`, if that is its type.
+#[inline]
+pub(crate) fn cast<T: 'static, V: 'static>(value: V) -> Result<T, V> {
+    let mut slot = Some(value);
+    let cast = (&mut slot as &mut dyn Any).downcast_mut::<Option<T>>().and_then(Option::take);
+    cast.ok_or_else(|| slot.expect("only a `T` is taken"))
+}
+
+impl Body {
+    /// Wraps any body. Wrapping one of these again, or one that has ended, costs nothing.
+    pub fn new<B>(body: B) -> Self
+    where
+        B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        cast(body).unwrap_or_else(|body| Self::stream(body, Ending::default))
+    }
+
+    /// A body with nothing in it.
+    #[must_use]
+    pub fn empty() -> Self {
+        Self::default()
+    }
+
+    /// A body that was read earlier.
+    pub(crate) fn buffered(data: Bytes, trailers: Option<http::HeaderMap>) -> Self {
+        let Some(trailers) = trailers else { return data.into() };
+        let data = (!data.is_empty()).then(|| Frame::data(data));
+        Self::new(Chain::new(data.into_iter().chain([Frame::trailers(trailers)]).map(Ok), Self::empty()))
+    }
+
+    /// Wraps a response's body for the command that `judge` stands for, unless it has been already.
+    #[inline]
+    pub(super) fn judged<B: Payload>(body: B, judge: usize, ending: impl FnOnce() -> Ending) -> Self {
+        let ending = || Ending { judge, ..ending() };
+        let body = match cast::<Self, B>(body) {
+            Ok(mut own) => {
+                let is_judged = own.ending().is_none_or(|ending| ending.judge == judge);
+                return if is_judged { own } else { Self::stream(own, ending) };
+            }
+            Err(body) => body,
+        };
+        #[cfg(feature = "axum")]
+        let body = match cast::<axum::body::Body, B>(body) {
+            Ok(body) => return Self::read_ahead(body, ending),
+            Err(body) => body,
+        };
+        match cast::<Full<Bytes>, B>(body) {
+            Ok(body) => Self::read_ahead(body, ending),
+            Err(body) => Self::stream(body, ending),
+        }
+    }
+
+    /// Most bodies are one frame in memory. Taking it now saves a box for the body and one for each guard.
+    #[inline]
+    fn read_ahead<B: Payload + Unpin>(mut body: B, ending: impl FnOnce() -> Ending) -> Self {
+        if body.size_hint().exact().is_none_or(|size| size == 0) {
+            return Self::stream(body, ending);
+        }
+        // If it is pending, the reader asks again with a real waker.
+        match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Some(Ok(frame))) if frame.is_data() && body.is_end_stream() => {
+                frame.into_data().unwrap_or_default().into()
+            }
+            Poll::Ready(Some(frame)) => Self::stream(Chain::new([frame.map_err(Into::into)], body), ending),
+            Poll::Ready(None) => Self::stream(Chain::ended(), ending),
+            Poll::Pending => Self::stream(body, ending),
+        }
+    }
+
+    #[inline]
+    pub(super) fn stream<B: Payload>(body: B, ending: impl FnOnce() -> Ending) -> Self {
+        if body.is_end_stream() {
+            return Self::empty();
+        }
+        let size = body.size_hint();
+        Self(Kind::Stream { stream: SyncWrapper::new(Box::pin(Streaming::new(body, ending()))), size })
+    }
+
+    #[inline]
+    fn as_stream(&mut self) -> Option<Pin<&mut dyn Stream>> {
+        match &mut self.0 {
+            Kind::Whole(_) => None,
+            Kind::Stream { stream, .. } => Some(stream.get_mut().as_mut()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn tail(&mut self) -> Option<&mut Tail> {
+        self.as_stream().map(Stream::tail)
+    }
+
+    #[inline]
+    pub(super) fn ending(&mut self) -> Option<&Ending> {
+        self.as_stream().map(|stream| stream.into_ref().get_ref().ending())
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    #[inline]
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let (stream, size) = match &mut self.0 {
+            Kind::Whole(data) => return Poll::Ready((!data.is_empty()).then(|| Ok(Frame::data(mem::take(data))))),
+            Kind::Stream { stream, size } => (stream.get_mut(), size),
+        };
+        Poll::Ready(match ready!(stream.as_mut().poll(cx)) {
+            Polled::More(frame, left) => {
+                *size = left;
+                Some(Ok(frame))
+            }
+            Polled::Last(frame) => {
+                *self = Self::empty();
+                frame
+            }
+        })
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        matches!(&self.0, Kind::Whole(data) if data.is_empty())
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Kind::Whole(data) => SizeHint::with_exact(data.len() as u64),
+            Kind::Stream { size, .. } => size.clone(),
+        }
+    }
+}
+
+impl From<Bytes> for Body {
+    #[inline]
+    fn from(data: Bytes) -> Self {
+        Self(Kind::Whole(data))
+    }
+}
+
+impl From<Vec<u8>> for Body {
+    fn from(data: Vec<u8>) -> Self {
+        Bytes::from(data).into()
+    }
+}
+
+impl From<String> for Body {
+    fn from(text: String) -> Self {
+        Bytes::from(text).into()
+    }
+}
+
+impl From<&'static str> for Body {
+    fn from(text: &'static str) -> Self {
+        Bytes::from(text).into()
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").field("size", &self.size_hint()).finish_non_exhaustive()
+    }
+}
