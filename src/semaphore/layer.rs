@@ -1,18 +1,25 @@
+use std::time::Duration;
+
 use tower::Service;
 use tower_layer::Layer;
 
 use super::Semaphore;
-use super::step::SemaphoreStep;
-use crate::call::{Admitted, Call, Forward, Inner, Policy};
+use crate::admission::{Entry, PermitStep, Place};
+use crate::call::{Call, Forward, Inner, Policy};
+use crate::command::Permits;
+use crate::priority::{Rank, Ranked, Unranked};
 use crate::protocol::{Plain, Protocol};
 use crate::settings::{Arg, Setting};
-use crate::{Command, Guarded};
+use crate::{Command, Guarded, Priority};
 
 /// Limits how many calls run at once. See the [module](super).
 #[derive(Clone, Debug)]
-pub struct SemaphoreLayer<P = Plain> {
+pub struct SemaphoreLayer<P = Plain, R = Unranked> {
     command: Command<P>,
     limit: Arg,
+    queue: Arg,
+    max_wait: Arg,
+    rank: R,
 }
 
 impl<P> SemaphoreLayer<P> {
@@ -30,27 +37,71 @@ impl<P> SemaphoreLayer<P> {
     /// A limit that comes from the settings.
     #[must_use]
     pub fn from_settings(command: &Command<P>) -> Self {
-        Self { command: command.mount(Setting::SemaphoreEnabled), limit: Arg::NONE }
+        let command = command.mount(Setting::SemaphoreEnabled);
+        Self { command, limit: Arg::NONE, queue: Arg::NONE, max_wait: Arg::NONE, rank: Unranked }
+    }
+
+    /// Sheds the calls that `rank` calls less important before the limit is reached. See [`Priority`].
+    #[must_use]
+    pub fn priority<F, Request>(self, rank: F) -> SemaphoreLayer<P, Ranked<F>>
+    where
+        F: Fn(&Request) -> Priority + Clone,
+    {
+        let Self { command, limit, queue, max_wait, .. } = self;
+        SemaphoreLayer { rank: Ranked::new(&command, rank), command, limit, queue, max_wait }
     }
 }
 
-impl<S, P: Clone> Layer<S> for SemaphoreLayer<P> {
-    type Service = Semaphore<S, P>;
+impl<P, R> SemaphoreLayer<P, R> {
+    /// Lets up to `calls` wait for a permit, first come first served, each for at most `max_wait`.
+    ///
+    /// # Panics
+    ///
+    /// If `max_wait` is zero, or `calls` is over `u32::MAX`.
+    #[must_use]
+    #[track_caller]
+    pub fn queue(mut self, calls: usize, max_wait: Duration) -> Self {
+        self.queue = self.command.arg(Setting::SemaphoreQueue, calls);
+        self.max_wait = self.command.arg(Setting::SemaphoreMaxWait, max_wait);
+        self
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait<S, Request>(&self, inner: &S, request: Request, call: &Call<'_>) -> PermitStep<Inner<S, Request, P>>
+    where
+        S: Service<Request> + Clone,
+    {
+        let tuning = &self.command.state.tuning;
+        let length = tuning.get(Setting::SemaphoreQueue, self.queue);
+        if length == 0 {
+            return PermitStep::Full;
+        }
+        match Place::take(self.limit, length, tuning.get(Setting::SemaphoreMaxWait, self.max_wait), call) {
+            Some(place) => PermitStep::wait(place, Forward::later(inner.clone(), request)),
+            None => PermitStep::Full,
+        }
+    }
+}
+
+impl<S, P: Clone, R: Clone> Layer<S> for SemaphoreLayer<P, R> {
+    type Service = Semaphore<S, P, R>;
 
     fn layer(&self, inner: S) -> Self::Service {
         Guarded::new(self.clone(), inner)
     }
 }
 
-impl<S, Request, P> Policy<S, Request> for SemaphoreLayer<P>
+impl<S, Request, P, R> Policy<S, Request> for SemaphoreLayer<P, R>
 where
     S: Service<Request> + Clone,
     P: Protocol<S, Request>,
+    R: Rank<Request>,
 {
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
-    type Step = Admitted<SemaphoreStep<Inner<S, Request, P>>>;
+    type Step = PermitStep<Inner<S, Request, P>>;
 
     fn command(&self) -> &Command<P> {
         &self.command
@@ -58,13 +109,12 @@ where
 
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
-        let state = &self.command.state;
-        // Calls are counted even when the limit is off, so that switching it on takes hold at once.
-        let limit = if state.is(Setting::SemaphoreEnabled) {
-            state.tuning.get(Setting::SemaphoreLimit, self.limit)
-        } else {
-            u64::MAX
-        };
-        SemaphoreStep::start(limit, call, || Forward::start(inner, request))
+        let tuning = &self.command.state.tuning;
+        let priority = self.rank.of(&request, &self.command.state);
+        match Entry::ask(priority.share(Permits::fixed_limit(tuning, self.limit), tuning), call) {
+            Entry::Granted(permit) => PermitStep::run(permit, call, || Forward::start(inner, request)),
+            Entry::Full if priority == Priority::Normal => self.wait(inner, request, call),
+            Entry::Full | Entry::Refused => PermitStep::Full,
+        }
     }
 }

@@ -18,6 +18,9 @@
 //! **Defaults.** Ten calls, and the rest are rejected at once. A permit is held until the response's body
 //! ends. All semaphore layers of a command share one count, and each applies its own limit.
 //!
+//! With a [`queue`](SemaphoreLayer::queue), calls wait their turn instead. Only a command's outermost limit
+//! can wait, since a call that has passed that one already holds its permit.
+//!
 //! **Reports.** [`Outcome::SemaphoreFull`](crate::Outcome::SemaphoreFull), which counts as an error except on
 //! server commands. See [`Command::count_rejections`](crate::Command::count_rejections).
 //!
@@ -25,11 +28,11 @@
 //! that outlives its timeout: a thread pool does.
 
 mod layer;
-mod step;
 
 pub use self::layer::SemaphoreLayer;
 use crate::Guarded;
+use crate::priority::Unranked;
 use crate::protocol::Plain;
 
 /// The service of [`SemaphoreLayer`].
-pub type Semaphore<S, P = Plain> = Guarded<SemaphoreLayer<P>, S>;
+pub type Semaphore<S, P = Plain, R = Unranked> = Guarded<SemaphoreLayer<P, R>, S>;

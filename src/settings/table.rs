@@ -45,7 +45,7 @@ macro_rules! settings {
 
 settings! {
     MetricsWindow, "metrics.window", ValueKind::Duration(Duration::from_millis(1)), millis(10_000), "How far back health, rolling counts and percentiles look.";
-    HealthCountRejections, "health.count_rejections", FLAG, Flag(true), "Whether a full semaphore or pool counts as an error. False on server commands.";
+    HealthCountRejections, "health.count_rejections", FLAG, Flag(true), "Whether a full semaphore or pool counts as an error. False on server commands, and with an adaptive limit or priorities.";
     HealthAbandonedAfter, "health.abandoned_after", SPAN, Off, "A call that is dropped after this long counts as a timeout.";
     RequestLogEnabled, "request_log.enabled", FLAG, Flag(true), "Whether calls are entered in the request's log.";
 
@@ -71,7 +71,7 @@ settings! {
 
     AdaptiveEnabled, "adaptive.enabled", FLAG, Flag(true), "False lifts the limit.";
     AdaptiveInitialLimit, "adaptive.initial_limit", POSITIVE, Count(20), "Calls allowed at once before anything has been measured.";
-    AdaptiveMinLimit, "adaptive.min_limit", POSITIVE, Count(1), "The limit never falls below this.";
+    AdaptiveMinLimit, "adaptive.min_limit", POSITIVE, Count(3), "The limit never falls below this.";
     AdaptiveMaxLimit, "adaptive.max_limit", POSITIVE, Count(10_000), "The limit never rises above this. Beats `adaptive.min_limit`.";
     AdaptiveTolerancePercent, "adaptive.tolerance_percent", ValueKind::Count(10, 1_000), Count(50), "How far latency may rise above that of the unloaded service.";
 
@@ -93,11 +93,11 @@ settings! {
 
     HedgeEnabled, "hedge.enabled", FLAG, Flag(true), "False makes one attempt.";
     HedgeDelay, "hedge.delay", SPAN, Off, "When the second attempt starts. Off follows `hedge.percentile`.";
-    HedgePercentile, "hedge.percentile", ValueKind::Count(1, 99), Count(95), "The percentile of the command's latency at which the second attempt starts.";
+    HedgePercentile, "hedge.percentile", ValueKind::Count(1, 99), Count(95), "The percentile of the latest 1,000 answers' latency at which the second attempt starts.";
     HedgeMaxBody, "hedge.max_body", ANY, Count(64 * 1_024), "The largest HTTP or gRPC request body that is sent twice, in bytes.";
 
     BudgetEnabled, "budget.enabled", FLAG, Flag(true), "False allows every retry and hedge.";
-    BudgetPercent, "budget.percent", ValueKind::Count(0, 1_000), Count(15), "Retries and hedges earned by a hundred calls.";
+    BudgetPercent, "budget.percent", ValueKind::Count(0, 1_000), Count(15), "The most retries and hedges that a hundred calls earn.";
     BudgetReserve, "budget.reserve", POSITIVE, Count(10), "Retries and hedges that can be saved up, and that a command starts with.";
 
     TimeoutEnabled, "timeout.enabled", FLAG, Flag(true), "False lifts the timeout.";
