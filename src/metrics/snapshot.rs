@@ -121,6 +121,22 @@ impl CommandSnapshot {
     pub fn setting(&self, setting: Setting) -> Option<&Value> {
         self.settings.iter().find(|in_force| in_force.setting == setting).map(|in_force| &in_force.value)
     }
+
+    /// Whether a [`Collapser`](crate::Collapser) is built on it.
+    #[must_use]
+    pub fn is_collapser(&self) -> bool {
+        self.setting(Setting::CollapserEnabled).is_some()
+    }
+
+    /// The name of the pool that its calls run on, if they run on one.
+    #[must_use]
+    pub fn thread_pool(&self) -> Option<&str> {
+        match (self.setting(Setting::ThreadPoolEnabled)?, self.setting(Setting::ThreadPoolName)?) {
+            (Value::Flag(false), _) => None,
+            (_, Value::Name(name)) => Some(name),
+            _ => Some(self.group.as_ref().unwrap_or(&self.name)),
+        }
+    }
 }
 
 /// What became of the jobs given to a pool.

@@ -1,0 +1,35 @@
+//! The page's files, which are part of the binary.
+
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+
+/// One module, since an `import` cannot name a file by query.
+const SCRIPT: &str = concat!(
+    include_str!("page/format.js"),
+    include_str!("page/dom.js"),
+    include_str!("page/history.js"),
+    include_str!("page/diagnosis.js"),
+    include_str!("page/card.js"),
+    include_str!("page/side.js"),
+    include_str!("page/main.js"),
+);
+const STYLE: &str = concat!(include_str!("page/page.css"), include_str!("page/card.css"));
+
+/// Even if a name did become markup, it could run nothing and reach nobody.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
+                      base-uri 'none'; form-action 'none'";
+
+pub(super) fn respond(query: Option<&str>) -> Response {
+    let (content_type, text) = match query {
+        Some("script") => ("text/javascript; charset=utf-8", SCRIPT),
+        Some("style") => ("text/css; charset=utf-8", STYLE),
+        _ => ("text/html; charset=utf-8", include_str!("page/index.html")),
+    };
+    let headers = [
+        (header::CONTENT_TYPE, content_type),
+        (header::CACHE_CONTROL, "no-cache"),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    (headers, text).into_response()
+}

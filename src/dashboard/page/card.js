@@ -1,0 +1,118 @@
+// One command's card. Every command keeps its history, but only cards near the screen are drawn.
+
+const ACTION_TAGS = {
+  retried: ["retries"],
+  hedged: ["hedges"],
+  stale_served: ["stale answers"],
+  fallback_declined: ["fallback declined"],
+  fallback_cancelled: ["fallback cancelled"],
+  fallback_failure: ["fallback failed", "warning"],
+  fallback_rejected: ["fallback rejected", "warning"],
+  budget_spent: ["retry budget spent", "warning"],
+  not_replayable: ["not replayable", "warning"],
+  would_reject: ["would reject", "warning"],
+  fault_injected: ["faults injected", "warning"],
+};
+
+const cardOf = new WeakMap();
+const nearScreen = new IntersectionObserver(
+  (entries) => {
+    for (const { target, isIntersecting } of entries) {
+      const card = cardOf.get(target);
+      card.near = isIntersecting;
+      if (isIntersecting) card.draw();
+    }
+  },
+  { rootMargin: "400px" },
+);
+
+class Card {
+  history = new History();
+  view = instantiate("card");
+  near = false;
+  /** What `show` last fixed, which stays while the page is paused. */
+  #shown = null;
+
+  constructor({ name }) {
+    setText(this.view.name, name);
+    this.view.details.addEventListener("toggle", () => this.draw());
+    cardOf.set(this.view.root, this);
+  }
+
+  update(command, frame) {
+    command.settings ??= this.command.settings;
+    this.command = command;
+    this.period = frame.period;
+    this.diagnosis = diagnose(command);
+    this.history.add(command, frame);
+  }
+
+  /** Makes the latest update the one that the card shows. */
+  show() {
+    const { command, diagnosis, view } = this;
+    this.#shown = { command, diagnosis, history: this.history.copy() };
+    if (view.root.dataset.state !== diagnosis.state) view.root.dataset.state = diagnosis.state;
+    setText(view.badge, diagnosis.badge);
+    if (this.near) this.draw();
+  }
+
+  /** What the filter looks at. */
+  get text() {
+    const { command, diagnosis } = this.#shown;
+    return [command.name, command.group, command.pool, diagnosis.state, command.circuit].join("\n");
+  }
+
+  draw() {
+    const { view } = this;
+    const { command, diagnosis, history } = this.#shown;
+    setText(view.group, command.group ?? "");
+    setText(view.reason, diagnosis.reason);
+    setText(view.rate, amount(history.rate()));
+    setText(view.errors, percent(command.errors, command.judged));
+    [view.p50, view.p90, view.p99].forEach((figure, at) => setText(figure, duration(command.latency[at])));
+
+    const { width, height } = view.chart.viewBox.baseVal;
+    const { paths, peak } = history.chart(this.period, width, height);
+    paths.forEach((path, band) => view.chart.children[band].setAttribute("d", path));
+    setText(view.span, `last ${duration(SLOTS * this.period)}`);
+    setText(view.peak, peak > 0 ? `peak ${amount(peak)}/s` : "");
+
+    const seen = Object.entries(OUTCOMES).filter(([outcome]) => command.outcomes[outcome]);
+    const tags = seen.map(([outcome, [label, band]]) => [label, amount(command.outcomes[outcome]), band]);
+    setTags(view.outcomes, [...tags, [`${tags.length ? "in" : "no calls in"} ${duration(command.window)}`, "", "note"]]);
+
+    setBar(view.bar, command.permits, command.limit);
+    setText(view.load, load(command));
+    setTags(view.facts, facts(command));
+    setSettings(view, command.settings);
+  }
+}
+
+function load(command) {
+  if (command.limit === null) return `${amount(command.in_flight)}, no limit`;
+  const adaptive = isOn(command, "adaptive") ? " adaptive" : "";
+  const waiting = command.waiting ? ` · ${amount(command.waiting)} waiting` : "";
+  return `${amount(command.permits)} of ${amount(command.limit)}${adaptive}${waiting}`;
+}
+
+function facts(command) {
+  const { outcomes, actions, batch } = command;
+  const calls = sum(Object.values(outcomes));
+  const setting = (name) => settingOf(command, name);
+  const tags = [];
+  if (isOn(command, "fallback")) tags.push(["fallback", percent(actions.fallback_success ?? 0, calls)]);
+  if (isOn(command, "cache") || isOn(command, "request_cache")) {
+    tags.push(["cache", percent(outcomes.cache_hit ?? 0, calls)]);
+  }
+  if (isOn(command, "rate_limit")) {
+    tags.push(["rate limit", `${setting("rate_limit.calls")} per ${setting("rate_limit.period")}`]);
+  }
+  if (actions.collapsed) tags.push(["collapsed", amount(actions.collapsed)]);
+  if (batch) tags.push(["batch size", `${amount(batch[0])}, max ${amount(batch[1])}`]);
+  for (const [action, [label, style]] of Object.entries(ACTION_TAGS)) {
+    if (actions[action]) tags.push([label, amount(actions[action]), style]);
+  }
+  if (command.pool !== null) tags.push(["pool", command.pool]);
+  return tags;
+}
+

@@ -1,0 +1,91 @@
+// How sick a command is, and why, in words.
+
+/** Sickest first. Each has a shape of its own in the style sheet. */
+const STATES = ["open", "failing", "degraded", "healthy", "idle"];
+
+/** The shares of calls in trouble from which a command is failing or degraded. */
+const FAILING = 0.25;
+const DEGRADED = 0.02;
+
+const FAULTS = ["failure", "timeout"];
+const REJECTIONS = ["semaphore_full", "pool_full", "rate_limited"];
+
+const settingOf = (command, name) => command.settings.find((setting) => setting.name === name)?.value;
+const isOn = (command, layer) => settingOf(command, `${layer}.enabled`) === "true";
+const countOf = (counts, names) => sum(names.map((name) => counts[name] ?? 0));
+
+function diagnose(command) {
+  const { outcomes, circuit } = command;
+  const calls = sum(Object.values(outcomes));
+  // Calls that a closed circuit judges. From its closing on, the faults that opened it are not among them.
+  const trouble = Math.max(
+    command.judged ? command.errors / command.judged : 0,
+    calls ? countOf(outcomes, REJECTIONS) / calls : 0,
+  );
+  const slow = command.judged ? command.slow / command.judged : 0;
+  // Calls that hang have no outcome yet, and must not pass for silence.
+  const stuck = calls === 0 && command.in_flight > 0;
+
+  let state = "healthy";
+  if (["open", "half_open", "forced_open"].includes(circuit)) state = "open";
+  else if (trouble >= FAILING) state = "failing";
+  else if (Math.max(trouble, slow) >= DEGRADED || stuck) state = "degraded";
+  else if (calls === 0) state = "idle";
+
+  const reasons = state === "healthy" || state === "idle" ? [] : causes(command, calls);
+  if (stuck) reasons.push(`${plural(command.in_flight, "call")} in flight, and none has ended lately.`);
+  if (circuit === "forced_open") reasons.unshift("Held open by hand or by a setting.");
+  else if (state === "open" && settingOf(command, "breaker.observe_only") === "true") {
+    reasons.push("Observe only, so calls still go through.");
+  } else if (state === "open" && reasons.length === 0) reasons.push("Calls are rejected until a probe passes.");
+  if (state === "open" || state === "failing") reasons.push(...relief(command));
+
+  // Coarse, so that cards do not swap places with every update.
+  const rank = STATES.indexOf(state) * 10 - (state === "failing" ? Math.floor(trouble * 4) : 0);
+  return { state, rank, badge: badge(command, state), reason: reasons.join(" ") };
+}
+
+function badge({ circuit, next_probe_in }, state) {
+  switch (circuit) {
+    case "open":
+      return next_probe_in > 0 ? `Open · probe in ${duration(Math.ceil(next_probe_in / 1000) * 1000)}` : "Open · probe due";
+    case "half_open":
+      return "Half open · probing";
+    case "forced_open":
+      return "Forced open";
+    default:
+      return `${circuit === "closed" ? "Closed" : "Forced closed"} · ${state}`;
+  }
+}
+
+/** The two largest kinds of trouble. */
+function causes(command, calls) {
+  const { outcomes } = command;
+  const tried = calls - countOf(outcomes, ["circuit_open", "cache_hit"]);
+  const share = (count) => (tried < 20 ? `${count} of ${plural(tried, "call")}` : `${percent(count, tried)} of calls`);
+  const setting = (name) => settingOf(command, name);
+  const timeout = isOn(command, "timeout") ? ` after ${setting("timeout.duration")}` : "";
+  const kinds = [
+    [outcomes.failure, "failed"],
+    [outcomes.timeout, `timed out${timeout}`],
+    [outcomes.semaphore_full, `hit the limit${command.limit ? ` of ${amount(command.limit)} at once` : ""}`],
+    [outcomes.pool_full, `found ${command.pool ? `pool ${command.pool}` : "the pool"} full`],
+    [outcomes.rate_limited, "hit the rate limit"],
+    [command.slow, `took over ${setting("breaker.slow_call")}`],
+  ];
+  const largest = kinds.filter(([count]) => count > 0).sort(([a], [b]) => b - a);
+  const worth = largest.slice(0, 2).filter(([count]) => count * 10 >= largest[0][0]);
+  return worth.map(([count, what]) => `${share(count)} ${what}.`);
+}
+
+/** Whether callers notice. */
+function relief({ outcomes, actions }) {
+  const unanswered = countOf(outcomes, [...FAULTS, ...REJECTIONS, "circuit_open", "fallback_requested"]);
+  const lost = unanswered - (actions.retried ?? 0);
+  const covered = countOf(actions, ["fallback_success", "stale_served"]);
+  if (lost <= 0) return [];
+  if (covered === 0) return ["Callers get errors."];
+  // The two counts are read a moment apart.
+  return [covered >= lost * 0.98 ? "Callers get the fallback." : `A fallback covers only ${percent(covered, lost)}.`];
+}
+

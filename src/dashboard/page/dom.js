@@ -1,0 +1,76 @@
+// The only ways that data gets into the page. All of them set text, so a name is never markup.
+
+const byId = (id) => document.getElementById(id);
+
+/** Leaves unchanged text alone, so that a selection in it survives. */
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children);
+  return node;
+}
+
+/** A copy of a template, and its `data-part` elements by name. */
+function instantiate(id) {
+  const root = byId(id).content.firstElementChild.cloneNode(true);
+  const parts = [...root.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part]);
+  return { root, ...Object.fromEntries(parts) };
+}
+
+const drawn = new WeakMap();
+
+/** Gives `parent` a child for each item, unless it shows these items already. */
+function setList(parent, items, build) {
+  const key = JSON.stringify(items);
+  if (drawn.get(parent) === key) return;
+  drawn.set(parent, key);
+  parent.replaceChildren(...items.map(build));
+}
+
+/** Each tag is a label, a value and a class. */
+function setTags(list, tags) {
+  setList(list, tags, ([label, value, style = ""]) => element("li", style, `${label} `, element("b", "", value)));
+}
+
+function setBar(bar, used, limit) {
+  bar.firstElementChild.style.width = `${limit ? Math.min(100, (used * 100) / limit) : 0}%`;
+  bar.classList.toggle("full", limit > 0 && used >= limit);
+  bar.classList.toggle("unlimited", !limit);
+}
+
+function setSettings(view, settings) {
+  const overridden = settings.filter((setting) => setting.overridden).length;
+  setText(view.summary, overridden ? `Settings · ${overridden} overridden` : "Settings");
+  view.summary.classList.toggle("overridden", overridden > 0);
+  if (!view.details.open) return;
+  setList(view.settings, settings, ({ name, value, origin, overridden }) => {
+    const style = overridden ? "overridden" : origin === "built in" ? "quiet" : "";
+    return element("tr", style, ...[name, value, origin].map((text) => element("td", "", text)));
+  });
+}
+
+/** Makes `nodes` the children of `parent`, moving few of them, since a move loses focus and selection. */
+function arrange(parent, nodes) {
+  const wanted = new Set(nodes);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let place = parent.firstElementChild;
+  nodes.forEach((node, index) => {
+    // One card that has become healthier waits for its turn, where all the others would have to pass it.
+    if (place && place !== node && place.nextElementSibling === node && nodes[index + 1] !== place) {
+      place.remove();
+      place = node;
+    }
+    if (node === place) place = place.nextElementSibling;
+    else parent.insertBefore(node, place);
+  });
+}
+
+/** Has `views` follow `items` by name: keeps the known, creates the new and forgets the rest. */
+function follow(views, items, create) {
+  return new Map(items.map((item) => [item.name, views.get(item.name) ?? create(item)]));
+}
+
