@@ -3,8 +3,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::clock;
-
 /// Each doubling has 32 bins, so a bin's middle is within 1/64 of every value in it.
 const PRECISION: u32 = 5;
 const MAX_VALUE: u64 = (1 << 35) - 1;
@@ -119,8 +117,7 @@ impl Latency {
     /// The time that `percent` of calls stayed within, or `None` if there were none.
     #[must_use]
     pub fn percentile(&self, percent: f64) -> Option<Duration> {
-        let (low, width) = self.histogram.span_at(percent)?;
-        Some(Duration::from_nanos(low * UNIT + width * UNIT / 2))
+        self.histogram.span_at(percent).map(Self::middle)
     }
 
     /// The mean, or `None` if there were no calls.
@@ -129,11 +126,13 @@ impl Latency {
         self.histogram.mean().map(|units| Duration::from_nanos((units * UNIT as f64) as u64))
     }
 
-    /// How many calls stayed within `bound`, give or take 3% of it.
-    #[must_use]
-    pub fn count_within(&self, bound: Duration) -> u64 {
-        let last = bin_of(Self::units(clock::nanos(bound)));
-        self.histogram.bins.iter().take_while(|(bin, _)| usize::from(*bin) <= last).map(|(_, count)| count).sum()
+    /// Each latency that was seen, in rising order, and how often.
+    pub fn iter(&self) -> impl Iterator<Item = (Duration, u64)> {
+        self.histogram.bins.iter().map(|&(bin, count)| (Self::middle(span_of(bin)), count))
+    }
+
+    fn middle((low, width): (u64, u64)) -> Duration {
+        Duration::from_nanos(low * UNIT + width * UNIT / 2)
     }
 }
 
@@ -153,6 +152,7 @@ impl fmt::Debug for Latency {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::clock;
 
     #[test]
     fn every_latency_from_a_microsecond_to_minutes_reads_back_within_two_percent() {

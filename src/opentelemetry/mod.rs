@@ -20,7 +20,7 @@ mod reader;
 use std::sync::Arc;
 
 use opentelemetry::KeyValue;
-use opentelemetry::metrics::{AsyncInstrument, AsyncInstrumentBuilder, Meter};
+use opentelemetry::metrics::{AsyncInstrumentBuilder, Meter};
 
 use self::reader::Reader;
 use crate::Registry;
@@ -48,7 +48,7 @@ pub fn register(registry: &Registry, meter: &Meter) {
     }
 }
 
-fn observing<'a, I: AsyncInstrument<u64>>(
+fn observing<'a, I>(
     instrument: AsyncInstrumentBuilder<'a, I, u64>,
     metric: &'static Metric,
     read: Read<u64>,
