@@ -47,7 +47,8 @@ fn command_record(command: &CommandSnapshot, now: u64) -> Record {
     let mean = millis(latency.mean().unwrap_or_default());
     let percentiles = percentiles(PERCENTILES, |percent| latency.percentile(percent).map(millis));
 
-    let unanswered: u64 = rolling.outcomes().filter(|(outcome, _)| outcome.error_kind().is_some()).map(|(_, n)| n).sum();
+    let unanswered: u64 =
+        rolling.outcomes().filter(|(outcome, _)| outcome.error_kind().is_some()).map(|(_, n)| n).sum();
     let made_good = rolling[Action::FallbackSuccess] + rolling[Action::StaleServed] + rolling[Action::Retried];
     let thrown = unanswered.saturating_sub(made_good);
     let fallback_missing = if flag(Setting::FallbackEnabled) == true {

@@ -55,9 +55,9 @@ impl prometheus_client::collector::Collector for Collector {
             Kind::Counter(read) => family(encoder, metric, MetricType::Counter, &read(snapshot), |series, count| {
                 series.encode_counter::<NoLabelSet, _, u64>(count, None)
             }),
-            Kind::Gauge(read) => {
-                family(encoder, metric, MetricType::Gauge, &read(snapshot), |series, value| series.encode_gauge(value))
-            }
+            Kind::Gauge(read) => family(encoder, metric, MetricType::Gauge, &read(snapshot), |series, &value| {
+                series.encode_gauge(&value)
+            }),
             Kind::Histogram(bounds, read) => {
                 family(encoder, metric, MetricType::Histogram, &read(snapshot), |series, seen| {
                     let count = seen.values.iter().map(|(_, count)| count).sum();

@@ -22,9 +22,12 @@ async fn page_and_its_files_are_served_wherever_it_is_mounted() {
         (Router::<u8>::new().nest("/{tenant}/live", dashboard.router()).with_state(7), "/acme/live"),
     ];
     for (app, path) in mounts {
-        for (query, content_type) in
-            [("", "text/html"), ("?style", "text/css"), ("?script", "text/javascript"), ("?events", "text/event-stream")]
-        {
+        for (query, content_type) in [
+            ("", "text/html"),
+            ("?style", "text/css"),
+            ("?script", "text/javascript"),
+            ("?events", "text/event-stream"),
+        ] {
             let response = get(&app, &format!("{path}{query}")).await;
             assert_eq!(response.status(), StatusCode::OK, "{path}{query}");
             assert!(response.headers()["content-type"].to_str().unwrap().starts_with(content_type), "{path}{query}");
@@ -71,7 +74,8 @@ async fn settings_and_changes_are_sent_only_when_new() {
         let timeout = settings.iter().find(|setting| setting["name"] == "timeout.duration")?;
         Some(json!([timeout["value"], timeout["origin"]]))
     };
-    let kinds = |frame: &Value| frame["changes"].as_array().unwrap().iter().map(|c| c["kind"].clone()).collect::<Vec<_>>();
+    let kinds =
+        |frame: &Value| frame["changes"].as_array().unwrap().iter().map(|c| c["kind"].clone()).collect::<Vec<_>>();
     let mut feed = get(&app(&Dashboard::new(&registry)), FEED).await;
 
     let first = records(&mut feed).await.remove(0);
