@@ -105,8 +105,10 @@ impl Format {
 
 fn parse_toml(text: &str) -> Result<Settings, SettingsError> {
     toml::from_str(text).map_err(|error| {
-        let refusal = SettingsError::new(error.message());
-        let Some(before) = error.span().and_then(|span| text.get(..span.start)) else { return refusal };
+        let refusal = SettingsError::new(&error.message()[..error.message().floor_char_boundary(1_000)]);
+        // An error about the whole document has the empty span at its start.
+        let span = error.span().filter(|span| span.end > 0);
+        let Some(before) = span.and_then(|span| text.get(..span.start)) else { return refusal };
         let number = before.matches('\n').count();
         let line = text.lines().nth(number).unwrap_or_default().trim();
         refusal.at(format_args!("line {} ({})", number + 1, Quoted(line)))

@@ -154,6 +154,8 @@ impl<'de> Visitor<'de> for Table<'_> {
             match setting.kind() {
                 _ if text.trim().eq_ignore_ascii_case("off") => Ok(Value::Off),
                 ValueKind::Name => check_name(text).map(Value::from),
+                // A capital M would be read as months.
+                ValueKind::Duration(_) if text.contains('M') => Err(refusal()),
                 ValueKind::Duration(_) => humantime::parse_duration(text).map(Value::from).map_err(|_| refusal()),
                 _ => Err(refusal()),
             }

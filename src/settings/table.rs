@@ -125,6 +125,8 @@ settings! {
     ThreadPoolInterrupt, "thread_pool.interrupt", FLAG, Flag(true), "Whether a running job is dropped once nobody waits for it.";
     ThreadPoolInterruptOnCancel, "thread_pool.interrupt_on_cancel", FLAG, Flag(true), "False interrupts a job only on a timeout, not when its caller leaves.";
 
+    IsolationUsePool, "isolation.use_pool", FLAG, Off, "For a command with both layers: true switches the semaphore off, and false the thread pool.";
+
     CollapserEnabled, "collapser.enabled", FLAG, Flag(true), "False sends each request at once, as a batch of one.";
     CollapserWindow, "collapser.window", SPAN_OR_ZERO, millis(10), "How long a batch waits for more requests.";
     CollapserMaxBatch, "collapser.max_batch", POSITIVE, Count(1_000), "Distinct keys in one batch.";

@@ -98,10 +98,27 @@ impl Book {
             (value.clone(), Origin::Code)
         } else if let Some(entry) = defaults {
             (entry.value.clone(), Origin::Defaults(entry.source.clone()))
+        } else if let Some(origin) = self.passed_over(setting) {
+            (Value::Flag(false), origin)
         } else {
             (self.built_in.get(&setting).cloned().unwrap_or_else(|| setting.default_value()), Origin::BuiltIn)
         };
         InForce { setting, value, origin }
+    }
+
+    /// Who has chosen the other kind of isolation, if this is the switch of a semaphore or pool layer. A
+    /// command that has only one of the two keeps it, or nothing would bound its calls.
+    fn passed_over(&self, switch: Setting) -> Option<Origin> {
+        let (other, use_pool) = match switch {
+            Setting::SemaphoreEnabled => (Setting::ThreadPoolEnabled, true),
+            Setting::ThreadPoolEnabled => (Setting::SemaphoreEnabled, false),
+            _ => return None,
+        };
+        let chosen = self.resolve(Setting::IsolationUsePool, None);
+        let is_passed_over = chosen.value == Value::Flag(use_pool)
+            && self.sections.contains(&other.section())
+            && self.resolve(other, None).value == Value::Flag(true);
+        is_passed_over.then_some(chosen.origin)
     }
 
     fn word(&self, setting: Setting) -> u64 {
@@ -174,6 +191,7 @@ impl Tuning {
         let mut book = self.book.lock();
         if !book.sections.contains(&setting.section()) {
             book.sections.push(setting.section());
+            self.store(&book, &[Setting::SemaphoreEnabled, Setting::ThreadPoolEnabled]);
         }
     }
 
@@ -195,8 +213,12 @@ impl Tuning {
     fn edit(&self, edit: impl FnOnce(&mut Book)) {
         let mut book = self.book.lock();
         edit(&mut book);
-        for (&setting, word) in Setting::ALL.iter().zip(&self.words) {
-            word.store(book.word(setting), Relaxed);
+        self.store(&book, Setting::ALL);
+    }
+
+    fn store(&self, book: &Book, settings: &[Setting]) {
+        for &setting in settings {
+            self.words[setting as usize].store(book.word(setting), Relaxed);
         }
     }
 }

@@ -20,13 +20,18 @@ const FAMILIES: [Family; 3] = [
 pub(super) fn look_up(key: &str) -> Result<Option<(Scope, Meaning)>, SettingsError> {
     let mut parts = key.splitn(3, '.');
     let [program, word, rest] = [(); 3].map(|()| parts.next().unwrap_or_default());
-    let family = FAMILIES.iter().find(|family| resembles(word, family.word));
+    if let Some(family) = FAMILIES.iter().find(|family| program == "hystrix" && word == family.word) {
+        return family.look_up(rest).map(Some);
+    }
+    let meant = FAMILIES
+        .iter()
+        .find(|family| resembles(program, "hystrix") && resembles(word, family.word) || family.has_stray_dot(key));
     let no_effect = |reason| Ok(Some((Scope::Defaults, Meaning::NoEffect(reason))));
-    match family {
-        Some(family) if program == "hystrix" && word == family.word => family.look_up(rest).map(Some),
-        Some(family) if resembles(program, "hystrix") => {
+    match meant {
+        Some(family) => {
             Err(SettingsError::new(format_args!("unknown key, expected it to start with `hystrix.{}.`", family.word)))
         }
+        _ if is_toml(key) => no_effect("this crate's own names for settings are read from TOML only"),
         _ if program != "hystrix" => Ok(None),
         _ if word == "timer" => no_effect("timeouts run on tokio's timer"),
         _ if word.is_empty() || FAMILIES.iter().any(|family| family.split(key).is_some()) => Err(SettingsError::new(
@@ -43,6 +48,12 @@ impl Family {
             let name = rest.strip_suffix(property)?.strip_suffix('.')?;
             (!name.is_empty()).then_some((name, meaning))
         })
+    }
+
+    /// Whether this is a whole key of the family, but for a dot too many or too few near its start.
+    fn has_stray_dot(&self, key: &str) -> bool {
+        let start = format!("hystrix.{}", self.word);
+        self.split(key).is_some() && resembles(&key[..key.floor_char_boundary(start.len())], &start)
     }
 
     fn look_up(&self, rest: &str) -> Result<(Scope, Meaning), SettingsError> {
@@ -78,6 +89,13 @@ impl Family {
         let expected = format!("hystrix.{word}.NAME.{}", nearest.unwrap_or_default());
         SettingsError::new(format_args!("unknown key, expected one like {}", Quoted(&expected)))
     }
+}
+
+/// Whether this is a table's header or a whole key of the other format. It could be another program's too.
+fn is_toml(key: &str) -> bool {
+    let table = key.trim_start_matches('[').split(['.', ']']).next();
+    matches!(table, Some("defaults" | "group" | "command" | "pool"))
+        && (key.starts_with('[') || Setting::ALL.iter().any(|setting| key.ends_with(setting.name())))
 }
 
 fn resembles(given: &str, word: &str) -> bool {

@@ -49,7 +49,7 @@ fn read(text: &str) -> Result<Vec<Property>, SettingsError> {
     for parsed in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
         match parsed.map(|line| (line.line_number(), line.consume_content())) {
             Ok((line, LineContent::KVPair(key, text))) => {
-                let (key, text) = (key.trim().to_owned(), text.trim().to_owned());
+                let (key, text) = (trim(&key), trim(&text));
                 if let Some((scope, meaning)) = key::look_up(&key).map_err(|error| locate(error, line, &key))? {
                     latest.insert(key.clone(), Property { line, key, text, scope, meaning });
                 }
@@ -73,6 +73,11 @@ fn read(text: &str) -> Result<Vec<Property>, SettingsError> {
     Ok(properties)
 }
 
+/// Joined files have a byte-order mark in the middle, and pasted text has spaces of no width.
+fn trim(text: &str) -> String {
+    text.trim_matches(|edge: char| edge.is_whitespace() || matches!(edge, '\u{feff}' | '\u{200b}')).to_owned()
+}
+
 fn locate(error: SettingsError, line: usize, key: &str) -> SettingsError {
     error.at(format_args!("line {line} ({})", Quoted(key)))
 }
@@ -89,11 +94,7 @@ impl Property {
             Meaning::Minutes(setting) => set(setting, value::minutes(text)?),
             Meaning::PoolName if text.is_empty() => set(Setting::ThreadPoolName, Value::Off),
             Meaning::PoolName => set(Setting::ThreadPoolName, check_name(text)?.into()),
-            Meaning::Strategy => {
-                let is_thread = value::is_thread(text)?;
-                set(Setting::ThreadPoolEnabled, Value::Flag(is_thread))?;
-                set(Setting::SemaphoreEnabled, Value::Flag(!is_thread))
-            }
+            Meaning::Strategy => set(Setting::IsolationUsePool, Value::Flag(value::is_thread(text)?)),
             Meaning::Pool(key) => {
                 key.parse(text).map(|value| document.pool_keys.insert(self.scope.clone(), key, value))
             }
