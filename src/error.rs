@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use tower::BoxError;
 
+use crate::recycled::{Recycle, Recycled, Spares};
+
 /// The reason for an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -48,6 +50,17 @@ impl fmt::Display for ErrorKind {
 #[derive(Debug)]
 pub(crate) struct Name(pub(crate) Arc<str>);
 
+thread_local! {
+    static SPARES: Spares<Name> = const { Spares::new() };
+}
+
+impl Recycle for Name {
+    #[inline]
+    fn with_spares<R>(access: impl FnOnce(&Spares<Self>) -> R) -> Option<R> {
+        SPARES.try_with(access).ok()
+    }
+}
+
 /// The one error of every layer, in every order.
 ///
 /// ```
@@ -65,7 +78,7 @@ pub(crate) struct Name(pub(crate) Arc<str>);
 #[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
-    command: Arc<Name>,
+    command: Recycled<Name>,
     /// Nanoseconds, with zero for none: a rejection is small and allocates nothing.
     retry_after: u64,
     causes: Option<Arc<Causes>>,
@@ -87,7 +100,7 @@ impl Causes {
 
 impl Error {
     #[inline]
-    pub(crate) fn new(kind: ErrorKind, command: &Arc<Name>) -> Self {
+    pub(crate) fn new(kind: ErrorKind, command: &Recycled<Name>) -> Self {
         Self { kind, command: command.clone(), retry_after: 0, causes: None }
     }
 
@@ -107,8 +120,8 @@ impl Error {
     }
 
     #[inline]
-    pub(crate) fn is_from(&self, command: &Arc<Name>) -> bool {
-        Arc::ptr_eq(&self.command, command)
+    pub(crate) fn is_from(&self, command: &Recycled<Name>) -> bool {
+        self.command.is_same(command)
     }
 
     /// Whether `other` is a clone of this error.

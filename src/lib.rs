@@ -56,6 +56,7 @@ mod command;
 mod error;
 mod outcome;
 mod pool;
+mod recycled;
 mod registry;
 mod replay;
 mod reuse;

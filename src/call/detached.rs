@@ -11,7 +11,7 @@ use pin_project_lite::pin_project;
 use tower::Service;
 
 use super::frame::{self, Entry, Frame, Inside, Side};
-use super::{Call, Guarded, record, visit};
+use super::{Call, Guarded, record, report};
 use crate::context::deadline::{self, Deadline};
 use crate::protocol::Protocol;
 use crate::{Command, RequestContext};
@@ -32,18 +32,13 @@ pub(crate) struct Detached {
 impl Detached {
     /// `held` stands for the pool or shared call that the work is about to run in.
     pub(crate) fn new(_: &Call<'_>, held: usize) -> Self {
-        let copy = |frame: &Frame| Frame { detached: true, ..Frame::new(frame.command, frame.call) };
+        let copy = |frame: &Frame| Frame { detached: true.into(), ..Frame::new(frame.command.get(), frame.call.get()) };
         let side = frame::side(|side| Side {
             frames: side.frames.iter().map(copy).collect(),
             held: side.held.iter().copied().chain([held]).collect(),
             ..Side::EMPTY
         });
-        Self {
-            top: frame::top(|top| copy(top)),
-            side,
-            deadline: deadline::current(),
-            context: RequestContext::current(),
-        }
+        Self { top: frame::top(copy), side, deadline: deadline::current(), context: RequestContext::current() }
     }
 
     /// Readies, calls, polls and drops the service with these frames in place, starting at the first poll.
@@ -79,12 +74,12 @@ impl Detached {
                 entry.leave();
                 continue;
             }
-            let earlier = carried.report.and_then(|report| visit::leave_report(command, report));
+            let earlier = carried.report.get().and_then(|report| report::leave(command, report));
             let call = frame::top(|frame| {
-                if carried.inside != Inside::Quiet {
-                    frame.inside = carried.inside;
+                if carried.inside.get() != Inside::Quiet {
+                    frame.inside.set(carried.inside.get());
                 }
-                frame.call
+                frame.call.get()
             });
             entry.leave();
             if let Some(earlier) = earlier {
@@ -94,11 +89,11 @@ impl Detached {
     }
 
     fn frame_of(&self, command: usize) -> Option<&Frame> {
-        self.side.frames.iter().chain([&self.top]).find(|frame| frame.command == command)
+        self.side.frames.iter().chain([&self.top]).find(|frame| frame.command.get() == command)
     }
 
     fn swap(&mut self) {
-        frame::top(|top| mem::swap(top, &mut self.top));
+        frame::top(|top| top.swap(&self.top));
         frame::side(|side| mem::swap(side, &mut self.side));
     }
 

@@ -4,7 +4,6 @@
 //! reached with no search, and the others wait at the side.
 
 use std::cell::{Cell, RefCell};
-use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::Outcome;
@@ -14,11 +13,13 @@ use crate::command::Handle;
 use crate::sync::thread_local;
 
 /// Values of `Frame::command` that are no command's address.
-const VACANT: usize = 0;
+pub(super) const VACANT: usize = 0;
 pub(super) const HIDDEN: usize = 1;
 
+pub(super) const NOT_OFFERED: Tick = Tick(0);
+
 thread_local! {
-    static TOP: RefCell<Frame> = const { RefCell::new(Frame::VACANT) };
+    static TOP: Frame = const { Frame::new(VACANT, CallId(0)) };
     static SIDE: RefCell<Side> = const { RefCell::new(Side::EMPTY) };
     static NEXT_CALL: Cell<u64> = const { Cell::new(0) };
 }
@@ -45,26 +46,49 @@ pub(super) enum Inside {
     FallingBack(Outcome),
 }
 
-#[derive(Clone, Copy, Debug)]
+/// A cell for each field, so that a layer pays only for those it touches.
+#[derive(Clone, Debug)]
 pub(super) struct Frame {
-    pub(super) command: usize,
-    pub(super) call: CallId,
+    pub(super) command: Cell<usize>,
+    pub(super) call: Cell<CallId>,
     /// Offered to the next layer during a synchronous `call`, to save it a reading of the clock.
-    pub(super) started: Option<Tick>,
-    pub(super) inside: Inside,
-    pub(super) report: Option<Report>,
+    pub(super) started: Cell<Tick>,
+    pub(super) inside: Cell<Inside>,
+    pub(super) report: Cell<Option<Report>>,
     /// A semaphore further out holds a permit for this call, which one further in may use.
-    pub(super) spare_permit: bool,
+    pub(super) spare_permit: Cell<bool>,
     /// The owner is on another thread or task, so reports must be carried back to it.
-    pub(super) detached: bool,
+    pub(super) detached: Cell<bool>,
 }
 
 impl Frame {
-    const VACANT: Self = Self::new(VACANT, CallId(0));
-
     #[inline]
     pub(super) const fn new(command: usize, call: CallId) -> Self {
-        Self { command, call, started: None, inside: Inside::Quiet, report: None, spare_permit: false, detached: false }
+        Self {
+            command: Cell::new(command),
+            call: Cell::new(call),
+            started: Cell::new(NOT_OFFERED),
+            inside: Cell::new(Inside::Quiet),
+            report: Cell::new(None),
+            spare_permit: Cell::new(false),
+            detached: Cell::new(false),
+        }
+    }
+
+    #[inline]
+    pub(super) fn open(&self, command: usize, call: CallId) {
+        self.swap(&Self::new(command, call));
+    }
+
+    #[inline]
+    pub(super) fn swap(&self, other: &Self) {
+        other.command.set(self.command.replace(other.command.get()));
+        other.call.set(self.call.replace(other.call.get()));
+        other.started.set(self.started.replace(other.started.get()));
+        other.inside.set(self.inside.replace(other.inside.get()));
+        other.report.set(self.report.replace(other.report.get()));
+        other.spare_permit.set(self.spare_permit.replace(other.spare_permit.get()));
+        other.detached.set(self.detached.replace(other.detached.get()));
     }
 }
 
@@ -86,8 +110,8 @@ impl Side {
 }
 
 #[inline]
-pub(super) fn top<R>(access: impl FnOnce(&mut Frame) -> R) -> R {
-    TOP.with(|top| access(&mut top.borrow_mut()))
+pub(super) fn top<R>(access: impl FnOnce(&Frame) -> R) -> R {
+    TOP.with(access)
 }
 
 pub(super) fn side<R>(access: impl FnOnce(&mut Side) -> R) -> R {
@@ -107,7 +131,7 @@ impl Entry {
     /// Brings the command's frame to the top. If the frame is new, the caller fills it in.
     #[inline]
     pub(super) fn enter(command: usize) -> Self {
-        match top(|top| top.command) {
+        match top(|top| top.command.get()) {
             found if found == command => Self::Found,
             VACANT => Self::Opened,
             _ => Self::enter_nested(command),
@@ -118,11 +142,11 @@ impl Entry {
     fn enter_nested(command: usize) -> Self {
         side(|side| {
             top(|top| {
-                if let Some(at) = side.frames.iter().position(|frame| frame.command == command) {
-                    mem::swap(top, &mut side.frames[at]);
+                if let Some(at) = side.frames.iter().position(|frame| frame.command.get() == command) {
+                    top.swap(&side.frames[at]);
                     Self::Lifted(at as u32)
                 } else {
-                    side.frames.push(*top);
+                    side.frames.push(top.clone());
                     Self::Stacked
                 }
             })
@@ -138,7 +162,7 @@ impl Entry {
     pub(super) fn leave(self) {
         match self {
             Self::Found => {}
-            Self::Opened => top(|top| top.command = VACANT),
+            Self::Opened => top(|top| top.command.set(VACANT)),
             Self::Lifted(_) | Self::Stacked => self.leave_nested(),
         }
     }
@@ -147,8 +171,8 @@ impl Entry {
     fn leave_nested(self) {
         side(|side| {
             top(|top| match self {
-                Self::Lifted(at) => mem::swap(top, &mut side.frames[at as usize]),
-                _ => *top = side.frames.pop().expect("a stacked frame"),
+                Self::Lifted(at) => top.swap(&side.frames[at as usize]),
+                _ => top.swap(&side.frames.pop().expect("a stacked frame")),
             });
         });
     }

@@ -4,9 +4,10 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use super::frame::{self, Entry, Frame};
+use super::frame::{self, Entry};
 use super::record::Record;
 use super::{Answer, Call, Step};
+use crate::command::Handle;
 use crate::protocol::Judge;
 
 pin_project! {
@@ -15,8 +16,8 @@ pin_project! {
     pub struct ResponseFuture<F> {
         #[pin]
         step: Option<F>,
+        command: Handle,
         record: Record,
-        polled: bool,
     }
 
     impl<F> PinnedDrop for ResponseFuture<F> {
@@ -30,11 +31,12 @@ pin_project! {
 
 impl<F> ResponseFuture<F> {
     #[inline]
-    pub(super) fn new(record: Record, step: F) -> Self {
-        Self { step: Some(step), record, polled: false }
+    pub(super) fn new(command: Handle, record: Record, step: F) -> Self {
+        Self { step: Some(step), command, record }
     }
 
     #[cold]
+    #[inline(never)]
     fn abandon(self: Pin<&mut Self>) {
         struct Leave(Entry);
         impl Drop for Leave {
@@ -44,15 +46,15 @@ impl<F> ResponseFuture<F> {
         }
 
         let mut this = self.project();
-        let entry = Leave(Entry::enter(this.record.command.key()));
+        let entry = Leave(Entry::enter(this.command.key()));
         if entry.0.is_new() {
-            frame::top(|frame| *frame = Frame::new(this.record.command.key(), this.record.id));
+            frame::top(|frame| frame.open(this.command.key(), this.record.id));
         }
-        if entry.0.is_new() || *this.polled {
-            this.record.abandon();
+        if entry.0.is_new() || this.record.polled {
+            this.record.abandon(this.command);
         } else {
             // Called on another task, as behind tower's `Buffer`, and dropped by the call that it is part of.
-            this.record.merge_into(frame::top(|frame| frame.call));
+            this.record.merge_into(this.command, frame::top(|frame| frame.call.get()));
         }
         this.step.set(None);
     }
@@ -65,26 +67,20 @@ impl<F: Step> Future for ResponseFuture<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let step = this.step.as_mut().as_pin_mut().expect("a response future was polled after it had finished");
-        *this.polled = true;
-        let mut call = Call::resume(this.record);
+        let mut call = Call::resume(this.command, this.record);
         let Poll::Ready(mut answer) = step.poll(cx, &mut call) else {
             call.pause();
             return Poll::Pending;
         };
         this.step.set(None);
-        call.pause();
-        if this.record.owns {
-            match F::Protocol::tail(&mut answer) {
-                Some(tail) => this.record.hand_over(tail),
-                None => this.record.release(),
-            }
-        }
+        let tail = if call.is_owner() { F::Protocol::tail(&mut answer) } else { None };
+        call.finish(tail);
         Poll::Ready(answer)
     }
 }
 
 impl<F> fmt::Debug for ResponseFuture<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResponseFuture").field("command", &self.record.command).finish_non_exhaustive()
+        f.debug_struct("ResponseFuture").field("command", &self.command).finish_non_exhaustive()
     }
 }

@@ -14,6 +14,7 @@ mod forward;
 mod frame;
 mod future;
 mod record;
+mod report;
 mod service;
 mod visit;
 
@@ -25,8 +26,9 @@ pub(crate) use self::detached::{Detached, Landed};
 pub(crate) use self::forward::{Forward, Inner};
 pub(crate) use self::frame::{is_held, mark_degraded};
 pub use self::future::ResponseFuture;
+pub(crate) use self::record::act;
 pub use self::service::Guarded;
-pub(crate) use self::visit::{Call, act};
+pub(crate) use self::visit::Call;
 use crate::Command;
 use crate::protocol::{Judge, Receive};
 

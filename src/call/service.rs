@@ -48,14 +48,17 @@ impl<L: Policy<S, Request>, S, Request> Service<Request> for Guarded<L, S> {
         Poll::Ready(Ok(()))
     }
 
-    #[inline]
+    // Unless a stack is inlined whole, each layer copies the future of the next.
+    #[allow(clippy::inline_always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn call(&mut self, mut request: Request) -> Self::Future {
-        let mut record = Record::new(self.layer.command().state.clone());
-        let mut call = Call::begin(&mut record);
+        let command = &self.layer.command().state;
+        let mut record = Record::new();
+        let mut call = Call::begin(command, &mut record);
         call.receive::<L::Protocol, _>(&mut request);
         let step = self.layer.start(&mut self.inner, request, &mut call);
         call.begun();
-        ResponseFuture::new(record, step)
+        ResponseFuture::new(command.clone(), record, step)
     }
 }
 

@@ -1,84 +1,129 @@
 //! A layer's view of its call for the length of one `call` or `poll`.
+//!
+//! Two cases are nearly all: an inner layer finds its command's frame on top, and an owner finds no frame.
+//! Those are inlined into each layer, and every other goes through one function that is not.
 
 use std::{fmt, mem};
 
-use super::frame::{self, Entry, Frame, HIDDEN, Inside, Report};
-use super::record::{self, Excuses, Record};
+use super::frame::{self, Entry, HIDDEN, Inside, NOT_OFFERED, VACANT};
+use super::record::{self, Record};
+use crate::Action;
 use crate::circuit::CallId;
 use crate::clock::Tick;
-use crate::command::Handle;
-use crate::context::Logged;
-use crate::context::deadline::{self, Deadline};
-use crate::protocol::{Caller, Judge, Receive, Role};
+use crate::command::{Handle, State};
+use crate::context::deadline;
+use crate::protocol::{Caller, Receive, Tail};
 use crate::settings::Setting;
-use crate::{Action, Error, Outcome};
 
 /// While this lives, the command's frame is on top whenever the layer's own code runs.
+///
+/// It is only dropped by a panic: every other way out consumes it.
 pub struct Call<'a> {
-    record: &'a mut Record,
+    pub(super) command: &'a Handle,
+    pub(super) record: &'a mut Record,
     entry: Entry,
     /// What the frame said on entry, which is for a layer further out.
     heard_outside: Inside,
-    remote_deadline: Option<deadline::Entered>,
-    /// Still set on drop if a panic is unwinding through the layer.
-    unwinding: bool,
+}
+
+/// Readies the frame for a `call` that no layer further out is making just now.
+#[inline(never)]
+fn start_attempt(command: &State) -> Entry {
+    let entry = Entry::enter(command.key());
+    if entry.is_new() {
+        let id = frame::next_call_id();
+        frame::top(|frame| frame.open(command.key(), id));
+        command.meter.enter();
+    } else if let (id, Some(earlier)) = frame::top(|frame| (frame.call.get(), frame.report.take())) {
+        // This attempt's breaker must know how the last one went.
+        record::commit(command, id, earlier);
+    }
+    if frame::top(|frame| frame.started.get()) == NOT_OFFERED {
+        let now = Tick::now();
+        frame::top(|frame| frame.started.set(now));
+    }
+    entry
 }
 
 impl<'a> Call<'a> {
     /// Enters for a layer's `call`.
     #[inline]
-    pub(super) fn begin(record: &'a mut Record) -> Self {
-        let call = Self::resume(record);
-        let (earlier, offered) = frame::top(|frame| (frame.report.take(), frame.started.take()));
-        if let Some(earlier) = earlier {
-            // A new attempt, whose breaker must know how the last one went.
-            call.record.commit(earlier);
-        }
-        let started = offered.unwrap_or_else(Tick::now);
-        call.record.started = started;
-        frame::top(|frame| frame.started = Some(started));
-        call
+    pub(super) fn begin(command: &'a Handle, record: &'a mut Record) -> Self {
+        let is_direct = frame::top(|frame| frame.command.get() == command.key() && frame.started.get() != NOT_OFFERED);
+        let entry = if is_direct { Entry::Found } else { start_attempt(command) };
+        record.owns = entry.is_new();
+        let heard_outside = frame::top(|frame| {
+            (record.id, record.started) = (frame.call.get(), frame.started.get());
+            frame.inside.replace(Inside::Quiet)
+        });
+        Self { command, record, entry, heard_outside }
     }
 
     /// Leaves after a layer's `call`.
     #[inline]
-    pub(super) fn begun(mut self) {
+    pub(super) fn begun(self) {
+        self.record.inside = Inside::Running;
         self.record.direct = frame::top(|frame| {
-            frame.started = None;
-            mem::replace(&mut frame.inside, Inside::Running) == Inside::Running
+            frame.started.set(NOT_OFFERED);
+            frame.inside.replace(Inside::Running) == Inside::Running
         });
-        self.unwinding = false;
+        self.leave();
     }
 
-    /// Enters for a poll. A future can move between tasks, so who owns the call is settled each time.
+    /// Enters for a poll.
     #[inline]
-    pub(super) fn resume(record: &'a mut Record) -> Self {
-        let command = record.command.key();
-        let entry = Entry::enter(command);
-        let mut call = Self { record, entry, heard_outside: Inside::Quiet, remote_deadline: None, unwinding: true };
-        let record = &mut *call.record;
-        if entry.is_new() {
-            if !record.owns {
-                record.own();
-            }
-            frame::top(|frame| *frame = Frame { report: record.held.take(), ..Frame::new(command, record.id) });
-            call.publish_remote_deadline();
+    pub(super) fn resume(command: &'a Handle, record: &'a mut Record) -> Self {
+        let on_top = frame::top(|frame| frame.command.get());
+        let (entry, heard_outside) = if on_top == command.key() && !record.owns {
+            record.id = frame::top(|frame| frame.call.get());
+            (Entry::Found, frame::top(|frame| frame.inside.replace(Inside::Quiet)))
+        } else if on_top == VACANT && record.owns && record.rare.is_none() {
+            frame::top(|frame| frame.open(command.key(), record.id));
+            (Entry::Opened, Inside::Quiet)
         } else {
-            let (id, heard) = frame::top(|frame| (frame.call, mem::replace(&mut frame.inside, Inside::Quiet)));
-            call.heard_outside = heard;
-            if record.owns {
-                record.merge_into(id);
-                frame::top(|frame| frame.inside = Inside::Running);
-            }
-            record.id = id;
-        }
-        call
+            record.enter(command)
+        };
+        record.polled = true;
+        Self { command, record, entry, heard_outside }
     }
 
-    /// Leaves after a poll.
+    /// Leaves after a poll that was pending.
     #[inline]
     pub(super) fn pause(mut self) {
-        self.unwinding = false;
+        self.pass_on_what_was_heard();
+        self.leave();
+    }
+
+    /// Leaves after the last poll. `tail` is the answer's, if its body is still to come.
+    #[inline]
+    pub(super) fn finish(mut self, tail: Option<&mut Tail>) {
+        self.pass_on_what_was_heard();
+        let mut this = mem::ManuallyDrop::new(self);
+        let (command, entry) = (this.command, this.entry);
+        if entry != Entry::Found {
+            this.record.finish(command, entry, tail);
+        }
+    }
+
+    #[inline]
+    fn pass_on_what_was_heard(&mut self) {
+        frame::top(|frame| match frame.inside.get() {
+            Inside::Quiet => frame.inside.set(self.heard_outside),
+            heard => self.record.inside = heard,
+        });
+    }
+
+    #[inline]
+    fn leave(self) {
+        let mut this = mem::ManuallyDrop::new(self);
+        let (command, entry) = (this.command, this.entry);
+        match entry {
+            Entry::Found => {}
+            Entry::Opened if this.record.rare.is_none() && frame::top(|frame| frame.report.get().is_none()) => {
+                Entry::Opened.leave();
+            }
+            _ => this.record.pause(command, entry),
+        }
     }
 
     /// Has the owner look at the request.
@@ -89,27 +134,19 @@ impl<'a> Call<'a> {
         }
         let Caller { patience, upload } = P::receive(request);
         if patience.is_some() || upload.is_some() {
-            let remote_deadline = patience.map(|patience| self.record.started + patience);
-            self.record.excuses = Some(Box::new(Excuses { remote_deadline, upload }));
-            self.publish_remote_deadline();
+            let rare = self.record.rare.get_or_insert_default();
+            rare.remote_deadline = patience.map(|patience| self.record.started + patience);
+            rare.upload = upload;
+            self.record.show_remote_deadline();
         }
         self.send_deadline::<P, _>(request);
-    }
-
-    #[inline]
-    fn publish_remote_deadline(&mut self) {
-        if let Some(at) = self.record.remote_deadline()
-            && deadline::current().is_none_or(|enclosing| at < enclosing.at)
-        {
-            self.remote_deadline = Some(deadline::enter(Some(Deadline::of_remote_caller(at))));
-        }
     }
 }
 
 impl Call<'_> {
     #[inline]
     pub(crate) fn command(&self) -> &Handle {
-        &self.record.command
+        self.command
     }
 
     #[inline]
@@ -133,79 +170,14 @@ impl Call<'_> {
     #[inline]
     pub(crate) fn send_deadline<P: Receive<Request>, Request>(&self, request: &mut Request) {
         P::send_deadline(request, || {
-            let deadline = deadline::current().filter(|_| self.command().is(Setting::DeadlineSend))?;
+            let deadline = deadline::current().filter(|_| self.command.is(Setting::DeadlineSend))?;
             Some(deadline.at.since(Tick::now()))
         });
     }
 
-    /// How the latest attempt ended, if it has.
-    #[inline]
-    pub(crate) fn outcome(&self) -> Option<Outcome> {
-        match self.inside() {
-            Inside::Quiet | Inside::Running => None,
-            Inside::Answered(outcome) | Inside::Unanswered(outcome) | Inside::FallingBack(outcome) => Some(outcome),
-        }
-    }
-
-    /// Notes how the inner service's answer looks. It counts unless a layer inside has spoken for it.
-    #[inline]
-    pub(crate) fn observe<P: Role>(&mut self, outcome: Outcome) {
-        match self.inside() {
-            Inside::Quiet | Inside::Running => self.report(outcome),
-            // Either something in between spoiled the answer, or this is a handler that had itself called the
-            // command. The first is one call and the second two, and only a sure sign makes it the first.
-            Inside::Answered(_) if outcome.is_unanswered() && (self.record.direct || P::SERVER) => {
-                self.overrule(outcome)
-            }
-            Inside::Answered(_) if outcome.is_unanswered() => self.report(outcome),
-            _ => {}
-        }
-    }
-
-    /// Ends the call here, and makes the protocol's answer for that.
-    #[inline]
-    pub(crate) fn reject<P: Judge<Answer>, Answer>(&mut self, error: Error) -> Answer {
-        let outcome = error.kind().into();
-        let just_ended = matches!(frame::top(|frame| frame.inside), Inside::Answered(_) | Inside::Unanswered(_));
-        match self.inside() {
-            Inside::FallingBack(_) => {}
-            _ if just_ended => self.overrule(outcome),
-            Inside::Answered(_) if self.record.direct || P::SERVER => self.overrule(outcome),
-            _ => self.report(outcome),
-        }
-        P::reject(&self.command().rules, error)
-    }
-
-    /// Ends the call here with an answer that was made for another.
-    #[inline]
-    pub(crate) fn hit(&mut self, at: Tick, unanswered: bool) {
-        let outcome = Outcome::CacheHit;
-        self.leave_report(Report { outcome, at, latency: at.since(self.started()) });
-        frame::top(|frame| {
-            frame.inside = if unanswered { Inside::Unanswered(outcome) } else { Inside::Answered(outcome) }
-        });
-    }
-
-    /// Says that a stand-in takes over from the attempt that has just failed.
-    pub(crate) fn fall_back(&mut self) {
-        let outcome = self.outcome().unwrap_or(Outcome::Failure);
-        frame::top(|frame| frame.inside = Inside::FallingBack(outcome));
-        frame::mark_degraded();
-        if self.is_owner() {
-            self.commit_report();
-        }
-    }
-
-    /// Counts the attempt that has just ended now, and not when the poll is over.
-    pub(crate) fn commit_report(&mut self) {
-        if let Some(report) = frame::top(|frame| frame.report.take()) {
-            self.record.commit(report);
-        }
-    }
-
     /// Counts something that the layer did.
     pub(crate) fn act(&self, action: Action) {
-        act(self.command(), self.id(), Tick::now(), action);
+        record::act(self.command, self.id(), Tick::now(), action);
     }
 
     /// Runs code whose own use of this command is a call of its own.
@@ -214,22 +186,25 @@ impl Call<'_> {
         struct Unhide(usize);
         impl Drop for Unhide {
             fn drop(&mut self) {
-                frame::top(|frame| frame.command = self.0);
+                frame::top(|frame| frame.command.set(self.0));
             }
         }
-        let _unhide = Unhide(frame::top(|frame| mem::replace(&mut frame.command, HIDDEN)));
+        frame::top(|frame| frame.command.set(HIDDEN));
+        let _unhide = Unhide(self.command.key());
         run()
     }
 
     /// Takes the permit that a semaphore further out holds for this call, if it has one to spare.
     #[inline]
+    #[allow(clippy::unused_self, reason = "a call at hand shows that its frame is on top")]
     pub(crate) fn borrow_permit(&mut self) -> bool {
-        frame::top(|frame| mem::take(&mut frame.spare_permit))
+        frame::top(|frame| frame.spare_permit.take())
     }
 
     #[inline]
+    #[allow(clippy::unused_self, reason = "a call at hand shows that its frame is on top")]
     pub(crate) fn return_permit(&mut self) {
-        frame::top(|frame| frame.spare_permit = true);
+        frame::top(|frame| frame.spare_permit.set(true));
     }
 
     /// Runs what is inside a semaphore. `spare` says whether its permit is free to borrow, before and after.
@@ -239,113 +214,22 @@ impl Call<'_> {
         impl Drop for Recall<'_> {
             #[inline]
             fn drop(&mut self) {
-                frame::top(|frame| mem::swap(&mut frame.spare_permit, self.0));
+                *self.0 = frame::top(|frame| frame.spare_permit.replace(*self.0));
             }
         }
-        frame::top(|frame| mem::swap(&mut frame.spare_permit, spare));
+        *spare = frame::top(|frame| frame.spare_permit.replace(*spare));
         let _recall = Recall(spare);
         run(self)
-    }
-
-    #[inline]
-    fn inside(&self) -> Inside {
-        match frame::top(|frame| frame.inside) {
-            Inside::Quiet => self.record.inside,
-            heard => heard,
-        }
-    }
-
-    fn overrule(&mut self, outcome: Outcome) {
-        frame::top(|frame| frame.report = None);
-        self.report(outcome);
-    }
-
-    #[inline]
-    fn report(&mut self, seen: Outcome) {
-        let started = self.started();
-        let at = if seen == Outcome::CircuitOpen { started } else { Tick::now() };
-        let outcome = if seen.is_fault() { blame(seen, started, at) } else { seen };
-        self.leave_report(Report { outcome, at, latency: at.since(started) });
-        frame::top(|frame| {
-            frame.inside = if seen.is_unanswered() { Inside::Unanswered(outcome) } else { Inside::Answered(outcome) }
-        });
-    }
-
-    #[inline]
-    fn leave_report(&mut self, report: Report) {
-        if let Some(earlier) = leave_report(self.command(), report) {
-            self.record.commit(earlier);
-        }
-    }
-}
-
-/// Puts a report in the command's frame, which is on top. Returns an earlier one, which must be counted.
-#[inline]
-pub(super) fn leave_report(command: &Handle, report: Report) -> Option<Report> {
-    let (earlier, detached) = frame::top(|frame| (frame.report.replace(report), frame.detached));
-    if detached {
-        note_reporter(command);
-    }
-    earlier
-}
-
-#[inline(never)]
-fn note_reporter(command: &Handle) {
-    frame::side(|side| {
-        if side.reporters.iter().all(|known| known.key() != command.key()) {
-            side.reporters.push(command.clone());
-        }
-    });
-}
-
-/// A fault that an enclosing deadline caused is not always the service's.
-fn blame(fault: Outcome, started: Tick, at: Tick) -> Outcome {
-    match deadline::current().filter(|deadline| at >= deadline.at) {
-        Some(deadline) if deadline.is_remote() || fault == Outcome::Timeout => deadline.blame(started),
-        _ => fault,
-    }
-}
-
-/// Counts an action where no [`Call`] is at hand, such as in a guard's drop.
-pub(crate) fn act(command: &Handle, call: CallId, now: Tick, action: Action) {
-    command.count_action(now, action);
-    record::log(command, || Logged::Action(call, command.name().clone(), action));
-}
-
-impl Call<'_> {
-    #[cold]
-    fn unwind(&mut self) {
-        frame::top(|frame| frame.started = None);
-        match self.inside() {
-            Inside::Answered(_) if self.record.direct => self.overrule(Outcome::Failure),
-            Inside::Quiet | Inside::Running | Inside::Answered(_) => self.report(Outcome::Failure),
-            Inside::Unanswered(_) | Inside::FallingBack(_) => {}
-        }
     }
 }
 
 impl Drop for Call<'_> {
-    #[inline]
+    #[cold]
     fn drop(&mut self) {
-        if self.unwinding {
-            self.unwind();
-        }
-        let (record, owner) = (&mut *self.record, self.entry.is_new());
-        let report = frame::top(|frame| {
-            match frame.inside {
-                Inside::Quiet => frame.inside = self.heard_outside,
-                heard => record.inside = heard,
-            }
-            if owner { frame.report } else { None }
-        });
-        self.entry.leave();
-        match report {
-            Some(report) if report.outcome != Outcome::Success => record.commit(report),
-            success => record.held = success,
-        }
-        if owner && self.unwinding {
-            record.release();
-        }
+        frame::top(|frame| frame.started.set(NOT_OFFERED));
+        self.report_panic();
+        self.pass_on_what_was_heard();
+        self.record.finish(self.command, self.entry, None);
     }
 }
 

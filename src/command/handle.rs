@@ -1,23 +1,17 @@
-use std::ops::Deref;
-use std::sync::Arc;
-
 use super::State;
+use crate::recycled::{Recycle, Recycled, Spares};
+use crate::sync::thread_local;
 
 /// Shared ownership of a command's state.
-#[derive(Clone, Debug)]
-pub struct Handle(Arc<State>);
+pub(crate) type Handle = Recycled<State>;
 
-impl Handle {
-    pub(crate) fn new(state: State) -> Self {
-        Self(Arc::new(state))
-    }
+thread_local! {
+    static SPARES: Spares<State> = const { Spares::new() };
 }
 
-impl Deref for Handle {
-    type Target = State;
-
+impl Recycle for State {
     #[inline]
-    fn deref(&self) -> &State {
-        &self.0
+    fn with_spares<R>(access: impl FnOnce(&Spares<Self>) -> R) -> Option<R> {
+        SPARES.try_with(access).ok()
     }
 }

@@ -58,6 +58,7 @@ pub(crate) fn current() -> Option<Deadline> {
 }
 
 /// Puts the previous deadline back when dropped.
+#[derive(Debug)]
 pub(crate) struct Entered(Option<Deadline>);
 
 #[inline]

@@ -1,26 +1,55 @@
 //! Records values into log-linear bins, for a lifetime and a rolling histogram.
 
 use std::array;
+// These only ever count, so shuttle has nothing to explore in a thousand of them.
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Histogram;
 use super::histogram::{BINS, bin_of};
 use super::window::Window;
 use crate::clock::Tick;
-// These only ever count, so shuttle has nothing to explore in a thousand of them.
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use crate::sync::ThreadLocal;
 
-/// Few, because each holds a copy of every bin.
+/// Few, because each holds a copy of the bins in use.
 const SLICES: usize = 4;
 
+/// The bins of latencies under 65 µs. Calls that quick would notice a cache line that threads share, so each
+/// thread that sees one has these bins to itself. For all bins, that would take too much memory.
+const LOW_BINS: usize = bin_of(1 << 11);
+
+/// The low half of each count, which is enough to take differences, from the first bin in use to the last.
+struct Mark {
+    first: usize,
+    counts: Box<[u32]>,
+}
+
+impl Mark {
+    fn new(totals: &[u64; BINS]) -> Self {
+        let end = totals.iter().rposition(|count| *count > 0).map_or(0, |last| last + 1);
+        let first = totals.iter().position(|count| *count > 0).unwrap_or(end);
+        Self { first, counts: totals[first..end].iter().map(|&count| count as u32).collect() }
+    }
+
+    fn added_since(&self, bin: usize, total: u64) -> u64 {
+        let then = self.counts.get(bin.wrapping_sub(self.first)).copied().unwrap_or(0);
+        (total as u32).wrapping_sub(then).into()
+    }
+}
+
 pub(crate) struct Distribution {
-    bins: Box<[AtomicU64; BINS]>,
-    /// Marks keep the low half of each count, which is enough to take differences.
-    window: Window<[u32; BINS]>,
+    low: ThreadLocal<Box<[AtomicU64; LOW_BINS]>>,
+    high: Box<[AtomicU64; BINS - LOW_BINS]>,
+    window: Window<Mark>,
+}
+
+#[cold]
+fn zeroed<const N: usize>() -> Box<[AtomicU64; N]> {
+    Box::new(array::from_fn(|_| AtomicU64::new(0)))
 }
 
 impl Distribution {
     pub(crate) fn new(span: u64) -> Self {
-        Self { bins: Box::new(array::from_fn(|_| AtomicU64::new(0))), window: Window::new(span, SLICES) }
+        Self { low: ThreadLocal::new(), high: zeroed(), window: Window::new(span, SLICES) }
     }
 
     pub(crate) fn set_span(&self, span: u64) {
@@ -29,19 +58,34 @@ impl Distribution {
 
     #[inline]
     pub(crate) fn record(&self, now: Tick, value: u64) {
-        self.window.advance(now, || array::from_fn(|bin| self.bins[bin].load(Relaxed) as u32));
-        self.bins[bin_of(value)].fetch_add(1, Relaxed);
+        self.window.advance(now, || Mark::new(&self.totals()));
+        let bin = bin_of(value);
+        if bin < LOW_BINS {
+            // Only this thread writes here, so a load and a store do for an atomic add.
+            let count = &self.low.get_or(zeroed)[bin];
+            count.store(count.load(Relaxed) + 1, Relaxed);
+        } else {
+            self.high[bin - LOW_BINS].fetch_add(1, Relaxed);
+        }
+    }
+
+    fn totals(&self) -> [u64; BINS] {
+        let mut totals = [0; BINS];
+        let add = |totals: &mut [u64], bins: &[AtomicU64]| {
+            totals.iter_mut().zip(bins).for_each(|(total, count)| *total += count.load(Relaxed));
+        };
+        self.low.iter().for_each(|bins| add(&mut totals, &**bins));
+        add(&mut totals[LOW_BINS..], &*self.high);
+        totals
     }
 
     /// The lifetime and the rolling histogram.
     pub(crate) fn read(&self, now: Tick) -> (Histogram, Histogram) {
         let (mut lifetime, mut rolling) = (Histogram::default(), Histogram::default());
         self.window.read(now, |start| {
-            for (bin, count) in self.bins.iter().map(|count| count.load(Relaxed)).enumerate() {
-                if count > 0 {
-                    lifetime.push(bin, count);
-                    rolling.push(bin, start.map_or(0, |start| (count as u32).wrapping_sub(start[bin]).into()));
-                }
+            for (bin, &total) in self.totals().iter().enumerate().filter(|(_, total)| **total > 0) {
+                lifetime.push(bin, total);
+                rolling.push(bin, start.map_or(0, |start| start.added_since(bin, total)));
             }
         });
         (lifetime, rolling)

@@ -46,9 +46,10 @@ impl Channel {
     }
 
     fn subscribe(&self) -> Events {
-        let receiver = self.sender.get_or_init(|| broadcast::Sender::new(BACKLOG)).subscribe();
+        let sender = self.sender.get_or_init(|| broadcast::Sender::new(BACKLOG));
+        // Holding a sender, it never ends, where it would at whatever moment the last command was freed.
+        let state = (sender.subscribe(), sender.clone(), Subscriber(self.subscribers.clone()));
         self.subscribers.fetch_add(1, Relaxed);
-        let state = (receiver, Subscriber(self.subscribers.clone()));
         let events = stream::unfold(state, |mut state| async move {
             match state.0.recv().await {
                 Ok(event) => Some((event, state)),
@@ -128,7 +129,7 @@ impl Hub {
 
 /// A [`Stream`] of [`Event`]s. One that falls 1,024 behind loses the oldest and gets [`Event::Lagged`].
 ///
-/// It ends when the registry and all of its commands are gone.
+/// It never ends.
 #[must_use = "streams do nothing unless polled"]
 pub struct Events(BoxStream<'static, Event>);
 

@@ -10,6 +10,7 @@ use arc_swap::ArcSwap;
 use tower::BoxError;
 
 use crate::error::Name;
+use crate::recycled::Recycled;
 use crate::{Error, ErrorKind, UseFallback, Verdict};
 
 /// The user's closures, found by their type and read with no lock.
@@ -45,7 +46,7 @@ impl Hooks {
 type ErrorClassifier = Box<dyn Fn(&(dyn StdError + 'static)) -> Option<Verdict> + Send + Sync>;
 
 pub struct Rules {
-    name: Arc<Name>,
+    name: Recycled<Name>,
     /// Asked about every answer, so they are kept apart from those that only errors pay for.
     pub(crate) answers: Hooks,
     pub(crate) errors: Hooks,
@@ -53,7 +54,7 @@ pub struct Rules {
 
 impl Rules {
     pub(crate) fn new(name: Arc<str>) -> Self {
-        Self { name: Arc::new(Name(name)), answers: Hooks::default(), errors: Hooks::default() }
+        Self { name: Recycled::new(Name(name)), answers: Hooks::default(), errors: Hooks::default() }
     }
 
     pub(crate) fn name(&self) -> &Arc<str> {
