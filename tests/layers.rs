@@ -1,0 +1,13 @@
+//! The core layers and what they count, one behaviour at a time.
+
+#![cfg(feature = "testing")]
+
+mod layers {
+    mod counting;
+    mod errors;
+    mod fallback;
+    mod logs;
+    mod metrics;
+    mod readiness;
+    mod timeout;
+}

@@ -1,0 +1,74 @@
+//! What the layers write to the log.
+
+use std::future::ready;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tower::{Layer, Service, service_fn};
+use tower_hystrix::testing::{Mock, MockError, Reply};
+use tower_hystrix::{Registry, StandardLayer, TimeoutLayer};
+use tracing::subscriber::DefaultGuard;
+
+const MS: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Log {
+    /// Takes what this thread logs at the default level.
+    fn capture(&self) -> (DefaultGuard, tracing::Dispatch) {
+        // While only one subscriber exists, tracing lets a thread that has none switch a call site off for all.
+        let second = tracing::Dispatch::new(tracing_subscriber::registry());
+        let log = self.clone();
+        (tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(move || log.clone()).finish()), second)
+    }
+
+    fn lines(&self) -> Vec<String> {
+        str::from_utf8(&self.0.lock().unwrap()).unwrap().lines().map(String::from).collect()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn minute_long_outage_logs_a_few_lines_and_a_name_cannot_forge_one() {
+    let log = Log::default();
+    let _capture = log.capture();
+    let users = Registry::new().command("users\nWARN forged");
+    let mock = Mock::new(Reply::fail());
+    let mut service = StandardLayer::new(&users, 10, 100 * MS).fallback(|_| async { Ok(()) }).layer(mock.clone());
+    for call in 0..7_000 {
+        if call == 6_000 {
+            mock.always(Reply::ok(()));
+        }
+        service.call(call).await.unwrap();
+        tokio::time::sleep(10 * MS).await;
+    }
+    let lines = log.lines();
+    assert!((2..=4).contains(&lines.len()), "{lines:#?}");
+    assert!(lines.iter().all(|line| line.contains(r"users\nWARN forged")), "{lines:#?}");
+    assert!(lines[0].contains("open") && lines[lines.len() - 1].contains("closed"), "{lines:#?}");
+}
+
+#[tokio::test]
+async fn blocking_past_the_timeout_warns_once_and_names_the_cure() {
+    let log = Log::default();
+    let _capture = log.capture();
+    let mut service = TimeoutLayer::new(&Registry::new().command("users"), 10 * MS).layer(service_fn(|()| {
+        std::thread::sleep(50 * MS);
+        ready(Ok::<_, MockError>(()))
+    }));
+    for _ in 0..2 {
+        service.call(()).await.unwrap_err();
+    }
+    assert!(matches!(&log.lines()[..], [line] if line.contains("ThreadPoolLayer")), "{:#?}", log.lines());
+}
