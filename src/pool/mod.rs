@@ -1,10 +1,13 @@
 //! Named OS threads with exact admission. The layer that sends calls here is in `thread_pool`.
 
 mod builder;
+mod crew;
 mod directory;
 mod executor;
 mod meter;
+mod pace;
 mod queue;
+mod worker;
 mod workers;
 
 use std::fmt;

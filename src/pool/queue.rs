@@ -47,6 +47,11 @@ impl Queue {
         self.running.len() as u64
     }
 
+    /// How many waiting jobs can start before `limit` are running.
+    pub(super) fn startable(&self, limit: u64) -> u64 {
+        limit.saturating_sub(self.running()).min(self.waiting.len() as u64)
+    }
+
     pub(super) fn abandoned(&self) -> u64 {
         self.running.iter().filter(|(_, abandoned)| *abandoned).count() as u64
     }
@@ -84,7 +89,8 @@ impl Queue {
         None
     }
 
-    pub(super) fn take_waiting(&mut self) -> VecDeque<(JobId, Job)> {
-        std::mem::take(&mut self.waiting)
+    /// Takes out the waiting jobs that would not start if only `threads` could run.
+    pub(super) fn shed_beyond(&mut self, threads: u64) -> VecDeque<(JobId, Job)> {
+        self.waiting.split_off(self.startable(threads) as usize)
     }
 }

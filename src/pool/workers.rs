@@ -1,52 +1,56 @@
-//! The threads of a pool, and the hand-off of jobs to them.
+//! The hand-off of jobs to a pool's threads.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, PoisonError};
+use std::hint;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::executor::Executor;
+use super::crew::Crew;
 use super::meter::PoolMeter;
-use super::queue::{Job, JobId, Queue};
+use super::pace::BRIEF_JOB;
+use super::queue::{Job, JobId};
+use super::worker;
 use crate::clock::Tick;
 use crate::metrics::PoolSnapshot;
 use crate::settings::{Arg, Setting, Tuning};
-use crate::sync::{Condvar, Mutex, MutexGuard, thread};
-
-#[derive(Default)]
-struct Crew {
-    queue: Queue,
-    /// Threads that exist or are being started.
-    threads: u64,
-    peak_threads: u64,
-    sleeping: u64,
-    closed: bool,
-    inline: bool,
-    stack_size: Option<usize>,
-    /// The last attempt to start a thread failed, which has been logged.
-    cannot_spawn: bool,
-}
+use crate::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use crate::sync::thread::{self, Thread};
+use crate::sync::{self, Mutex, MutexGuard};
 
 pub(super) struct Workers {
     pub(super) name: Arc<str>,
     pub(super) tuning: Tuning,
     pub(super) meter: PoolMeter,
-    crew: Mutex<Crew>,
-    work: Condvar,
+    pub(super) crew: Mutex<Crew>,
+    /// What a spinning thread watches. It is only a hint: the thread looks again under the lock before it sleeps.
+    pub(super) submissions: AtomicU64,
 }
 
-/// A running job's place in the pool.
+/// A running job's place in the pool. Nothing that can block may run between its drop and the job's end.
 pub(crate) struct Slot {
     workers: Arc<Workers>,
     id: JobId,
     started: Tick,
+    has_thread: bool,
+}
+
+impl Slot {
+    pub(super) fn new(workers: &Arc<Workers>, id: JobId, submitted: Tick, has_thread: bool) -> Self {
+        let started = Tick::now();
+        workers.meter.started(started, submitted);
+        Self { workers: workers.clone(), id, started, has_thread }
+    }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.workers.meter.completed(Tick::now(), self.started);
+        let now = Tick::now();
+        self.workers.meter.completed(now, self.started);
         let mut crew = self.workers.crew.lock();
         crew.queue.finish(self.id);
-        if crew.inline {
+        crew.pace.finished(now, self.started);
+        if self.has_thread {
+            crew.seeking += 1;
+        } else {
             self.workers.staff(crew);
         }
     }
@@ -56,9 +60,18 @@ impl Drop for Slot {
 pub(crate) struct Ticket {
     workers: Arc<Workers>,
     id: JobId,
+    /// The job is alone in a hurried pool, and a thread is awake for it.
+    is_imminent: bool,
 }
 
 impl Ticket {
+    /// Spins, once, for an answer that is likely to come sooner than the caller could sleep and wake.
+    pub(crate) fn linger(&mut self, is_answered: impl FnMut() -> bool) {
+        if std::mem::take(&mut self.is_imminent) {
+            sync::spin(BRIEF_JOB, hint::spin_loop, is_answered);
+        }
+    }
+
     /// A waiting job never starts, and a running one counts as abandoned.
     pub(crate) fn withdraw(&self) {
         let job = self.workers.crew.lock().queue.withdraw(self.id);
@@ -72,7 +85,7 @@ impl Workers {
         tuning.mount(Setting::PoolThreads);
         tuning.mount(Setting::MetricsWindow);
         let meter = PoolMeter::new(tuning.get(Setting::MetricsWindow, Arg::NONE));
-        Self { name, tuning, meter, crew: Mutex::default(), work: Condvar::new() }
+        Self { name, tuning, meter, crew: Mutex::default(), submissions: AtomicU64::new(0) }
     }
 
     pub(super) fn setting(&self, setting: Setting) -> u64 {
@@ -88,42 +101,46 @@ impl Workers {
     pub(super) fn submit(self: &Arc<Self>, job: Job, may_queue: bool) -> Option<Ticket> {
         let room = self.setting(Setting::PoolThreads) + if may_queue { self.setting(Setting::PoolQueue) } else { 0 };
         let mut crew = self.crew.lock();
-        if crew.queue.admitted() >= room {
+        let admitted = crew.queue.admitted();
+        if admitted >= room {
             drop(crew);
             self.meter.rejected(job.submitted);
             return None;
         }
+        crew.pace.submitted(job.submitted);
+        let is_imminent = admitted == 0 && crew.seeking > 0 && crew.pace.is_hurried();
         let id = crew.queue.push(job);
-        let wake = crew.sleeping > 0;
         self.staff(crew);
-        if wake {
-            self.work.notify_one();
-        }
-        Some(Ticket { workers: self.clone(), id })
+        self.submissions.fetch_add(1, Relaxed);
+        Some(Ticket { workers: self.clone(), id, is_imminent })
     }
 
+    /// Has every thread take in new settings.
     pub(super) fn resize(self: &Arc<Self>) {
-        self.staff(self.crew.lock());
-        self.work.notify_all();
+        let mut crew = self.crew.lock();
+        let sleepers = crew.rouse_all();
+        self.staff(crew);
+        sleepers.iter().for_each(Thread::unpark);
     }
 
-    pub(super) fn close(&self) {
+    pub(super) fn close(self: &Arc<Self>) {
         self.crew.lock().closed = true;
-        self.work.notify_all();
+        self.resize();
     }
 
-    /// Starts threads until each admitted job has one, or the pool is at its size.
+    /// Starts or wakes the threads that the waiting jobs need.
     fn staff(self: &Arc<Self>, mut crew: MutexGuard<'_, Crew>) {
         #[cfg(feature = "testing")]
         if crew.inline {
             drop(crew);
             return self.spawn_tasks();
         }
-        let missing = crew.queue.admitted().min(self.setting(Setting::PoolThreads)).saturating_sub(crew.threads);
-        crew.threads += missing;
-        let stack_size = crew.stack_size;
+        let limit = self.setting(Setting::PoolThreads);
+        let (hired, stack_size) = (crew.hire(limit), crew.stack_size);
+        let sleeper = crew.rouse(limit);
         drop(crew);
-        (0..missing).for_each(|_| self.spawn_thread(stack_size));
+        sleeper.iter().for_each(Thread::unpark);
+        (0..hired).for_each(|_| self.spawn_thread(stack_size));
     }
 
     fn spawn_thread(self: &Arc<Self>, stack_size: Option<usize>) {
@@ -132,7 +149,7 @@ impl Workers {
             builder = builder.stack_size(bytes);
         }
         let workers = self.clone();
-        let spawned = builder.spawn(move || workers.work());
+        let spawned = builder.spawn(move || worker::work(&workers));
 
         let mut crew = self.crew.lock();
         let is_news = std::mem::replace(&mut crew.cannot_spawn, spawned.is_err()) != spawned.is_err();
@@ -140,11 +157,13 @@ impl Workers {
             crew.peak_threads = crew.peak_threads.max(crew.threads);
             return;
         };
-        crew.threads -= 1;
-        // With no thread at all, nobody would ever take these. Their callers are told that the pool is full.
-        let stranded = (crew.threads == 0).then(|| crew.queue.take_waiting());
+        crew.dismiss();
+        // These might wait for ever, so their callers are told that the pool is full.
+        let (threads, sleepers) = (crew.threads, crew.rouse_all());
+        let stranded = crew.queue.shed_beyond(threads);
         drop(crew);
-        stranded.into_iter().flatten().for_each(|(_, job)| self.meter.rejected(job.submitted));
+        sleepers.iter().for_each(Thread::unpark);
+        stranded.into_iter().for_each(|(_, job)| self.meter.rejected(job.submitted));
         if is_news {
             tracing::error!(pool = ?self.name, %error, "cannot start a thread");
         }
@@ -156,53 +175,10 @@ impl Workers {
         loop {
             let next = self.crew.lock().queue.start_next(self.setting(Setting::PoolThreads));
             let Some((id, job)) = next else { return };
-            let slot = self.slot(id, job.submitted);
+            let slot = Slot::new(self, id, job.submitted, false);
             let runtime = job.runtime.filter(|runtime| runtime.runtime_flavor() == CurrentThread);
             let runtime = runtime.expect("an inline pool needs a current-thread tokio runtime");
             runtime.spawn(async move { send_wrapper::SendWrapper::new((job.start)(slot)).await });
-        }
-    }
-
-    fn slot(self: &Arc<Self>, id: JobId, submitted: Tick) -> Slot {
-        let started = Tick::now();
-        self.meter.started(started, submitted);
-        Slot { workers: self.clone(), id, started }
-    }
-
-    fn work(self: Arc<Self>) {
-        let executor = Executor::new();
-        while let Some((id, Job { runtime, submitted, start })) = self.next_job() {
-            let _entered = runtime.as_ref().map(tokio::runtime::Handle::enter);
-            // A job reports its own panics. This is for one in a destructor, which must not end the thread.
-            let _ = catch_unwind(AssertUnwindSafe(|| executor.block_on(start(self.slot(id, submitted)).as_mut())));
-        }
-    }
-
-    /// Waits for a job, or takes this thread off the books.
-    fn next_job(&self) -> Option<(JobId, Job)> {
-        let mut crew = self.crew.lock();
-        let mut idled_out = false;
-        loop {
-            let limit = self.setting(Setting::PoolThreads);
-            if crew.threads <= limit
-                && let Some(next) = crew.queue.start_next(limit)
-            {
-                return Some(next);
-            }
-            if crew.threads > limit || crew.closed || idled_out {
-                crew.threads -= 1;
-                if !idled_out {
-                    // This thread may have used up a wake-up that was meant to start a job.
-                    self.work.notify_one();
-                }
-                return None;
-            }
-            let keep_alive = Duration::from_nanos(self.setting(Setting::PoolKeepAlive));
-            crew.sleeping += 1;
-            let (woken, wait) = self.work.wait_timeout(crew, keep_alive).unwrap_or_else(PoisonError::into_inner);
-            crew = woken;
-            crew.sleeping -= 1;
-            idled_out = wait.timed_out();
         }
     }
 

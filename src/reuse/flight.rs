@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 
-use super::shelf::Kept;
+use super::shelf::{Kept, Variants};
 use super::store::{Listing, Status};
 use super::{Key, Lookup};
 use crate::call::{self, Call, Detached};
@@ -53,8 +53,10 @@ impl<K: Key, Q> Drop for Listed<K, Q> {
     }
 }
 
+/// `seen` is what the caller found on the shelf, and could not use.
 pub(super) fn board<S, Request, P, K>(
     lookup: &Lookup<K, P::Question>,
+    seen: Option<&Variants>,
     inner: S,
     request: Request,
     call: &Call<'_>,
@@ -66,6 +68,8 @@ where
     K: Key,
 {
     let (own_lookup, key) = (lookup.clone(), lookup.key.clone());
+    // Its drop takes the lock, so it must outlive the guard if the key panics.
+    let future;
     let mut flights = lookup.store.flights.lock();
     // Once its leader has left, a call may be hung, and callers that keep joining would keep it so for ever.
     if let Some(listing) = flights.get(&key).filter(|listing| listing.status.has_leader()) {
@@ -76,7 +80,7 @@ where
             return Boarding::Follow(Flight { future, status: listing.status.clone() }, inner, request);
         }
     }
-    if lookup.store.shelf.get(&key).is_some_and(|variants| variants[0].at > call.started()) {
+    if lookup.store.shelf.get(&key).is_some_and(|now| seen.is_none_or(|seen| !Arc::ptr_eq(seen, &now))) {
         return Boarding::LookAgain(inner, request);
     }
 
@@ -87,9 +91,12 @@ where
     }
     let command = Command::<P>::new(call.command().clone());
     let listed = Listed { lookup: own_lookup, status: status.clone() };
-    let future = fly(detached.call(command.clone(), inner, request), command, listed).boxed().shared();
+    future = fly(detached.call(command.clone(), inner, request), command, listed).boxed().shared();
     let flight = Box::new(future.downgrade().expect("the future has not been polled"));
+    let superseded = flights.remove_entry(&key);
     flights.insert(key, Listing { status: status.clone(), flight });
+    drop(flights);
+    drop(superseded);
     Boarding::Lead(Flight { future, status })
 }
 

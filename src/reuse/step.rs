@@ -12,7 +12,7 @@ use pin_project_lite::pin_project;
 use tower::Service;
 
 use super::flight::{self, Boarding, Flight};
-use super::shelf::Kept;
+use super::shelf::{Kept, Variants};
 use super::{Key, Store, Terms};
 use crate::Action;
 use crate::call::{self, Call, Forward, Step};
@@ -49,16 +49,14 @@ impl<A> Hit<A> {
     }
 
     #[inline]
-    fn find<Request, P: Reuse<Request, A>, K: Key>(
-        store: &Store<K>,
-        key: &K,
+    fn find<Request, P: Reuse<Request, A>>(
+        variants: Option<&Variants>,
         question: &P::Question,
         now: Tick,
         max_age: u64,
         on_error: bool,
     ) -> Option<Self> {
-        let variants = store.shelf.get(key)?;
-        let mut young = variants.iter().filter(|kept| now.since(kept.at) < max_age);
+        let mut young = variants?.iter().filter(|kept| now.since(kept.at) < max_age);
         young.find_map(|kept| Self::of::<Request, P>(kept, question, now, on_error))
     }
 
@@ -153,16 +151,17 @@ where
                 return Self::Pass { inner: Forward::start(inner, request), outdate };
             }
         };
-        if let Some(hit) = Hit::find::<Request, P, K>(store, &key, &question, call.started(), terms.ttl, false) {
+        let seen = store.shelf.get(&key);
+        if let Some(hit) = Hit::find::<Request, P>(seen.as_ref(), &question, call.started(), terms.ttl, false) {
             return Self::Hit { hit: Some(hit) };
         }
         let lookup = Lookup { store: store.clone(), key, question, terms };
-        let stage = match flight::board::<S, Request, P, K>(&lookup, inner.clone(), request, call) {
+        let stage = match flight::board::<S, Request, P, K>(&lookup, seen.as_ref(), inner.clone(), request, call) {
             Boarding::Lead(flight) => Stage::Leading(Leading(flight)),
             Boarding::Follow(flight, inner, request) => Stage::Following(flight, inner, request),
             Boarding::LookAgain(inner, request) => {
-                match Hit::find::<Request, P, K>(store, &lookup.key, &lookup.question, call.started(), terms.ttl, false)
-                {
+                let seen = store.shelf.get(&lookup.key);
+                match Hit::find::<Request, P>(seen.as_ref(), &lookup.question, call.started(), terms.ttl, false) {
                     Some(hit) => return Self::Hit { hit: Some(hit) },
                     None => Stage::Alone(Box::pin(Forward::later(inner, request))),
                 }
@@ -219,7 +218,8 @@ where
             return answer;
         }
         let max_age = terms.ttl + terms.stale_on_error;
-        let Some(stale) = Hit::find::<Request, P, K>(store, key, question, Tick::now(), max_age, true) else {
+        let Some(stale) = Hit::find::<Request, P>(store.shelf.get(key).as_ref(), question, Tick::now(), max_age, true)
+        else {
             return answer;
         };
         call.fall_back();

@@ -77,6 +77,9 @@ impl<K: Key> Store<K> {
         keep: Option<(Kept, u64)>,
         is_replaced: impl Fn(&Kept) -> bool,
     ) {
+        if let Some((_, capacity)) = keep {
+            self.shelf.resize(capacity);
+        }
         let mut flights = self.flights.lock();
         if !flights.get(key).is_some_and(|listing| Arc::ptr_eq(&listing.status, status)) {
             return;

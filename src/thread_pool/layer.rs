@@ -5,7 +5,8 @@ use tower::Service;
 use tower_layer::Layer;
 
 use super::carry::{self, Carried, Hook};
-use super::job::{self, Interrupt, Mailbox, Reply};
+use super::job;
+use super::mailbox::{Mailbox, Reply};
 use super::step::{Offloaded, Stop, ThreadPoolStep};
 use super::{Offload, ThreadPool};
 use crate::call::{self, Admitted, Call, Detached, Forward, Inner, Policy};
@@ -137,16 +138,16 @@ where
             // Nothing may cut this job short, so the caller's deadline is none of its business.
             detached.deadline = None;
         }
-        let (mailbox, interrupt) = (Mailbox::new(), Arc::<Interrupt>::default());
+        let mailbox = Mailbox::new();
         let job = Job::new(call.started(), {
             let (command, inner, carried) = (self.command.clone(), inner.clone(), Carried::capture(self.hooks()));
-            let (interrupt, reply) = (interrupt.clone(), Reply::new(mailbox.clone()));
-            move |slot| Box::pin(job::run(detached.call(command, inner, request), carried, interrupt, reply, slot))
+            let reply = Reply::new(mailbox.clone());
+            move |slot| Box::pin(job::run(detached.call(command, inner, request), carried, reply, slot))
         });
         // Queueing behind the job that is making this call would wait for ever.
         match pool.submit(job, !call::is_held(pool.key())) {
             Some(ticket) => {
-                let job = Offloaded { ticket: Some(ticket), mailbox, interrupt, stop };
+                let job = Offloaded { ticket: Some(ticket), mailbox, stop };
                 Admitted::Yes { step: ThreadPoolStep::Offloaded { job } }
             }
             None => Admitted::No { kind: ErrorKind::PoolFull, retry_after: 0 },

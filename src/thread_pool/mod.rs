@@ -26,7 +26,7 @@
 //! **Defaults.** Ten threads and no queue. Exactly `threads + queue` calls are admitted, and the rest are
 //! rejected at once. A call from one of the pool's own threads never queues. A job whose caller has left
 //! never starts, and a running one is dropped at its next await. Blocking code holds its thread until it
-//! returns, and can ask [`is_cancelled`].
+//! returns, and can ask [`is_cancelled`]. A call for which the system has no thread is rejected too.
 //!
 //! **Reports.** [`Outcome::PoolFull`](crate::Outcome::PoolFull), and a
 //! [`PoolSnapshot`](crate::metrics::PoolSnapshot). A panic becomes an error whose source is
@@ -38,6 +38,7 @@ mod blocking_fn;
 mod carry;
 mod job;
 mod layer;
+mod mailbox;
 mod step;
 
 pub use self::blocking_fn::{BlockingFn, BlockingFuture, blocking_fn};

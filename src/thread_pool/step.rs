@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::job::{Ending, Interrupt, Mailbox};
+use super::mailbox::{Ending, Mailbox};
 use crate::call::{Answer, Call, Step};
 use crate::clock::Tick;
 use crate::context::deadline;
@@ -26,19 +26,19 @@ pub struct Offloaded<A> {
     /// `None` once the job has ended.
     pub(super) ticket: Option<Ticket>,
     pub(super) mailbox: Arc<Mailbox<A>>,
-    pub(super) interrupt: Arc<Interrupt>,
     pub(super) stop: Stop,
 }
 
 impl<A> Drop for Offloaded<A> {
     fn drop(&mut self) {
         let Some(ticket) = &self.ticket else { return };
-        self.mailbox.close();
-        ticket.withdraw();
+        let _unread = self.mailbox.close();
         let timed_out = || deadline::current().is_some_and(|deadline| Tick::now() >= deadline.at);
         if self.stop == Stop::Always || (self.stop == Stop::OnTimeout && timed_out()) {
-            self.interrupt.raise();
+            self.mailbox.interrupt();
         }
+        // Last, because dropping the request or the answer can panic.
+        ticket.withdraw();
     }
 }
 
@@ -61,6 +61,9 @@ impl<F: Step<Response = T, Error = E>, T, E> Step for ThreadPoolStep<F, Result<T
             Projected::Offloaded { job } => job,
             Projected::Here { inner } => return inner.as_mut().poll(cx, call),
         };
+        if let Some(ticket) = &mut job.ticket {
+            ticket.linger(|| job.mailbox.has_arrived());
+        }
         let ending = ready!(job.mailbox.poll(cx));
         job.ticket = None;
         let panic = match ending {
