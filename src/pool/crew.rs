@@ -17,6 +17,8 @@ pub(super) struct Crew {
     pub(super) seeking: u64,
     /// The last to fall asleep is the first to be woken, so that spare threads reach their keep-alive.
     sleepers: Vec<Thread>,
+    /// The size and the keep-alive that the sleepers know of.
+    pub(super) terms: [u64; 2],
     pub(super) closed: bool,
     pub(super) inline: bool,
     pub(super) stack_size: Option<usize>,

@@ -8,28 +8,22 @@ use super::{Owner, ThreadPool, Workers};
 use crate::settings::{Scope, SettingsError, Stack};
 use crate::sync::Mutex;
 
+/// It keeps no pool alive. A registry keeps those built in code, and a command the one that a setting named.
 #[derive(Default)]
-struct Pools {
-    all: BTreeMap<Arc<str>, Weak<Owner>>,
-    /// Pools built in code stay for good. One that only a setting named goes with its last command.
-    built: BTreeMap<Arc<str>, ThreadPool>,
-}
-
-#[derive(Default)]
-pub(crate) struct Directory(Mutex<Pools>);
+pub(crate) struct Directory(Mutex<BTreeMap<Arc<str>, Weak<Owner>>>);
 
 impl Directory {
     /// The pool of this name, created from the settings if there is none.
     pub(crate) fn get(&self, name: &Arc<str>, settings: &Stack) -> ThreadPool {
         let mut pools = self.0.lock();
-        pools.all.get(name).and_then(Weak::upgrade).map_or_else(
+        pools.get(name).and_then(Weak::upgrade).map_or_else(
             || {
                 let pool = ThreadPool(Arc::new(Owner(Arc::new(Workers::new(name.clone())))));
                 pool.retune(settings);
-                if pools.all.len().is_power_of_two() || pools.all.len().is_multiple_of(64) {
-                    pools.all.retain(|_, owner| owner.strong_count() > 0);
+                if pools.len().is_power_of_two() || pools.len().is_multiple_of(64) {
+                    pools.retain(|_, owner| owner.strong_count() > 0);
                 }
-                pools.all.insert(name.clone(), Arc::downgrade(&pool.0));
+                pools.insert(name.clone(), Arc::downgrade(&pool.0));
                 pool
             },
             ThreadPool,
@@ -48,11 +42,10 @@ impl Directory {
         spec.args.iter().try_for_each(check).map_err(|error| error.at(Scope::Pool(spec.name.clone())))?;
         spec.args.into_iter().try_for_each(|(setting, value)| workers.tuning.set(setting, value))?;
         workers.configure(spec.inline, spec.stack_size);
-        self.0.lock().built.insert(spec.name, pool.clone());
         Ok(pool)
     }
 
     pub(crate) fn all(&self) -> Vec<ThreadPool> {
-        self.0.lock().all.values().filter_map(Weak::upgrade).map(ThreadPool).collect()
+        self.0.lock().values().filter_map(Weak::upgrade).map(ThreadPool).collect()
     }
 }

@@ -25,7 +25,7 @@ use crate::settings::{InForce, Scope, Setting, Stack};
 /// Threads that run one call each, for [`ThreadPoolLayer`](crate::ThreadPoolLayer)s to share.
 ///
 /// Build one with [`Registry::thread_pool`](crate::Registry::thread_pool). Threads start on demand and
-/// leave after the keep-alive, or once the pool and its registry are gone.
+/// leave after the keep-alive. Those of a pool that no setting names also leave once it and its registry are gone.
 #[derive(Clone)]
 pub struct ThreadPool(Arc<Owner>);
 

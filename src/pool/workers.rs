@@ -115,10 +115,12 @@ impl Workers {
         Some(Ticket { workers: self.clone(), id, is_imminent })
     }
 
-    /// Has every thread take in new settings.
+    /// Has every thread take in new settings, if they bear on it.
     pub(super) fn resize(self: &Arc<Self>) {
         let mut crew = self.crew.lock();
-        let sleepers = crew.rouse_all();
+        let terms = [Setting::PoolThreads, Setting::PoolKeepAlive].map(|setting| self.setting(setting));
+        let is_news = std::mem::replace(&mut crew.terms, terms) != terms;
+        let sleepers = if is_news || crew.closed { crew.rouse_all() } else { Vec::new() };
         self.staff(crew);
         sleepers.iter().for_each(Thread::unpark);
     }

@@ -26,6 +26,8 @@ use crate::{Command, ThreadPoolBuilder};
 pub struct Registry {
     environment: Arc<Environment>,
     commands: Arc<Mutex<BTreeMap<Arc<str>, Handle>>>,
+    /// Apart from the environment, which a command's spare handles can keep alive.
+    built_pools: Arc<Mutex<BTreeMap<String, crate::ThreadPool>>>,
 }
 
 impl Registry {
@@ -75,8 +77,12 @@ impl Registry {
 
     /// Starts to build the thread pool of this name.
     pub fn thread_pool(&self, name: &str) -> ThreadPoolBuilder {
-        let environment = self.environment.clone();
-        ThreadPoolBuilder::new(name, move |spec| environment.pools.build(spec, &environment.settings.lock()))
+        let Self { environment, built_pools, .. } = self.clone();
+        ThreadPoolBuilder::new(name, move |spec| {
+            let pool = environment.pools.build(spec, &environment.settings.lock())?;
+            built_pools.lock().insert(pool.name().into(), pool.clone());
+            Ok(pool)
+        })
     }
 
     /// The source of settings of this name. A source created later wins over one created earlier.
