@@ -22,7 +22,9 @@ impl Job {
         submitted: Tick,
         start: impl FnOnce(Slot) -> LocalBoxFuture<'static, ()> + Send + 'static,
     ) -> Self {
-        Self { runtime: runtime::Handle::try_current().ok(), submitted, start: Box::new(start) }
+        // Shuttle's threads share one of the system's, on which runtimes must be left in the order of entry.
+        let runtime = runtime::Handle::try_current().ok().filter(|_| !cfg!(tower_hystrix_shuttle));
+        Self { runtime, submitted, start: Box::new(start) }
     }
 }
 
