@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::properties::{self, PoolKeys};
 use crate::settings::{Settings, SettingsError};
 
@@ -96,6 +98,8 @@ impl Format {
         if text.contains('\0') {
             return Err(SettingsError::new("found a zero byte, expected text in UTF-8"));
         }
+        // A name pasted with its accents apart would not match the one typed in code.
+        let text: String = text.nfc().collect();
         match self {
             Self::Toml => Ok(Document { settings: parse_toml(&text)?, ..Document::default() }),
             Self::Properties => properties::parse(&text, below),

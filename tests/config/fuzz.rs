@@ -5,6 +5,7 @@ use proptest::sample::{Index, select};
 use tower_hystrix::Registry;
 use tower_hystrix::config::Format::{Properties, Toml};
 use tower_hystrix::settings::Scope;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{APP_TOML, EVERY_PROPERTY, every_property, parse};
 
@@ -22,7 +23,7 @@ fn name() -> impl Strategy<Value = String> {
     let piece =
         prop_oneof!["\\PC{1,4}", "[.:= #!\\\\/]", property().prop_map(|(_, property, _)| format!(".{property}"))];
     prop::collection::vec(piece, 1..5)
-        .prop_map(|pieces| pieces.concat())
+        .prop_map(|pieces| pieces.concat().nfc().collect::<String>())
         .prop_filter("stands for a bad byte or a mark", |name| !name.contains(['\u{fffd}', '\u{feff}']))
 }
 

@@ -89,6 +89,7 @@ fn name_may_hold_anything() {
         ("UserClient#find(Long,String)", "UserClient#find(Long,String)"),
         ("GET\\ /a\\:b\\=c", "GET /a:b=c"),
         ("caf\\u00e9", "café"),
+        ("cafe\\u0301", "cafe\u{301}"),
         ("用户", "用户"),
         ("default.eu", "default.eu"),
         ("a.fallback", "a.fallback"),
@@ -158,6 +159,8 @@ fn mistake_is_refused_with_its_line_its_key_and_what_was_expected() {
         ("hystrix.command.a.execution.isolation.semaphore.maxConcurrentRequests", "0", "forceOpen"),
         ("hystrix.threadpool.db.coreSize", "-1", "from 0 to 10000"),
         ("hystrix.threadpool.db.keepAliveTimeMinutes", "soon", "minutes"),
+        ("hystrix.command.a.threadPoolKeyOverride", "\"db\"", "a bare name"),
+        ("hystrix.command.a.threadPoolKeyOverride", "db # for now", "a comment needs a line of its own"),
         ("hystrix.command.a.threadPoolKeyOverride", "\\u00", "four hex digits"),
     ] {
         assert_refused(Properties, format!("# one\n{key}={value}\n"), &["line 2", key, expected]);

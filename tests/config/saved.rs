@@ -14,7 +14,7 @@ fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
 fn line_endings_marks_spaces_and_comments_change_nothing() {
     for (format, clean) in SAMPLES {
         let utf16 = || "\u{feff}".encode_utf16().chain(clean.encode_utf16());
-        let variants: [(_, Vec<u8>); 10] = [
+        let variants: [(_, Vec<u8>); 11] = [
             ("CRLF", clean.replace('\n', "\r\n").into()),
             ("no last newline", clean.trim_end().into()),
             ("mark before a comment", format!("\u{feff}{clean}").into()),
@@ -23,6 +23,7 @@ fn line_endings_marks_spaces_and_comments_change_nothing() {
             ("UTF-16 BE", utf16().flat_map(u16::to_be_bytes).collect()),
             ("stray spaces", each_line(clean, |line| format!(" \t{} \t", line.replace('=', "  =\t"))).into()),
             ("other scripts", format!("# 超时设置, тайм-аут, مهلة 🔥\n{clean}").into()),
+            ("accents apart", clean.replace('é', "e\u{301}").into()),
             ("Latin-1 comment", [b"# d\xe9lai\n", clean.as_bytes()].concat()),
             ("backslashes in a comment", format!("# see C:\\users\\\n{clean}").into()),
         ];

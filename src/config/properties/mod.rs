@@ -11,7 +11,7 @@ use java_properties::{LineContent, PropertiesIter};
 
 pub(crate) use self::pool::PoolKeys;
 use self::table::Meaning;
-use super::format::{Document, Ignored, Quoted, check_name};
+use super::format::{Document, Ignored, Quoted};
 use crate::settings::{Scope, Setting, SettingsError, Value};
 
 /// One line with a key of Hystrix's.
@@ -93,7 +93,7 @@ impl Property {
             Meaning::Millis(setting) => set(setting, value::millis(setting, text)?),
             Meaning::Minutes(setting) => set(setting, value::minutes(text)?),
             Meaning::PoolName if text.is_empty() => set(Setting::ThreadPoolName, Value::Off),
-            Meaning::PoolName => set(Setting::ThreadPoolName, check_name(text)?.into()),
+            Meaning::PoolName => set(Setting::ThreadPoolName, value::name(text)?.into()),
             Meaning::Strategy => set(Setting::IsolationUsePool, Value::Flag(value::is_thread(text)?)),
             Meaning::Pool(key) => {
                 key.parse(text).map(|value| document.pool_keys.insert(self.scope.clone(), key, value))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::config::format::Quoted;
+use crate::config::format::{Quoted, check_name};
 use crate::settings::{Setting, SettingsError, Value, ValueKind};
 
 pub(super) fn refuse(expected: impl std::fmt::Display, text: &str) -> SettingsError {
@@ -55,6 +55,14 @@ pub(super) fn millis(setting: Setting, text: &str) -> Result<Value, SettingsErro
 pub(super) fn minutes(text: &str) -> Result<Value, SettingsError> {
     let minutes: u32 = text.parse().map_err(|_| refuse("a whole number of minutes from zero", text))?;
     Ok(Duration::from_mins(minutes.into()).into())
+}
+
+/// Quotes and a comment would become part of the name, and so name a new pool.
+pub(super) fn name(text: &str) -> Result<&str, SettingsError> {
+    if text.starts_with(['"', '\'']) || text.contains(" #") || text.contains("\t#") {
+        return Err(refuse("a bare name", text));
+    }
+    check_name(text)
 }
 
 /// Whether the isolation strategy is a thread pool.
