@@ -1,15 +1,15 @@
 //! An `Arc` whose clones and drops seldom touch its count.
 //!
-//! Every layer clones its command into every call, and axum clones every layer, so all threads would fight
-//! over one count. Here a dropped clone goes on a small shelf of its thread, where the next clone finds it.
-//! The price is that a value can outlive its last user: each thread may keep `SHELVES` of them.
+//! Every call clones its command, and axum clones every layer for every call, so all threads would fight over
+//! one count. Here a dropped clone goes on a small stack of its thread, where the next clone finds it. The
+//! price is that a value can outlive its last user, until its thread has made `SPARES` more drops than clones.
 
 use std::cell::Cell;
+use std::mem;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::{array, fmt};
 
-const SHELVES: usize = 8;
 const SPARES: usize = 16;
 
 /// A type that has [`Spares`] in a thread-local.
@@ -18,63 +18,47 @@ pub trait Recycle: Sized {
     fn with_spares<R>(access: impl FnOnce(&Spares<Self>) -> R) -> Option<R>;
 }
 
-/// One thread's spare clones.
+/// One thread's spare clones. The first `len` slots are full and the others are empty.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
-pub struct Spares<T>([Shelf<T>; SHELVES]);
-
-/// Spare clones of one value, at the front of `spares`.
-struct Shelf<T> {
-    address: Cell<usize>,
+pub struct Spares<T> {
     len: Cell<usize>,
-    spares: [Cell<Option<Arc<T>>>; SPARES],
+    slots: [Cell<Option<Arc<T>>>; SPARES],
 }
 
 impl<T> Spares<T> {
     pub(crate) const fn new() -> Self {
-        let shelves =
-            [const { Shelf { address: Cell::new(0), len: Cell::new(0), spares: [const { Cell::new(None) }; SPARES] } };
-                SHELVES];
-        Self(shelves)
+        Self { len: Cell::new(0), slots: [const { Cell::new(None) }; SPARES] }
+    }
+
+    /// The latest spare, if it is a clone of `value`.
+    #[inline]
+    fn take(&self, value: &Arc<T>) -> Option<Arc<T>> {
+        let last = self.len.get().wrapping_sub(1);
+        let slot = self.slots.get(last)?;
+        let spare = slot.take()?;
+        if !Arc::ptr_eq(&spare, value) {
+            mem::forget(slot.replace(Some(spare)));
+            return None;
+        }
+        self.len.set(last);
+        Some(spare)
     }
 
     #[inline]
-    fn shelf(&self, address: usize) -> &Shelf<T> {
-        // Fibonacci hashing, since values of one size lie at regular distances.
-        &self.0[((address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHELVES.ilog2())) as usize]
+    fn put(&self, value: Arc<T>) {
+        let len = self.len.get();
+        let Some(slot) = self.slots.get(len) else { return self.clear(value) };
+        self.len.set(len + 1);
+        mem::forget(slot.replace(Some(value)));
     }
 
-    #[inline]
-    fn take(&self, address: usize) -> Option<Arc<T>> {
-        let shelf = self.shelf(address);
-        let last = shelf.len.get().wrapping_sub(1);
-        let spare = shelf.spares.get(last).filter(|_| shelf.address.get() == address)?;
-        shelf.len.set(last);
-        spare.take()
-    }
-
-    /// Gives the clone back if there is no room for it.
-    #[inline]
-    fn put(&self, value: Arc<T>) -> Option<Arc<T>> {
-        let address = Arc::as_ptr(&value).addr();
-        let shelf = self.shelf(address);
-        let Some(vacant) = shelf.spares.get(shelf.len.get()).filter(|_| shelf.address.get() == address) else {
-            return Some(value);
-        };
-        shelf.len.set(shelf.len.get() + 1);
-        vacant.replace(Some(value))
-    }
-
-    /// Drops a clone that found no room, and clears its shelf for the next one.
     #[cold]
     #[inline(never)]
-    fn make_room(&self, value: Arc<T>) {
-        let address = Arc::as_ptr(&value).addr();
-        let shelf = self.shelf(address);
-        if shelf.address.replace(address) != address && shelf.len.replace(0) > 0 {
-            // All come off before any is dropped, since a value's drop may come back here.
-            drop::<[_; SPARES]>(array::from_fn(|at| shelf.spares[at].take()));
-        }
-        drop(value);
+    fn clear(&self, overflow: Arc<T>) {
+        // All come off before any is dropped, since a value's drop may come back here.
+        let spares: [_; SPARES] = array::from_fn(|at| self.slots[at].take());
+        self.len.set(0);
+        drop((spares, overflow));
     }
 }
 
@@ -85,12 +69,23 @@ pub struct Recycled<T: Recycle> {
 
 impl<T: Recycle> Recycled<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self { arc: Some(Arc::new(value)) }
+        Arc::new(value).into()
     }
 
     #[inline]
     fn arc(&self) -> &Arc<T> {
         self.arc.as_ref().expect("only a drop takes the value")
+    }
+
+    /// For keeping in an `Option` at no cost in size. `from` gives it back.
+    #[inline]
+    pub(crate) fn into_arc(mut self) -> Arc<T> {
+        self.arc.take().expect("only a drop takes the value")
+    }
+
+    #[inline]
+    pub(crate) fn clone_of(arc: &Arc<T>) -> Self {
+        T::with_spares(|spares| spares.take(arc)).flatten().unwrap_or_else(|| arc.clone()).into()
     }
 
     #[inline]
@@ -99,20 +94,30 @@ impl<T: Recycle> Recycled<T> {
     }
 }
 
+impl<T: Recycle> From<Arc<T>> for Recycled<T> {
+    #[inline]
+    fn from(arc: Arc<T>) -> Self {
+        Self { arc: Some(arc) }
+    }
+}
+
 impl<T: Recycle> Clone for Recycled<T> {
     #[inline]
     fn clone(&self) -> Self {
-        let arc = self.arc();
-        let spare = T::with_spares(|spares| spares.take(Arc::as_ptr(arc).addr())).flatten();
-        Self { arc: Some(spare.unwrap_or_else(|| arc.clone())) }
+        Self::clone_of(self.arc())
     }
 }
 
 impl<T: Recycle> Drop for Recycled<T> {
     #[inline]
     fn drop(&mut self) {
-        let Some(value) = self.arc.take() else { return };
-        T::with_spares(|spares| spares.put(value).map(|value| spares.make_room(value)));
+        #[inline(never)]
+        fn put<T: Recycle>(arc: Arc<T>) {
+            T::with_spares(|spares| spares.put(arc));
+        }
+        if let Some(arc) = self.arc.take() {
+            put(arc);
+        }
     }
 }
 
@@ -159,7 +164,7 @@ mod tests {
             drop(values);
             Arc::strong_count(&token) - 2
         });
-        assert!(kept.join().unwrap() <= SHELVES);
+        assert!(kept.join().unwrap() <= SPARES);
         assert_eq!(Arc::strong_count(&alive), 1);
     }
 }

@@ -11,4 +11,4 @@ pub(crate) use self::adaptive::{Adaptive, BoundsArgs};
 pub(crate) use self::permit::{Entry, Place};
 pub(crate) use self::queue::{Queue, Ticket};
 pub(crate) use self::round::Ending;
-pub(crate) use self::step::PermitStep;
+pub(crate) use self::step::{PermitStep, Waiting};

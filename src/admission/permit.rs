@@ -80,7 +80,7 @@ impl Place {
         let (command, since) = (call.command(), call.started());
         let ticket = command.permits.join(limit, length, &command.tuning)?;
         // A timeout that enforces the deadline ends the wait itself.
-        let deadline = deadline::current().filter(|deadline| !deadline.enforced);
+        let deadline = deadline::current().filter(|deadline| !deadline.is_enforced());
         let until = deadline.map_or(since + max_wait, |deadline| deadline.at.min(since + max_wait));
         Some(Self { command: command.clone(), ticket: Some(ticket), timer: Timer::default(), since, until })
     }

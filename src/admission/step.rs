@@ -16,6 +16,12 @@ pub struct Waiting<F> {
     inner: Option<F>,
 }
 
+impl<F> Waiting<F> {
+    pub(crate) fn new(place: Place, inner: F) -> Box<Self> {
+        Box::new(Self { place, inner: Some(inner) })
+    }
+}
+
 pin_project! {
     #[project = Projected]
     pub enum PermitStep<F> {
@@ -27,15 +33,15 @@ pin_project! {
 }
 
 impl<F> PermitStep<F> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run(permit: Option<Permit>, call: &mut Call<'_>, start: impl FnOnce() -> F) -> Self {
         let mut spare = true;
-        let inner = call.lend_permit(&mut spare, |_| start());
+        let inner = call.lend_permit(
+            &mut spare,
+            #[inline(always)]
+            |_| start(),
+        );
         Self::Running { inner, permit, spare }
-    }
-
-    pub(crate) fn wait(place: Place, inner: F) -> Self {
-        Self::Waiting { waiting: Box::new(Waiting { place, inner: Some(inner) }) }
     }
 
     /// Ends the wait, as `Running` or as `Full`.
@@ -59,7 +65,7 @@ impl<F: Step> Step for PermitStep<F> {
     type Error = F::Error;
     type Protocol = F::Protocol;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
         if matches!(*self, Self::Waiting { .. }) {
             ready!(self.as_mut().poll_wait(cx));
@@ -72,7 +78,11 @@ impl<F: Step> Step for PermitStep<F> {
             // This future has been moved out of the call whose permit it had borrowed.
             *permit = Some(Permit::force(call.command()));
         }
-        let mut answer = ready!(call.lend_permit(spare, |call| inner.poll(cx, call)));
+        let mut answer = ready!(call.lend_permit(
+            spare,
+            #[inline(always)]
+            |call| inner.poll(cx, call)
+        ));
         if permit.is_none() {
             call.return_permit();
         } else if let Some(tail) = F::Protocol::tail(&mut answer)

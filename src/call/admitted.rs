@@ -21,7 +21,7 @@ impl<F: Step> Step for Admitted<F> {
     type Error = F::Error;
     type Protocol = F::Protocol;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
         match self.project() {
             Projected::Yes { step } => step.poll(cx, call),

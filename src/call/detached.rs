@@ -10,8 +10,9 @@ use futures_util::{FutureExt, future};
 use pin_project_lite::pin_project;
 use tower::Service;
 
-use super::frame::{self, Entry, Frame, Inside, Side};
-use super::{Call, Guarded, record, report};
+use super::frame::{self, Entry, Frame, HIDDEN, Inside, Side};
+use super::{Call, Guarded, report};
+use crate::command::Handle;
 use crate::context::deadline::{self, Deadline};
 use crate::protocol::Protocol;
 use crate::{Command, RequestContext};
@@ -21,7 +22,6 @@ pub(crate) type Landed<Answer> = (Result<Answer, Box<dyn Any + Send>>, Detached)
 
 /// Copies of the caller's frames, which collect reports that nobody counts until they are carried back.
 /// If the caller has left by then, it has been counted already, and they are dropped.
-#[derive(Debug)]
 pub(crate) struct Detached {
     top: Frame,
     side: Side,
@@ -32,11 +32,17 @@ pub(crate) struct Detached {
 impl Detached {
     /// `held` stands for the pool or shared call that the work is about to run in.
     pub(crate) fn new(_: &Call<'_>, held: usize) -> Self {
-        let copy = |frame: &Frame| Frame { detached: true.into(), ..Frame::new(frame.command.get(), frame.call.get()) };
+        let copy = |frame: &Frame| Frame {
+            key: frame.key.clone(),
+            command: frame.command().map(Handle::into_arc).into(),
+            call: frame.call.clone(),
+            spare_permit: frame.spare_permit.take().into(),
+            ..Frame::vacant()
+        };
         let side = frame::side(|side| Side {
-            frames: side.frames.iter().map(copy).collect(),
+            frames: side.frames.iter().filter(|frame| frame.key.get() != HIDDEN).map(copy).collect(),
             held: side.held.iter().copied().chain([held]).collect(),
-            ..Side::EMPTY
+            degraded: false,
         });
         Self { top: frame::top(copy), side, deadline: deadline::current(), context: RequestContext::current() }
     }
@@ -66,30 +72,18 @@ impl Detached {
         if self.side.degraded {
             frame::mark_degraded();
         }
-        for command in &self.side.reporters {
-            let Some(carried) = self.frame_of(command.key()) else { continue };
-            let entry = Entry::enter(command.key());
-            if entry.is_new() {
-                // The caller that took over a shared call is not inside this command.
-                entry.leave();
-                continue;
+        for carried in self.frames() {
+            let entry = Entry::enter(carried.key.get());
+            // The caller that took over a shared call may not be inside every command that its first caller was.
+            if !entry.is_new() {
+                frame::top(|frame| carry_back(carried, frame));
             }
-            let earlier = carried.report.get().and_then(|report| report::leave(command, report));
-            let call = frame::top(|frame| {
-                if carried.inside.get() != Inside::Quiet {
-                    frame.inside.set(carried.inside.get());
-                }
-                frame.call.get()
-            });
             entry.leave();
-            if let Some(earlier) = earlier {
-                record::commit(command, call, earlier);
-            }
         }
     }
 
-    fn frame_of(&self, command: usize) -> Option<&Frame> {
-        self.side.frames.iter().chain([&self.top]).find(|frame| frame.command.get() == command)
+    fn frames(&self) -> impl Iterator<Item = &Frame> {
+        self.side.frames.iter().chain([&self.top])
     }
 
     fn swap(&mut self) {
@@ -108,6 +102,31 @@ impl Detached {
         self.swap();
         let _swap_back = SwapBack(self);
         RequestContext::enter(context, run)
+    }
+}
+
+fn carry_back(carried: &Frame, frame: &Frame) {
+    if let Some(command) = carried.command.take().filter(|_| carried.call != frame.call) {
+        command.circuit().rename(carried.call.get(), frame.call.get());
+    } else if carried.spare_permit.get() {
+        frame.spare_permit.set(true);
+    }
+    if let Some(report) = carried.report.take() {
+        report::replace(frame, report);
+    }
+    if !matches!(carried.inside.get(), Inside::Quiet | Inside::Running) {
+        frame.hear(carried.inside.get());
+    }
+}
+
+impl Drop for Detached {
+    fn drop(&mut self) {
+        // The work may have become a probe after its caller had left, and nobody will now say how that went.
+        for frame in self.frames().filter(|frame| frame.inside.get() != Inside::Quiet) {
+            if let Some(command) = frame.command.take() {
+                command.circuit().end_lease(frame.call.get());
+            }
+        }
     }
 }
 

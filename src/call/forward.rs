@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker, ready};
 use pin_project_lite::pin_project;
 use tower::Service;
 
-use super::{Answer, Call, Policy, Step};
+use super::{Answer, Call, Policy, Step, chain};
 use crate::Command;
 use crate::protocol::Protocol;
 
@@ -27,55 +27,66 @@ pub enum Unready<S, Request, E> {
 pin_project! {
     #[project = Projected]
     pub enum Forward<S, Request, F, E, P> {
-        Called { #[pin] future: F, protocol: PhantomData<fn() -> P> },
+        Called { #[pin] future: F, joined: bool, protocol: PhantomData<fn() -> P> },
         Unready { unready: Box<Unready<S, Request, E>> },
     }
 }
 
 impl<S: Service<Request>, Request, P> Inner<S, Request, P> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start(inner: &mut S, request: Request) -> Self
     where
         S: Clone,
     {
         // If it is pending, the first poll asks again with a real waker.
         match inner.poll_ready(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(Ok(())) => Self::Called { future: inner.call(request), protocol: PhantomData },
-            unready => Self::set_aside(inner, request, unready),
+            Poll::Ready(Ok(())) => {
+                chain::invite::<S>();
+                Self::Called { future: inner.call(request), joined: chain::has_joined::<S>(), protocol: PhantomData }
+            }
+            unready => Self::Unready { unready: Self::set_aside(inner, request, unready) },
         }
     }
 
     /// For a call that starts after its layer's `call` has returned, on an instance of its own.
+    #[inline]
     pub(crate) fn later(inner: S, request: Request) -> Self {
         Self::Unready { unready: Box::new(Unready::Waiting(inner, request)) }
     }
 
     #[cold]
-    fn set_aside(inner: &mut S, request: Request, readiness: Poll<Result<(), S::Error>>) -> Self
+    #[inline(never)]
+    fn set_aside(
+        inner: &mut S,
+        request: Request,
+        readiness: Poll<Result<(), S::Error>>,
+    ) -> Box<Unready<S, Request, S::Error>>
     where
         S: Clone,
     {
         let fresh = inner.clone();
         let polled = mem::replace(inner, fresh);
-        match readiness {
-            Poll::Ready(Err(error)) => Self::Unready { unready: Box::new(Unready::Failed(error)) },
-            _ => Self::later(polled, request),
-        }
+        Box::new(match readiness {
+            Poll::Ready(Err(error)) => Unready::Failed(error),
+            _ => Unready::Waiting(polled, request),
+        })
     }
 
+    /// Makes the call once the service is ready.
     #[cold]
-    fn poll_unready(
-        unready: &mut Unready<S, Request, S::Error>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<S::Future, S::Error>> {
-        if let Unready::Waiting(inner, _) = unready {
+    #[inline(never)]
+    fn poll_unready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        let Projected::Unready { unready } = self.as_mut().project() else { return Poll::Ready(Ok(())) };
+        if let Unready::Waiting(inner, _) = &mut **unready {
             ready!(inner.poll_ready(cx))?;
         }
-        Poll::Ready(match mem::replace(unready, Unready::Taken) {
-            Unready::Waiting(mut inner, request) => Ok(inner.call(request)),
-            Unready::Failed(error) => Err(error),
+        let future = match mem::replace(&mut **unready, Unready::Taken) {
+            Unready::Waiting(mut inner, request) => inner.call(request),
+            Unready::Failed(error) => return Poll::Ready(Err(error)),
             Unready::Taken => unreachable!("a step is not polled after it is ready"),
-        })
+        };
+        self.set(Self::Called { future, joined: false, protocol: PhantomData });
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -89,18 +100,22 @@ where
     type Error = P::Error;
     type Protocol = P;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<Self>> {
-        let result = loop {
+        let (result, joined) = loop {
             match self.as_mut().project() {
-                Projected::Called { future, .. } => break ready!(future.poll(cx)),
-                Projected::Unready { unready } => match ready!(Self::poll_unready(unready, cx)) {
-                    Ok(future) => self.set(Self::Called { future, protocol: PhantomData }),
-                    Err(error) => break Err(error),
-                },
+                Projected::Called { future, joined, .. } => break (ready!(future.poll(cx)), *joined),
+                Projected::Unready { .. } => {
+                    if let Err(error) = ready!(self.as_mut().poll_unready(cx)) {
+                        break (Err(error), false);
+                    }
+                }
             }
         };
-        let answer = P::adopt(&call.command().rules, result);
+        if joined {
+            return Poll::Ready(P::adopt(call, result));
+        }
+        let answer = P::adopt(call, result);
         call.observe::<P>(P::judge(&call.command().rules, &answer));
         Poll::Ready(answer)
     }

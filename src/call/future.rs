@@ -1,13 +1,13 @@
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use super::frame::{self, Entry};
-use super::record::Record;
+use super::record::{Record, Visit};
 use super::{Answer, Call, Step};
-use crate::command::Handle;
+use crate::clock::Tick;
 use crate::protocol::Judge;
 
 pin_project! {
@@ -16,14 +16,16 @@ pin_project! {
     pub struct ResponseFuture<F> {
         #[pin]
         step: Option<F>,
-        command: Handle,
-        record: Record,
+        started: Tick,
+        // Only the head of a chain has one.
+        record: Option<Record>,
     }
 
     impl<F> PinnedDrop for ResponseFuture<F> {
         fn drop(this: Pin<&mut Self>) {
-            if this.record.owns {
-                this.abandon();
+            let mut this = this.project();
+            if let Some(record) = this.record.as_mut().filter(|record| record.owns) {
+                record.abandon(*this.started, &mut || this.step.set(None));
             }
         }
     }
@@ -31,32 +33,8 @@ pin_project! {
 
 impl<F> ResponseFuture<F> {
     #[inline]
-    pub(super) fn new(command: Handle, record: Record, step: F) -> Self {
-        Self { step: Some(step), command, record }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn abandon(self: Pin<&mut Self>) {
-        struct Leave(Entry);
-        impl Drop for Leave {
-            fn drop(&mut self) {
-                self.0.leave();
-            }
-        }
-
-        let mut this = self.project();
-        let entry = Leave(Entry::enter(this.command.key()));
-        if entry.0.is_new() {
-            frame::top(|frame| frame.open(this.command.key(), this.record.id));
-        }
-        if entry.0.is_new() || this.record.polled {
-            this.record.abandon(this.command);
-        } else {
-            // Called on another task, as behind tower's `Buffer`, and dropped by the call that it is part of.
-            this.record.merge_into(this.command, frame::top(|frame| frame.call.get()));
-        }
-        this.step.set(None);
+    pub(super) fn new(started: Tick, record: Option<Record>, step: F) -> Self {
+        Self { step: Some(step), started, record }
     }
 }
 
@@ -67,20 +45,26 @@ impl<F: Step> Future for ResponseFuture<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let step = this.step.as_mut().as_pin_mut().expect("a response future was polled after it had finished");
-        let mut call = Call::resume(this.command, this.record);
-        let Poll::Ready(mut answer) = step.poll(cx, &mut call) else {
-            call.pause();
+        let visit = this.record.as_mut().map(|record| Visit::resume(record, *this.started));
+        let is_owner = visit.as_ref().is_some_and(Visit::is_owner);
+        // Nothing can panic before this is unwrapped, and knowing so keeps the answer in registers.
+        let poll = ManuallyDrop::new(step.poll(cx, &mut Call::new(None, *this.started, is_owner)));
+        let (Some(visit), Some(record)) = (visit, this.record) else {
+            // The layer outside drops this future as soon as it is done with it.
+            return ManuallyDrop::into_inner(poll);
+        };
+        let Poll::Ready(mut answer) = ManuallyDrop::into_inner(poll) else {
+            visit.pause(record);
             return Poll::Pending;
         };
         this.step.set(None);
-        let tail = if call.is_owner() { F::Protocol::tail(&mut answer) } else { None };
-        call.finish(tail);
+        visit.finish(if is_owner { F::Protocol::tail(&mut answer) } else { None });
         Poll::Ready(answer)
     }
 }
 
 impl<F> fmt::Debug for ResponseFuture<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResponseFuture").field("command", &self.command).finish_non_exhaustive()
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }
 }

@@ -4,31 +4,33 @@
 //! is inside, it keeps a [frame] in a thread-local, where inner layers of the same command find it,
 //! whatever stands between them. Whoever sees the call end first leaves a report there. Layers further
 //! out may correct it, and the owner counts it. A report that a new attempt finds in the frame is counted
-//! then, so retries count once each.
+//! then, so retries count once each. Layers with nothing between them do all this as one [chain].
 //!
 //! A layer is a [`Policy`], which starts a [`Step`]. Both act through a [`Call`].
 
 mod admitted;
+mod chain;
 mod detached;
+mod ending;
 mod forward;
 mod frame;
 mod future;
+mod handle;
 mod record;
 mod report;
 mod service;
-mod visit;
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 pub(crate) use self::admitted::Admitted;
 pub(crate) use self::detached::{Detached, Landed};
+pub(crate) use self::ending::act;
 pub(crate) use self::forward::{Forward, Inner};
 pub(crate) use self::frame::{is_held, mark_degraded};
 pub use self::future::ResponseFuture;
-pub(crate) use self::record::act;
+pub(crate) use self::handle::Call;
 pub use self::service::Guarded;
-pub(crate) use self::visit::Call;
 use crate::Command;
 use crate::protocol::{Judge, Receive};
 

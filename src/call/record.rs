@@ -1,247 +1,370 @@
-//! One layer's part in a call, between polls. The owner's record counts the call.
+//! What the head of a chain keeps between polls, and how it puts that in the frame and takes it back.
+//!
+//! None of this is generic or inlined, so that a stack of many layers has one copy of it.
 
+use std::cell::Cell;
+use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::frame::{self, Entry, Inside, Report};
+use super::ending::{self, Rare, Report};
+use super::frame::{self, Entry, Frame, Inside, NOT_OFFERED, VACANT};
+use super::report;
+use crate::Outcome;
 use crate::circuit::CallId;
 use crate::clock::Tick;
 use crate::command::{Handle, State};
-use crate::context::deadline::{self, Deadline};
-use crate::context::{Logged, RequestContext};
-use crate::protocol::{Guard, Tail, Upload};
+use crate::context::deadline;
+use crate::protocol::Tail;
 use crate::settings::{Arg, Setting};
-use crate::{Action, Outcome};
+use crate::sync::thread_local;
 
-#[derive(Debug)]
+const LENT: &str = "a response future was polled after it had panicked";
+
 pub(super) struct Record {
-    pub(super) id: CallId,
-    pub(super) started: Tick,
-    pub(super) inside: Inside,
+    /// `None` while the owner has lent it to the frame.
+    command: Option<Arc<State>>,
+    rare: Option<Box<Rare>>,
+    id: CallId,
+    inside: Inside,
+    direct: bool,
     /// Whether this record has the call on the gauge, and must see that it is counted.
     pub(super) owns: bool,
-    /// Whether this layer's `call` reached the next layer's, so that the two are surely one call.
-    pub(super) direct: bool,
-    pub(super) polled: bool,
-    pub(super) rare: Option<Box<Rare>>,
+    polled: bool,
 }
 
-/// What few calls have, kept apart so that the others do not carry it.
-#[derive(Debug, Default)]
-pub(super) struct Rare {
-    pub(super) remote_deadline: Option<Tick>,
-    pub(super) upload: Option<Arc<dyn Upload>>,
-    /// A success waits here for the end, because something further out may yet spoil it.
-    held: Option<Report>,
-    /// Set while the remote deadline is shown to what is inside.
-    shown: Option<deadline::Entered>,
+/// A head's time in the frame, for one `call` or poll. Only a panic drops it: every other way out consumes it.
+pub(super) struct Visit {
+    stay: Stay,
+    started: Tick,
+}
+
+/// How to undo an entry. It fits in a register.
+#[derive(Clone, Copy)]
+#[repr(align(8))]
+struct Stay {
+    entry: Entry,
+    /// The view of the chain further out, if there is one.
+    outside: View,
+}
+
+#[derive(Clone, Copy)]
+struct View {
+    inside: Inside,
+    just_heard: bool,
+    direct: bool,
+}
+
+/// What the owner lends to the frame.
+type Lent = (Option<Arc<State>>, Option<Box<Rare>>);
+
+impl View {
+    fn of(frame: &Frame) -> Self {
+        Self { inside: frame.inside.get(), just_heard: frame.just_heard.get(), direct: frame.direct.get() }
+    }
+
+    #[inline]
+    fn show(self, frame: &Frame) {
+        frame.inside.set(self.inside);
+        frame.just_heard.set(self.just_heard);
+        frame.direct.set(self.direct);
+    }
+
+    /// Gives the frame back to the chain further out, with whatever is news to it.
+    #[inline(never)]
+    fn restore(self, frame: &Frame) {
+        if frame.just_heard.get() { frame.direct.set(self.direct) } else { self.show(frame) }
+    }
+}
+
+/// Threads take ids in blocks, so that a call's id costs no atomic.
+#[inline]
+fn next_call_id() -> CallId {
+    const BLOCK: u64 = 1 << 20;
+    static NEXT_BLOCK: AtomicU64 = AtomicU64::new(BLOCK);
+    thread_local!(static NEXT: Cell<u64> = const { Cell::new(0) });
+    NEXT.with(|next| {
+        let id = if next.get().is_multiple_of(BLOCK) { NEXT_BLOCK.fetch_add(BLOCK, Relaxed) } else { next.get() };
+        next.set(id + 1);
+        CallId(id)
+    })
+}
+
+impl Visit {
+    /// Enters for a `call`.
+    #[inline(always)]
+    pub(super) fn begin(command: &Handle) -> Self {
+        Self { stay: Stay::begin(command), started: frame::top(|frame| frame.started.get()) }
+    }
+
+    /// Leaves after a `call`.
+    #[inline(always)]
+    pub(super) fn begun(self, command: &Handle) -> Record {
+        let (id, direct) = frame::top(|frame| {
+            let direct = frame.just_heard.get() && matches!(frame.inside.get(), Inside::Running);
+            frame.started.set(NOT_OFFERED);
+            frame.hear(Inside::Running);
+            (frame.call.get(), direct)
+        });
+        let owns = self.is_owner();
+        let (lent, rare) = self.end().pause();
+        let command = lent.or_else(|| Some(command.clone().into_arc()));
+        Record { command, rare, id, inside: Inside::Running, direct, owns, polled: false }
+    }
+
+    /// Enters for a poll.
+    #[inline(always)]
+    pub(super) fn resume(record: &mut Record, started: Tick) -> Self {
+        Self { stay: Stay::resume(record), started }
+    }
+
+    /// Leaves after a poll that was pending.
+    #[inline(always)]
+    pub(super) fn pause(self, record: &mut Record) {
+        record.take_back(self.end());
+    }
+
+    /// Leaves after the last poll. What is still to be counted waits for `tail`, if there is one.
+    #[inline(always)]
+    pub(super) fn finish(self, tail: Option<&mut Tail>) {
+        self.end().finish(tail);
+    }
+
+    #[inline(always)]
+    pub(super) fn is_owner(&self) -> bool {
+        self.stay.entry.is_new()
+    }
+
+    #[inline(always)]
+    fn end(self) -> Stay {
+        ManuallyDrop::new(self).stay
+    }
+}
+
+impl Drop for Visit {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.stay.unwind(self.started);
+    }
+}
+
+impl Stay {
+    /// That of nearly every call: its owner found no frame on the thread.
+    const USUAL: Self =
+        Self { entry: Entry::Opened, outside: View { inside: Inside::Quiet, just_heard: false, direct: false } };
+
+    #[inline(always)]
+    fn enter(key: usize, inside: Inside, direct: bool) -> Self {
+        frame::top(|frame| {
+            let stay = if frame.key.get() == VACANT { Self::USUAL } else { Self::enter_nested(key) };
+            View { inside, just_heard: false, direct }.show(frame);
+            stay
+        })
+    }
+
+    #[inline(never)]
+    fn enter_nested(key: usize) -> Self {
+        Self { entry: Entry::enter(key), outside: frame::top(View::of) }
+    }
+
+    #[inline(never)]
+    fn begin(command: &Handle) -> Self {
+        let stay = Self::enter(command.key(), Inside::Quiet, false);
+        frame::top(|frame| {
+            if stay.entry.is_new() {
+                command.meter.enter();
+                frame.open(command.clone().into_arc(), next_call_id());
+            } else {
+                // This attempt's breaker must know how the last one went.
+                report::commit();
+            }
+            if frame.started.get() == NOT_OFFERED {
+                frame.started.set(Tick::now());
+            }
+        });
+        stay
+    }
+
+    /// A future can move between tasks, so who owns the call is settled at each poll.
+    #[inline(never)]
+    fn resume(record: &mut Record) -> Self {
+        record.polled = true;
+        let stay = Self::enter(record.command().key(), record.inside, record.direct);
+        if !stay.entry.is_new() || !record.owns || record.rare.is_some() {
+            record.settle(stay.entry);
+        }
+        if stay.entry.is_new() {
+            record.owns = false;
+            frame::top(|frame| frame.open(record.command.take().expect(LENT), record.id));
+        }
+        stay
+    }
+
+    /// Leaves, and gives the owner back what it lent and the report that was left for it.
+    fn leave(self) -> (Lent, Option<Report>) {
+        let left = frame::top(|frame| {
+            if !self.entry.is_new() {
+                self.outside.restore(frame);
+                return ((None, None), None);
+            }
+            ((frame.command.take(), frame.rare.take().map(Rare::hide_remote_deadline)), frame.report.take())
+        });
+        self.entry.leave();
+        left
+    }
+
+    /// Leaves at once if this is the usual stay and the frame holds nothing rare.
+    #[inline(always)]
+    fn leave_if_usual(self) -> Option<Arc<State>> {
+        let command =
+            frame::top(
+                |frame| {
+                    if self.entry == Entry::Opened && !frame.has_rare() { frame.command.take() } else { None }
+                },
+            )?;
+        Entry::Opened.leave();
+        Some(command)
+    }
+
+    #[inline(always)]
+    fn pause(self) -> Lent {
+        if frame::top(|frame| frame.report.is_empty())
+            && let Some(command) = self.leave_if_usual()
+        {
+            return (Some(command), None);
+        }
+        self.pause_any()
+    }
+
+    #[inline(never)]
+    fn pause_any(self) -> Lent {
+        let id = frame::top(|frame| frame.call.get());
+        let ((command, mut rare), report) = self.leave();
+        match command.as_ref().zip(report) {
+            Some((_, report)) if report.outcome == Outcome::Success => rare.get_or_insert_default().held = Some(report),
+            Some((command, report)) => ending::commit(command, id, rare.as_deref(), report),
+            None => {}
+        }
+        (command, rare)
+    }
+
+    #[inline(never)]
+    fn finish(self, tail: Option<&mut Tail>) {
+        let id = frame::top(|frame| frame.call.get());
+        let Some(command) = tail.is_none().then(|| self.leave_if_usual()).flatten() else {
+            return self.finish_any(id, tail);
+        };
+        let report = frame::top(|frame| frame.report.take());
+        ending::end(&command.into(), id, None, report);
+    }
+
+    #[inline(never)]
+    fn finish_any(self, id: CallId, tail: Option<&mut Tail>) {
+        let ((Some(command), rare), report) = self.leave() else { return };
+        match tail {
+            Some(tail) => ending::hand_over(command.into(), id, rare, report, tail),
+            None => ending::end(&command.into(), id, rare.as_deref(), report),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unwind(self, started: Tick) {
+        frame::top(|frame| frame.started.set(NOT_OFFERED));
+        report::panicked(started);
+        self.finish(None);
+    }
 }
 
 impl Record {
-    #[inline]
-    pub(super) fn new() -> Self {
-        let (id, started) = (CallId(0), Tick(0));
-        Self { id, started, inside: Inside::Quiet, owns: false, direct: false, polled: false, rare: None }
-    }
-
-    /// Brings the command's frame to the top for a poll. A future can move between tasks, so who owns the
-    /// call is settled each time.
+    /// Readies the record for a poll as anything but an ordinary owner.
     #[inline(never)]
-    pub(super) fn enter(&mut self, command: &State) -> (Entry, Inside) {
-        let entry = Entry::enter(command.key());
-        if entry.is_new() {
-            if !self.owns {
-                self.owns = true;
-                command.meter.enter();
-            }
-            let held = self.rare.as_mut().and_then(|rare| rare.held.take());
-            frame::top(|frame| {
-                frame.open(command.key(), self.id);
-                frame.report.set(held);
-            });
-            self.show_remote_deadline();
-            return (entry, Inside::Quiet);
-        }
-        let (id, heard) = frame::top(|frame| (frame.call.get(), frame.inside.replace(Inside::Quiet)));
-        if self.owns {
-            self.merge_into(command, id);
-            frame::top(|frame| frame.inside.set(Inside::Running));
-        }
-        self.id = id;
-        (entry, heard)
-    }
-
-    pub(super) fn show_remote_deadline(&mut self) {
-        if let Some(rare) = &mut self.rare
-            && let Some(at) = rare.remote_deadline
-            && deadline::current().is_none_or(|enclosing| at < enclosing.at)
-        {
-            rare.shown = Some(deadline::enter(Some(Deadline::of_remote_caller(at))));
-        }
-    }
-
-    /// Undoes an entry, and gives the owner the report that was left for it.
-    #[inline]
-    fn leave(&mut self, entry: Entry) -> Option<Report> {
-        let report = if entry.is_new() { frame::top(|frame| frame.report.get()) } else { None };
-        entry.leave();
-        if let Some(rare) = &mut self.rare {
-            rare.shown = None;
-        }
-        report
-    }
-
-    /// Leaves while the call goes on.
-    #[inline(never)]
-    pub(super) fn pause(&mut self, command: &State, entry: Entry) {
-        match self.leave(entry) {
-            Some(report) if report.outcome == Outcome::Success => self.rare.get_or_insert_default().held = Some(report),
-            Some(report) => self.commit(command, report),
-            None => {}
-        }
-    }
-
-    /// Leaves with the layer's last word said. What is still to be counted waits for `tail`, if there is one.
-    #[inline(never)]
-    pub(super) fn finish(&mut self, command: &Handle, entry: Entry, tail: Option<&mut Tail>) {
-        let report = self.leave(entry);
-        match tail {
-            _ if !self.owns => {}
-            Some(tail) => self.hand_over(command, report, tail),
-            None => {
-                if let Some(report) = report {
-                    self.commit(command, report);
+    fn settle(&mut self, entry: Entry) {
+        frame::top(|frame| {
+            if !entry.is_new() {
+                if self.owns {
+                    self.merge_into(frame.call.get());
+                    frame.hear(Inside::Running);
                 }
-                self.disown(command);
+                self.id = frame.call.get();
+                return;
             }
+            if !self.owns {
+                self.command().meter.enter();
+            }
+            if let Some(mut rare) = self.rare.take() {
+                rare.held.take().into_iter().for_each(|held| frame.report.put(held));
+                rare.show_remote_deadline();
+                frame.rare.set(Some(rare));
+            }
+        });
+    }
+
+    #[inline(never)]
+    fn take_back(&mut self, stay: Stay) {
+        frame::top(|frame| (self.inside, self.direct) = (frame.inside.get(), frame.direct.get()));
+        if let (command @ Some(_), rare) = stay.pause() {
+            // Both were lent, so there is nothing to drop.
+            mem::forget((mem::replace(&mut self.command, command), mem::replace(&mut self.rare, rare)));
+            self.owns = true;
         }
+    }
+
+    #[inline]
+    fn command(&self) -> &Arc<State> {
+        self.command.as_ref().expect(LENT)
+    }
+
+    /// Ends the call between polls. A held success stands.
+    fn release(&mut self, last: Option<Report>) {
+        let held = self.rare.as_mut().and_then(|rare| rare.held.take());
+        held.into_iter()
+            .chain(last)
+            .for_each(|report| ending::commit(self.command(), self.id, self.rare.as_deref(), report));
+        self.owns = false;
+        self.command().meter.leave();
     }
 
     /// Becomes part of an enclosing call, which was out of sight when this layer was called.
     #[cold]
-    pub(super) fn merge_into(&mut self, command: &State, call: CallId) {
-        command.circuit().rename(self.id, call);
-        self.commit_held(command);
-        self.disown(command);
+    fn merge_into(&mut self, call: CallId) {
+        self.command().circuit().rename(self.id, call);
+        self.release(None);
     }
 
-    #[inline]
-    pub(super) fn commit(&self, command: &State, report: Report) {
-        let report = self.rare.as_ref().map_or(report, |rare| rare.excuse(command, self.started, report));
-        commit(command, self.id, report);
-    }
-
-    fn commit_held(&mut self, command: &State) {
-        if let Some(report) = self.rare.as_mut().and_then(|rare| rare.held.take()) {
-            self.commit(command, report);
-        }
-    }
-
-    #[inline]
-    fn disown(&mut self, command: &State) {
-        self.owns = false;
-        command.meter.leave();
-    }
-
-    /// Leaves the rest of the call to the response's body.
-    #[inline(never)]
-    fn hand_over(&mut self, command: &Handle, report: Option<Report>, tail: &mut Tail) {
-        match report {
-            Some(report) if report.outcome == Outcome::Success => {
-                command.circuit().note_streaming(self.id);
-                log(command, || Logged::Outcome(self.id, command.name().clone(), report.outcome, report.latency));
-            }
-            Some(report) => self.commit(command, report),
-            None => {}
-        }
-        let mut rare = self.rare.take().map(|rare| *rare).unwrap_or_default();
-        rare.held = report.filter(|report| report.outcome == Outcome::Success);
-        let enclosing = deadline::current().filter(|deadline| deadline.is_remote());
-        rare.remote_deadline = rare.remote_deadline.or(enclosing.map(|deadline| deadline.at));
-        self.owns = false;
-        tail.hold(Streaming { command: command.clone(), id: self.id, started: self.started, rare });
-    }
-
-    /// The owner was dropped before it had an answer.
+    /// The owner was dropped before it had an answer. `drop_step` runs with the frame on top, so that what is
+    /// inside counts nothing more.
     #[cold]
-    pub(super) fn abandon(&mut self, command: &State) {
-        self.commit_held(command);
-        if matches!(self.inside, Inside::Quiet | Inside::Running) {
-            let at = Tick::now();
-            let latency = at.since(self.started);
-            let abandoned_after = command.tuning.get(Setting::HealthAbandonedAfter, Arg::NONE);
-            let outcome = match deadline::current().filter(|deadline| at >= deadline.at) {
-                _ if (1..=latency).contains(&abandoned_after) => Outcome::Timeout,
-                Some(deadline) => deadline.blame(self.started),
-                None => Outcome::Cancelled,
-            };
-            self.commit(command, Report { outcome, at, latency });
+    pub(super) fn abandon(&mut self, started: Tick, drop_step: &mut dyn FnMut()) {
+        struct Leave(Stay);
+        impl Drop for Leave {
+            fn drop(&mut self) {
+                self.0.leave();
+            }
         }
-        self.disown(command);
+
+        let leave = Leave(Stay::enter(self.command().key(), Inside::Quiet, false));
+        if leave.0.entry.is_new() {
+            frame::top(|frame| frame.open(self.command().clone(), self.id));
+        }
+        if leave.0.entry.is_new() || self.polled {
+            let is_running = matches!(self.inside, Inside::Quiet | Inside::Running);
+            self.release(is_running.then(|| self.cut_short(started)));
+        } else {
+            // Called on another task, as behind tower's `Buffer`, and dropped by the call that it is part of.
+            self.merge_into(frame::top(|frame| frame.call.get()));
+        }
+        drop_step();
     }
-}
 
-impl Rare {
-    /// Clears the service of what the caller itself did.
-    #[inline(never)]
-    fn excuse(&self, command: &State, started: Tick, mut report: Report) -> Report {
-        let upload_is_to_blame = || self.upload.as_ref().is_some_and(|upload| upload.is_to_blame(started, report.at));
-        if report.outcome.is_fault() && (self.remote_deadline.is_some_and(|at| report.at >= at) || upload_is_to_blame())
-        {
-            report.outcome = Outcome::Cancelled;
-        } else if report.outcome == Outcome::Success
-            && command.circuit().is_slow(report.latency)
-            && upload_is_to_blame()
-        {
-            // The time was the caller's, and must not make a slow call.
-            report.latency = 0;
-        }
-        report
-    }
-}
-
-#[inline]
-pub(super) fn commit(command: &State, call: CallId, report: Report) {
-    command.count(call, report.outcome, report.at, report.latency);
-    log(command, || Logged::Outcome(call, command.name().clone(), report.outcome, report.latency));
-}
-
-/// Counts an action where no [`Call`](super::Call) is at hand, such as in a guard's drop.
-pub(crate) fn act(command: &Handle, call: CallId, now: Tick, action: Action) {
-    command.count_action(now, action);
-    log(command, || Logged::Action(call, command.name().clone(), action));
-}
-
-#[inline]
-fn log(command: &State, record: impl FnOnce() -> Logged) {
-    RequestContext::with_current(|context| {
-        if command.is(Setting::RequestLogEnabled) {
-            context.enter_in_log(record());
-        }
-    });
-}
-
-/// A call whose head has been answered, and whose body has the last word.
-struct Streaming {
-    command: Handle,
-    id: CallId,
-    started: Tick,
-    rare: Rare,
-}
-
-impl Guard for Streaming {
-    fn end(mut self: Box<Self>, outcome: Outcome) {
-        if let Some(report) = &mut self.rare.held {
-            report.outcome = outcome;
-        }
-    }
-}
-
-impl Drop for Streaming {
-    fn drop(&mut self) {
-        if let Some(report) = self.rare.held {
-            let report = self.rare.excuse(&self.command, self.started, Report { at: Tick::now(), ..report });
-            self.command.count(self.id, report.outcome, report.at, report.latency);
-        }
-        self.command.meter.leave();
+    fn cut_short(&self, started: Tick) -> Report {
+        let at = Tick::now();
+        let abandoned_after = self.command().tuning.get(Setting::HealthAbandonedAfter, Arg::NONE);
+        let outcome = match deadline::current().filter(|deadline| at >= deadline.at) {
+            _ if (1..=at.since(started)).contains(&abandoned_after) => Outcome::Timeout,
+            Some(deadline) => deadline.blame(started),
+            None => Outcome::Cancelled,
+        };
+        Report { outcome, started, at }
     }
 }

@@ -1,133 +1,133 @@
 //! Decides who speaks for a call's ending, and leaves that word in the frame for the owner to count.
 
 use super::Call;
-use super::frame::{self, Inside, Report};
+use super::ending::{self, Report};
+use super::frame::{self, Frame, Inside};
+use super::handle::fetch_command;
 use crate::clock::Tick;
-use crate::command::Handle;
 use crate::context::deadline;
 use crate::protocol::{Judge, Role};
 use crate::{Error, Outcome};
 
+#[allow(clippy::unused_self, reason = "a call at hand shows that its frame is on top")]
 impl Call<'_> {
     /// How the latest attempt ended, if it has.
     #[inline]
     pub(crate) fn outcome(&self) -> Option<Outcome> {
-        match self.inside() {
+        match frame::top(|frame| frame.inside.get()) {
             Inside::Quiet | Inside::Running => None,
             Inside::Answered(outcome) | Inside::Unanswered(outcome) | Inside::FallingBack(outcome) => Some(outcome),
         }
     }
 
+    /// Whether the latest attempt ended with an answer that needs no stand-in.
+    #[inline]
+    pub(crate) fn is_answered(&self) -> bool {
+        matches!(frame::top(|frame| frame.inside.get()), Inside::Answered(_))
+    }
+
     /// Notes how the inner service's answer looks. It counts unless a layer inside has spoken for it.
     #[inline]
     pub(crate) fn observe<P: Role>(&mut self, outcome: Outcome) {
-        match self.inside() {
-            Inside::Quiet | Inside::Running => self.report(outcome),
-            // Either something in between spoiled the answer, or this is a handler that had itself called the
-            // command. The first is one call and the second two, and only a sure sign makes it the first.
-            Inside::Answered(_) if outcome.is_unanswered() && (self.record.direct || P::SERVER) => {
-                self.overrule(outcome);
-            }
-            Inside::Answered(_) if outcome.is_unanswered() => self.report(outcome),
-            _ => {}
-        }
+        observe(outcome, self.started(), P::SERVER);
     }
 
     /// Ends the call here, and makes the protocol's answer for that.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reject<P: Judge<Answer>, Answer>(&mut self, error: Error) -> Answer {
-        let outcome = error.kind().into();
-        let just_ended = matches!(frame::top(|frame| frame.inside.get()), Inside::Answered(_) | Inside::Unanswered(_));
-        match self.inside() {
-            Inside::FallingBack(_) => {}
-            _ if just_ended => self.overrule(outcome),
-            Inside::Answered(_) if self.record.direct || P::SERVER => self.overrule(outcome),
-            _ => self.report(outcome),
-        }
-        P::reject(&self.command.rules, error)
+        reject(error.kind().into(), self.started(), P::SERVER);
+        P::reject(&self.command().rules, error)
     }
 
     /// Ends the call here with an answer that was made for another.
     #[inline]
     pub(crate) fn hit(&mut self, at: Tick, unanswered: bool) {
-        self.leave_report(Outcome::CacheHit, at, unanswered);
+        let report = Report { outcome: Outcome::CacheHit, started: self.started(), at };
+        frame::top(|frame| leave(frame, report, unanswered));
     }
 
     /// Says that a stand-in takes over from the attempt that has just failed.
     pub(crate) fn fall_back(&mut self) {
         let outcome = self.outcome().unwrap_or(Outcome::Failure);
-        frame::top(|frame| frame.inside.set(Inside::FallingBack(outcome)));
+        frame::top(|frame| frame.hear(Inside::FallingBack(outcome)));
         frame::mark_degraded();
         if self.is_owner() {
-            self.commit_report();
+            commit();
         }
     }
 
     /// Counts the attempt that has just ended now, and not when the poll is over.
-    #[inline(never)]
     pub(crate) fn commit_report(&mut self) {
-        if let Some(report) = frame::top(|frame| frame.report.take()) {
-            self.record.commit(self.command, report);
-        }
+        commit();
     }
-
-    pub(super) fn report_panic(&mut self) {
-        match self.inside() {
-            Inside::Answered(_) if self.record.direct => self.overrule(Outcome::Failure),
-            Inside::Quiet | Inside::Running | Inside::Answered(_) => self.report(Outcome::Failure),
-            Inside::Unanswered(_) | Inside::FallingBack(_) => {}
-        }
-    }
-
-    #[inline]
-    fn inside(&self) -> Inside {
-        match frame::top(|frame| frame.inside.get()) {
-            Inside::Quiet => self.record.inside,
-            heard => heard,
-        }
-    }
-
-    #[cold]
-    fn overrule(&mut self, outcome: Outcome) {
-        frame::top(|frame| frame.report.set(None));
-        self.report(outcome);
-    }
-
-    #[inline(never)]
-    fn report(&mut self, seen: Outcome) {
-        let started = self.started();
-        let at = if seen == Outcome::CircuitOpen { started } else { Tick::now() };
-        let outcome = if seen.is_fault() { blame(seen, started, at) } else { seen };
-        self.leave_report(outcome, at, seen.is_unanswered());
-    }
-
-    #[inline]
-    fn leave_report(&mut self, outcome: Outcome, at: Tick, unanswered: bool) {
-        if frame::top(|frame| frame.report.get().is_some()) {
-            self.commit_report();
-        }
-        leave(self.command, Report { outcome, at, latency: at.since(self.started()) });
-        let inside = if unanswered { Inside::Unanswered(outcome) } else { Inside::Answered(outcome) };
-        frame::top(|frame| frame.inside.set(inside));
-    }
-}
-
-/// Puts a report in the command's frame, which is on top. Returns an earlier one, which must be counted.
-#[inline]
-pub(super) fn leave(command: &Handle, report: Report) -> Option<Report> {
-    let (earlier, detached) = frame::top(|frame| (frame.report.replace(Some(report)), frame.detached.get()));
-    if detached {
-        note_reporter(command);
-    }
-    earlier
 }
 
 #[inline(never)]
-fn note_reporter(command: &Handle) {
-    frame::side(|side| {
-        if side.reporters.iter().all(|known| known.key() != command.key()) {
-            side.reporters.push(command.clone());
+fn observe(seen: Outcome, started: Tick, is_server: bool) {
+    frame::top(|frame| match frame.inside.get() {
+        Inside::Quiet | Inside::Running => report(frame, seen, started),
+        // Either something in between spoiled the answer, or this is a handler that had itself called the
+        // command. The first is one call and the second two, and only a sure sign makes it the first.
+        Inside::Answered(_) if seen.is_unanswered() && (frame.direct.get() || is_server) => {
+            overrule(frame, seen, started);
         }
+        Inside::Answered(_) if seen.is_unanswered() => report(frame, seen, started),
+        _ => {}
+    });
+}
+
+#[inline(never)]
+fn reject(seen: Outcome, started: Tick, is_server: bool) {
+    frame::top(|frame| match frame.inside.get() {
+        Inside::FallingBack(_) => {}
+        Inside::Answered(_) | Inside::Unanswered(_) if frame.just_heard.get() => overrule(frame, seen, started),
+        Inside::Answered(_) if frame.direct.get() || is_server => overrule(frame, seen, started),
+        _ => report(frame, seen, started),
+    });
+}
+
+pub(super) fn panicked(started: Tick) {
+    observe(Outcome::Failure, started, false);
+}
+
+#[cold]
+fn overrule(frame: &Frame, seen: Outcome, started: Tick) {
+    frame.report.take();
+    report(frame, seen, started);
+}
+
+#[inline(always)]
+fn report(frame: &Frame, seen: Outcome, started: Tick) {
+    let at = if seen == Outcome::CircuitOpen { started } else { Tick::now() };
+    let outcome = if seen.is_fault() { blame(seen, started, at) } else { seen };
+    leave(frame, Report { outcome, started, at }, seen.is_unanswered());
+}
+
+#[inline]
+fn leave(frame: &Frame, report: Report, unanswered: bool) {
+    replace(frame, report);
+    frame.hear(if unanswered { Inside::Unanswered(report.outcome) } else { Inside::Answered(report.outcome) });
+    // This chain has spoken for itself, so whatever else goes wrong in it is part of the same call.
+    frame.direct.set(true);
+}
+
+/// Puts a report in the frame on top, and counts any that was there.
+#[inline]
+pub(super) fn replace(frame: &Frame, report: Report) {
+    if !frame.report.is_empty() {
+        commit();
+    }
+    frame.report.put(report);
+}
+
+/// Counts the report in the frame on top, if there is one.
+#[inline(never)]
+pub(super) fn commit() {
+    frame::top(|frame| {
+        let Some(report) = frame.report.take() else { return };
+        let rare = frame.rare.take();
+        ending::commit(&fetch_command(), frame.call.get(), rare.as_deref(), report);
+        frame.rare.set(rare);
     });
 }
 

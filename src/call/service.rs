@@ -1,10 +1,11 @@
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::task::{Context, Poll};
 
 use tower::Service;
 
-use super::record::Record;
-use super::{Call, Policy, ResponseFuture};
+use super::record::Visit;
+use super::{Call, Policy, ResponseFuture, chain, frame};
 
 /// The service `S` inside the layer `L`. Every layer's service is one of these, under an alias such as
 /// [`Timeout`](crate::timeout::Timeout).
@@ -48,17 +49,20 @@ impl<L: Policy<S, Request>, S, Request> Service<Request> for Guarded<L, S> {
         Poll::Ready(Ok(()))
     }
 
-    // Unless a stack is inlined whole, each layer copies the future of the next.
-    #[allow(clippy::inline_always)]
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline(always)]
     fn call(&mut self, mut request: Request) -> Self::Future {
         let command = &self.layer.command().state;
-        let mut record = Record::new();
-        let mut call = Call::begin(command, &mut record);
+        let visit = (!chain::is_invited(command.key())).then(|| Visit::begin(command));
+        let started = frame::top(|frame| frame.started.get());
+        // It never fetches the command, so it has nothing to drop.
+        let mut call =
+            ManuallyDrop::new(Call::new(Some(command), started, visit.as_ref().is_some_and(Visit::is_owner)));
         call.receive::<L::Protocol, _>(&mut request);
-        let step = self.layer.start(&mut self.inner, request, &mut call);
-        call.begun();
-        ResponseFuture::new(command.clone(), record, step)
+        // No user code runs after this. With nothing to drop on a panic, the step is built where it ends up.
+        let step = ManuallyDrop::new(self.layer.start(&mut self.inner, request, &mut call));
+        let record = visit.map(|visit| visit.begun(command));
+        chain::reply(record.is_none());
+        ResponseFuture::new(started, record, ManuallyDrop::into_inner(step))
     }
 }
 

@@ -106,6 +106,12 @@ impl Machine {
         }
     }
 
+    pub(crate) fn end_lease(&mut self, call: CallId) {
+        if let Some(probes) = self.probes() {
+            probes.end_lease(call);
+        }
+    }
+
     pub(crate) fn rename(&mut self, from: CallId, to: CallId) {
         if let Some(probes) = self.probes() {
             probes.rename(from, to);

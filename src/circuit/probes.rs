@@ -76,6 +76,14 @@ impl Probes {
         self.running.iter_mut().filter(|probe| probe.call == call).for_each(|probe| probe.streaming = true);
     }
 
+    /// Lets the next call that needs this one's seat have it.
+    pub(super) fn end_lease(&mut self, call: CallId) {
+        if let Some(at) = self.running.iter().position(|probe| probe.call == call && !probe.streaming) {
+            self.running[at].admitted = Tick(0);
+            self.running[..=at].rotate_right(1);
+        }
+    }
+
     pub(super) fn rename(&mut self, from: CallId, to: CallId) {
         self.running.iter_mut().filter(|probe| probe.call == from).for_each(|probe| probe.call = to);
     }

@@ -139,7 +139,7 @@ where
         &self.command
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
         let state = &self.command.state;
         if let Err(refusal) = state.circuit().admit(call.started(), call.id(), &self.terms) {

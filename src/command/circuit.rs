@@ -161,6 +161,13 @@ impl Circuit<'_> {
         }
     }
 
+    /// Tells the circuit that a call may never report.
+    pub(crate) fn end_lease(self, call: CallId) {
+        if self.0.circuit.needs_every_call.load(Relaxed) {
+            self.update(|inner| inner.machine.end_lease(call));
+        }
+    }
+
     /// Tells the circuit that what it took for two calls is one.
     pub(crate) fn rename(self, from: CallId, to: CallId) {
         if self.0.circuit.needs_every_call.load(Relaxed) {

@@ -104,7 +104,7 @@ impl State {
     }
 
     /// Counts a call's one outcome.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn count(&self, call: CallId, outcome: Outcome, at: Tick, latency: u64) {
         let error = match outcome {
             Outcome::SemaphoreFull | Outcome::PoolFull => self.is(Setting::HealthCountRejections),

@@ -1,50 +1,65 @@
 //! The nearest enclosing deadline, set around everything that a timeout calls, polls or drops.
 
 use std::cell::Cell;
+use std::num::NonZeroU64;
 
 use crate::Outcome;
-use crate::clock::Tick;
+use crate::clock::{MAX_NANOS, Tick};
 use crate::sync::thread_local;
 
 thread_local! {
     static CURRENT: Cell<Option<Deadline>> = const { Cell::new(None) };
 }
 
+/// Two words, with or without an `Option`, so that it moves in registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Deadline {
     pub(crate) at: Tick,
-    /// The whole length of the timeout that set it, or zero if a remote caller did.
-    length: u64,
-    /// Whether a timeout will drop this work at that time, so that those inside need not.
-    pub(crate) enforced: bool,
+    /// The whole length of the timeout that set it, or `REMOTE`, beside the `ENFORCED` bit.
+    terms: NonZeroU64,
 }
+
+/// A remote caller set the deadline.
+const REMOTE: NonZeroU64 = NonZeroU64::new(1 << 62).unwrap();
+/// A timeout will drop this work at the deadline, so those inside need not.
+const ENFORCED: NonZeroU64 = NonZeroU64::new(1 << 63).unwrap();
 
 impl Deadline {
     #[inline]
     pub(crate) fn of_timeout(started: Tick, length: u64) -> Self {
-        Self { at: started + length, length: length.max(1), enforced: true }
+        Self { at: started + length, terms: ENFORCED | length.min(MAX_NANOS) }
     }
 
     pub(crate) fn of_remote_caller(at: Tick) -> Self {
-        Self { at, length: 0, enforced: false }
+        Self { at, terms: REMOTE }
     }
 
+    #[inline]
     pub(crate) fn enforced(self) -> Self {
-        Self { enforced: true, ..self }
+        Self { terms: self.terms | ENFORCED, ..self }
     }
 
     pub(crate) fn unenforced(self) -> Self {
-        Self { enforced: false, ..self }
+        Self { terms: NonZeroU64::new(self.length()).unwrap_or(NonZeroU64::MIN), ..self }
+    }
+
+    #[inline]
+    pub(crate) fn is_enforced(self) -> bool {
+        self.terms >= ENFORCED
     }
 
     pub(crate) fn is_remote(self) -> bool {
-        self.length == 0
+        self.length() == REMOTE.get()
+    }
+
+    fn length(self) -> u64 {
+        self.terms.get() & !ENFORCED.get()
     }
 
     /// What a call amounts to that started then and was cut by this deadline. It is only to blame if it
     /// had half of the time, and a remote caller can allow as little as it likes.
     pub(crate) fn blame(self, started: Tick) -> Outcome {
-        if !self.is_remote() && self.at.since(started) >= self.length / 2 {
+        if !self.is_remote() && self.at.since(started) >= self.length() / 2 {
             Outcome::Timeout
         } else {
             Outcome::Cancelled

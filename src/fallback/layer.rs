@@ -109,7 +109,7 @@ where
         &self.command
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&self, inner: &mut S, request: Request, _: &mut Call<'_>) -> Self::Step {
         let prepared = self.command.state.is(Setting::FallbackEnabled).then(|| self.fallback.prepare(&request));
         FallbackStep::Calling { inner: Forward::start(inner, request), prepared, limit: self.limit }

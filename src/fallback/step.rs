@@ -65,10 +65,35 @@ where
     type Error = E;
     type Protocol = F::Protocol;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
-        if let Projected::Calling { inner, prepared, limit } = self.as_mut().project() {
-            let mut first = ready!(inner.poll(cx, call));
+        let mut first = None;
+        if let Projected::Calling { inner, .. } = self.as_mut().project() {
+            let answer = ready!(inner.poll(cx, call));
+            if call.is_answered() {
+                return Poll::Ready(answer);
+            }
+            first = Some(answer);
+        }
+        Poll::Ready(ready!(self.poll_fallback(first, cx, call)))
+    }
+}
+
+impl<F, R, Fut, T, E> FallbackStep<F, R, Fut, Result<T, E>>
+where
+    F: Step<Response = T, Error = E, Protocol: Substitute<R::Output, T>>,
+    R: Respond<Future = Fut>,
+    Fut: Future<Output = Result<R::Output, FallbackError>>,
+{
+    /// Starts the fallback if `first`, the inner answer, has just come and calls for it, and polls it.
+    #[inline(never)]
+    fn poll_fallback(
+        mut self: Pin<&mut Self>,
+        first: Option<Answer<F>>,
+        cx: &mut Context<'_>,
+        call: &mut Call<'_>,
+    ) -> Poll<Answer<F>> {
+        if let (Some(mut first), Projected::Calling { prepared, limit, .. }) = (first, self.as_mut().project()) {
             let outcome = F::Protocol::judge(&call.command().rules, &first);
             let Some(kind) = outcome.error_kind().filter(|_| outcome.is_unanswered()) else {
                 return Poll::Ready(first);

@@ -42,7 +42,8 @@ where
     type Error = Error;
 
     #[inline]
-    fn adopt(rules: &Rules, result: Result<S::Response, S::Error>) -> Result<Response<Body>, Error> {
+    fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, Error> {
+        let rules = rules.as_ref();
         match result {
             Ok(response) => Ok(dialect::adopt::<W>(rules, response, Side::Client)),
             Err(error) => Err(match cast::<Error, _>(error) {

@@ -56,8 +56,8 @@ impl<W: Dialect, S: HttpService<Request<B>>, B: http_body::Body + 'static> Proto
     type Error = S::Error;
 
     #[inline]
-    fn adopt(rules: &Rules, result: Result<S::Response, S::Error>) -> Result<Response<Body>, S::Error> {
-        result.map(|response| dialect::adopt::<W>(rules, response, Side::Server))
+    fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, S::Error> {
+        result.map(|response| dialect::adopt::<W>(rules.as_ref(), response, Side::Server))
     }
 }
 

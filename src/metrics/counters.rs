@@ -44,6 +44,12 @@ impl<const N: usize> Counters<N> {
 
     #[inline]
     pub(crate) fn lane(&self) -> &Lane<N> {
+        self.lanes.get().map_or_else(|| self.new_lane(), |lane| &**lane)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn new_lane(&self) -> &Lane<N> {
         self.lanes.get_or(|| Box::new(Lane(array::from_fn(|_| AtomicU64::new(0)))))
     }
 

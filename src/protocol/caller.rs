@@ -17,8 +17,4 @@ pub(crate) trait Upload: std::fmt::Debug + Send + Sync {
     /// Whether a call that ran between these times may owe its fault, or a success its slowness, to the
     /// request's body.
     fn excuses(&self, outcome: Outcome, started: Tick, now: Tick) -> bool;
-
-    fn is_to_blame(&self, started: Tick, now: Tick) -> bool {
-        self.excuses(Outcome::Timeout, started, now)
-    }
 }

@@ -38,7 +38,7 @@ pub trait Protocol<S: Service<Request>, Request>:
 
     /// Turns the inner service's result into a layer's own. Doing so again changes nothing.
     #[doc(hidden)]
-    fn adopt(rules: &Rules, result: Result<S::Response, S::Error>) -> Result<Self::Response, Self::Error>;
+    fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Self::Response, Self::Error>;
 }
 
 mod sealed {

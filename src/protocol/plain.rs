@@ -39,9 +39,12 @@ impl<S: Fallible<Request>, Request> Protocol<S, Request> for Plain {
     type Response = S::Response;
     type Error = Error;
 
-    #[inline]
-    fn adopt(rules: &Rules, result: Result<S::Response, S::Error>) -> Result<S::Response, Error> {
-        result.map_err(|error| rules.adopt_error(error, |_| ErrorKind::Failure))
+    #[inline(always)]
+    fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<S::Response, Error> {
+        match result {
+            Ok(response) => Ok(response),
+            Err(error) => Err(rules.as_ref().adopt_error(error, |_| ErrorKind::Failure)),
+        }
     }
 }
 

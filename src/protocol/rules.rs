@@ -81,7 +81,7 @@ impl Rules {
     /// This command's error for an inner one. Its own passes unchanged, even if something boxed it.
     ///
     /// `default` judges an error that no classifier does.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn adopt_error<E: Into<BoxError> + 'static>(
         &self,
         error: E,

@@ -4,7 +4,7 @@ use tower::Service;
 use tower_layer::Layer;
 
 use super::Semaphore;
-use crate::admission::{Entry, PermitStep, Place};
+use crate::admission::{Entry, PermitStep, Place, Waiting};
 use crate::call::{Call, Forward, Inner, Policy};
 use crate::command::Permits;
 use crate::priority::{Rank, Ranked, Unranked};
@@ -68,19 +68,22 @@ impl<P, R> SemaphoreLayer<P, R> {
 
     #[cold]
     #[inline(never)]
-    fn wait<S, Request>(&self, inner: &S, request: Request, call: &Call<'_>) -> PermitStep<Inner<S, Request, P>>
+    fn wait<S, Request>(
+        &self,
+        inner: &S,
+        request: Request,
+        call: &Call<'_>,
+    ) -> Option<Box<Waiting<Inner<S, Request, P>>>>
     where
         S: Service<Request> + Clone,
     {
         let tuning = &self.command.state.tuning;
         let length = tuning.get(Setting::SemaphoreQueue, self.queue);
         if length == 0 {
-            return PermitStep::Full;
+            return None;
         }
-        match Place::take(self.limit, length, tuning.get(Setting::SemaphoreMaxWait, self.max_wait), call) {
-            Some(place) => PermitStep::wait(place, Forward::later(inner.clone(), request)),
-            None => PermitStep::Full,
-        }
+        let place = Place::take(self.limit, length, tuning.get(Setting::SemaphoreMaxWait, self.max_wait), call)?;
+        Some(Waiting::new(place, Forward::later(inner.clone(), request)))
     }
 }
 
@@ -107,13 +110,21 @@ where
         &self.command
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
         let tuning = &self.command.state.tuning;
         let priority = self.rank.of(&request, &self.command.state);
         match Entry::ask(priority.share(Permits::fixed_limit(tuning, self.limit), tuning), call) {
-            Entry::Granted(permit) => PermitStep::run(permit, call, || Forward::start(inner, request)),
-            Entry::Full if priority == Priority::Normal => self.wait(inner, request, call),
+            Entry::Granted(permit) => PermitStep::run(
+                permit,
+                call,
+                #[inline(always)]
+                || Forward::start(inner, request),
+            ),
+            Entry::Full if priority == Priority::Normal => match self.wait(inner, request, call) {
+                Some(waiting) => PermitStep::Waiting { waiting },
+                None => PermitStep::Full,
+            },
             Entry::Full | Entry::Refused => PermitStep::Full,
         }
     }

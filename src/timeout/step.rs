@@ -1,16 +1,17 @@
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
 use super::stopwatch::Stopwatch;
-use crate::ErrorKind;
 use crate::call::{Answer, Call, Step};
 use crate::command::Warning;
 use crate::context::deadline::{self, Deadline};
 use crate::protocol::{BodyLimits, Judge};
 use crate::settings::{Arg, Setting};
 use crate::timer::Timer;
+use crate::{Error, ErrorKind};
 
 pin_project! {
     pub struct TimeoutStep<F> {
@@ -31,7 +32,7 @@ fn enter(deadline: Deadline) -> deadline::Entered {
 }
 
 impl<F> TimeoutStep<F> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(
         length: Option<u64>,
         body_limits: [Arg; 2],
@@ -42,14 +43,13 @@ impl<F> TimeoutStep<F> {
             let own = Deadline::of_timeout(call.started(), length);
             // An earlier deadline that nobody else enforces is this layer's to enforce.
             deadline::current()
-                .filter(|enclosing| !enclosing.enforced && enclosing.at < own.at)
+                .filter(|enclosing| !enclosing.is_enforced() && enclosing.at < own.at)
                 .map_or(own, Deadline::enforced)
         });
         let (_entered, stopwatch) = (deadline.map(enter), Stopwatch::start());
-        let inner = Some(start(call));
-        let blocked =
-            deadline.is_some_and(|deadline| stopwatch.blocked_past(deadline.at, deadline.at.since(call.started())));
-        Self { inner, deadline, timer: Timer::default(), blocked, body_limits }
+        let inner = ManuallyDrop::new(start(call));
+        let blocked = deadline.is_some_and(|deadline| stopwatch.blocked_past(deadline.at, call.started()));
+        Self { inner: Some(ManuallyDrop::into_inner(inner)), deadline, timer: Timer::default(), blocked, body_limits }
     }
 }
 
@@ -58,21 +58,21 @@ impl<F: Step> Step for TimeoutStep<F> {
     type Error = F::Error;
     type Protocol = F::Protocol;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
         let mut this = self.project();
         let inner = this.inner.as_mut().as_pin_mut().expect("a step is not polled after it is ready");
-        let Some(deadline) = *this.deadline else { return inner.poll(cx, call) };
-        let length = deadline.at.since(call.started());
+        let (deadline, started) = (*this.deadline, call.started());
 
-        let entered = enter(deadline);
+        let entered = deadline.map(enter);
         if !*this.blocked {
             let stopwatch = Stopwatch::start();
-            let poll = inner.poll(cx, call);
-            *this.blocked = stopwatch.blocked_past(deadline.at, length);
-            match poll {
-                _ if *this.blocked => {}
-                Poll::Ready(mut answer) => {
+            let poll = ManuallyDrop::new(inner.poll(cx, call));
+            *this.blocked = deadline.is_some_and(|deadline| stopwatch.blocked_past(deadline.at, started));
+            match (ManuallyDrop::into_inner(poll), deadline) {
+                (poll, None) => return poll,
+                (late, _) if *this.blocked => drop(Some(late)),
+                (Poll::Ready(mut answer), _) => {
                     if let Some(tail) = F::Protocol::tail(&mut answer) {
                         let (tuning, [idle, total]) = (&call.command().tuning, *this.body_limits);
                         tail.limit(BodyLimits {
@@ -82,18 +82,19 @@ impl<F: Step> Step for TimeoutStep<F> {
                     }
                     return Poll::Ready(answer);
                 }
-                Poll::Pending => ready!(this.timer.poll(cx, deadline.at, length)),
+                (Poll::Pending, Some(deadline)) => ready!(this.timer.poll(cx, deadline.at, deadline.at.since(started))),
             }
         }
         // Dropped under the deadline, so that commands inside can tell that a timeout cut them.
         this.inner.set(None);
         drop(entered);
-        Poll::Ready(expire::<F>(call, *this.blocked && !deadline.is_remote()))
+        let error = expire(call, *this.blocked && !deadline.is_some_and(Deadline::is_remote));
+        Poll::Ready(call.reject::<F::Protocol, _>(error))
     }
 }
 
 #[cold]
-fn expire<F: Step>(call: &mut Call<'_>, blocked: bool) -> Answer<F> {
+fn expire(call: &Call<'_>, blocked: bool) -> Error {
     let command = call.command();
     if blocked && command.is_first(Warning::Blocked) {
         tracing::warn!(
@@ -101,6 +102,5 @@ fn expire<F: Step>(call: &mut Call<'_>, blocked: bool) -> Answer<F> {
             "a call blocked its thread past the timeout; put a ThreadPoolLayer inside the TimeoutLayer to free the caller in time",
         );
     }
-    let error = command.rules.error(ErrorKind::Timeout);
-    call.reject::<F::Protocol, _>(error)
+    command.rules.error(ErrorKind::Timeout)
 }

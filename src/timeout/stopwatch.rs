@@ -13,11 +13,11 @@ impl Stopwatch {
         Self(coarsetime::Instant::now_without_cache_update())
     }
 
-    /// Whether the thread has been busy since `start`, right through the deadline or for all of `length`.
+    /// Whether the thread has been busy since `start`, right through the deadline or for as long as the timeout.
     #[inline]
-    pub(super) fn blocked_past(self, deadline: Tick, length: u64) -> bool {
+    pub(super) fn blocked_past(self, deadline: Tick, started: Tick) -> bool {
         let now = coarsetime::Instant::now_without_cache_update();
-        now != self.0 && overran(now.duration_since(self.0).as_nanos(), deadline, length)
+        now != self.0 && overran(now.duration_since(self.0).as_nanos(), deadline, deadline.since(started))
     }
 }
 
