@@ -38,7 +38,7 @@ fn has_expired(error: &(dyn StdError + 'static)) -> bool {
 }
 
 impl Dialect for Grpc {
-    const DUPLEX: bool = true;
+    const IS_GRPC: bool = true;
 
     fn judge(rules: &Rules, response: &Response<Body>, side: Side) -> Outcome {
         let headers = response.headers();

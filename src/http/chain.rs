@@ -18,18 +18,19 @@ pub(crate) struct Chain<B> {
     rest: Option<B>,
 }
 
-fn length(frame: &Result<Frame<Bytes>, BoxError>) -> u64 {
-    frame.as_ref().ok().and_then(Frame::data_ref).map_or(0, |data| data.len() as u64)
-}
-
 impl<B> Chain<B> {
     pub(crate) fn new(ahead: impl IntoIterator<Item = Result<Frame<Bytes>, BoxError>>, rest: B) -> Self {
         let ahead: VecDeque<_> = ahead.into_iter().collect();
-        Self { length: ahead.iter().map(length).sum(), ahead, rest: Some(rest) }
+        Self { length: ahead.iter().map(Chain::length).sum(), ahead, rest: Some(rest) }
     }
 }
 
 impl Chain<Body> {
+    /// The bytes of data in a frame.
+    pub(crate) fn length(frame: &Result<Frame<Bytes>, BoxError>) -> u64 {
+        frame.as_ref().ok().and_then(Frame::data_ref).map_or(0, |data| data.len() as u64)
+    }
+
     pub(super) fn ended() -> Self {
         Self { ahead: VecDeque::new(), length: 0, rest: None }
     }
@@ -41,7 +42,7 @@ impl<B: Payload + Unpin> http_body::Body for Chain<B> {
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         if let Some(frame) = self.ahead.pop_front() {
-            self.length -= length(&frame);
+            self.length -= Chain::length(&frame);
             return Poll::Ready(Some(frame));
         }
         let Some(rest) = &mut self.rest else { return Poll::Ready(None) };

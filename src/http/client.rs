@@ -23,7 +23,7 @@ impl<W: Dialect> Role for Client<W> {}
 impl<W: Dialect, B: http_body::Body + 'static> Receive<Request<B>> for Client<W> {
     #[inline]
     fn receive(request: &mut Request<B>) -> Caller {
-        Caller { patience: None, upload: upload::watch(request.body_mut(), Side::Client, W::DUPLEX) }
+        Caller { patience: None, upload: upload::watch(request.body_mut(), Side::Client, W::IS_GRPC) }
     }
 
     #[inline]

@@ -17,8 +17,7 @@ pub enum Side {
 }
 
 pub trait Dialect: Sized + 'static {
-    /// Whether a service usually answers while the request's body is still open.
-    const DUPLEX: bool;
+    const IS_GRPC: bool;
 
     /// How a call went whose answer came from the service, as far as the head shows.
     fn judge(rules: &Rules, response: &Response<Body>, side: Side) -> Outcome;

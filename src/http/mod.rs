@@ -23,6 +23,7 @@
 //! concern the head.
 
 mod body;
+mod cache;
 mod chain;
 mod client;
 mod dialect;
@@ -37,6 +38,9 @@ use http::Response;
 
 pub use self::body::Body;
 pub(crate) use self::body::{Payload, cast};
+pub use self::cache::by_url;
+pub(crate) use self::cache::host;
+pub(crate) use self::chain::Chain;
 pub use self::client::Client;
 pub(crate) use self::dialect::{Dialect, Reply, Side, Speaks};
 pub use self::ending::BodyTimeout;

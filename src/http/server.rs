@@ -46,7 +46,7 @@ impl<W: Dialect> Role for Server<W> {
 impl<W: Dialect, B: http_body::Body + 'static> Receive<Request<B>> for Server<W> {
     #[inline]
     fn receive(request: &mut Request<B>) -> Caller {
-        let upload = upload::watch(request.body_mut(), Side::Server, W::DUPLEX);
+        let upload = upload::watch(request.body_mut(), Side::Server, W::IS_GRPC);
         Caller { patience: W::patience(request.headers()), upload }
     }
 }

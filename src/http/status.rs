@@ -29,7 +29,7 @@ pub(crate) fn judge_status(status: StatusCode, side: Side) -> Outcome {
 }
 
 impl Dialect for Http {
-    const DUPLEX: bool = false;
+    const IS_GRPC: bool = false;
 
     #[inline]
     fn judge(rules: &Rules, response: &Response<Body>, side: Side) -> Outcome {

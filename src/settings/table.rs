@@ -131,6 +131,9 @@ settings! {
     CollapserWindow, "collapser.window", SPAN_OR_ZERO, millis(10), "How long a batch waits for more requests.";
     CollapserMaxBatch, "collapser.max_batch", POSITIVE, Count(1_000), "Distinct keys in one batch.";
 
+    KeyedMaxKeys, "keyed.max_keys", POSITIVE, Count(1_000), "Keys that have a command of their own at once. Set on the keyed layer's name.";
+    KeyedIdle, "keyed.idle", SPAN, millis(600_000), "How long a key is kept with no call. Set on the keyed layer's name.";
+
     FaultEnabled, "fault.enabled", FLAG, Flag(true), "False injects nothing, whatever the percentages.";
     FaultErrorPercent, "fault.error_percent", ValueKind::Count(0, 100), Count(0), "The share of calls that fail on purpose.";
     FaultDelayPercent, "fault.delay_percent", ValueKind::Count(0, 100), Count(0), "The share of calls that are delayed on purpose.";

@@ -1,0 +1,105 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
+use tower::Service;
+use tower::util::Oneshot;
+use tower_layer::Layer;
+
+use super::KeyedLayer;
+use super::key::KeyOf;
+use super::table::InUse;
+use crate::protocol::{Plain, Role};
+
+/// The service of [`KeyedLayer`]. It is always ready: the wait for a key's stack happens inside the call.
+pub struct Keyed<S, K, L, P = Plain> {
+    layer: KeyedLayer<K, L, P>,
+    inner: S,
+}
+
+impl<S, K, L, P> Keyed<S, K, L, P> {
+    pub(super) fn new(layer: KeyedLayer<K, L, P>, inner: S) -> Self {
+        Self { layer, inner }
+    }
+
+    /// The inner service.
+    pub fn get_ref(&self) -> &S {
+        &self.inner
+    }
+
+    /// The inner service.
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.inner
+    }
+
+    /// The inner service.
+    pub fn into_inner(self) -> S {
+        self.inner
+    }
+}
+
+impl<S, K, L, P, Request> Service<Request> for Keyed<S, K, L, P>
+where
+    S: Clone,
+    K: KeyOf<Request>,
+    L: Layer<S, Service: Service<Request>>,
+    P: Role,
+{
+    type Response = <L::Service as Service<Request>>::Response;
+    type Error = <L::Service as Service<Request>>::Error;
+    type Future = KeyedFuture<Oneshot<L::Service, Request>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        let KeyedLayer { key, table, bounds } = &self.layer;
+        let wrap = |stack: &L| stack.layer(self.inner.clone());
+        let (service, in_use) = table.with_stack(key.key(&request).as_deref(), *bounds, wrap);
+        KeyedFuture { future: Oneshot::new(service, request), _in_use: in_use }
+    }
+}
+
+pin_project! {
+    /// The future of [`Keyed`]. Its key is not forgotten while it lives.
+    #[must_use = "futures do nothing unless polled"]
+    pub struct KeyedFuture<F> {
+        #[pin]
+        future: F,
+        _in_use: Option<InUse>,
+    }
+}
+
+impl<F: Future> Future for KeyedFuture<F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        self.project().future.poll(cx)
+    }
+}
+
+impl<F> fmt::Debug for KeyedFuture<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedFuture").finish_non_exhaustive()
+    }
+}
+
+impl<S: Clone, K: Clone, L, P> Clone for Keyed<S, K, L, P> {
+    fn clone(&self) -> Self {
+        Self::new(self.layer.clone(), self.inner.clone())
+    }
+}
+
+impl<S: fmt::Debug, K, L, P> fmt::Debug for Keyed<S, K, L, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keyed").field("layer", &self.layer).field("inner", &self.inner).finish()
+    }
+}
+
+#[cfg(feature = "tonic")]
+impl<S: tonic::server::NamedService, K, L, P> tonic::server::NamedService for Keyed<S, K, L, P> {
+    const NAME: &'static str = S::NAME;
+}
