@@ -49,6 +49,7 @@ mod manual;
 
 mod admission;
 mod attempts;
+mod backoff;
 mod call;
 mod circuit;
 mod clock;

@@ -47,7 +47,7 @@ impl Machine {
     /// Whether `record` must hear of every call, and not only of errors and slow calls.
     pub(crate) fn needs_every_call(&self, terms: &Terms) -> bool {
         match &self.phase {
-            Phase::Closed(recent) => self.awaits_volume || terms.count_window > 0 || recent.errors_in_a_row > 0,
+            Phase::Closed(recent) => self.awaits_volume || terms.watched_calls > 0 || recent.errors_in_a_row > 0,
             Phase::Open { .. } => false,
             Phase::HalfOpen(_) => true,
         }
@@ -59,14 +59,14 @@ impl Machine {
             if now < until {
                 return Err(until.since(now));
             }
-            self.phase = Phase::HalfOpen(Probes::default());
+            self.half_open();
         }
         self.probes().map_or(Ok(()), |probes| probes.admit(now, call, terms))
     }
 
     pub(crate) fn record(&mut self, call: CallId, sample: &Sample, terms: &Terms) {
         match &mut self.phase {
-            Phase::Closed(recent) if sample.bears_on_health() => recent.push(sample, terms.count_window),
+            Phase::Closed(recent) if sample.bears_on_health() => recent.push(sample, terms.watched_calls),
             Phase::HalfOpen(probes) => probes.record(call, sample, terms),
             Phase::Closed(_) | Phase::Open { .. } => {}
         }
@@ -76,7 +76,7 @@ impl Machine {
     pub(crate) fn review(&mut self, now: Tick, terms: &Terms, health: impl FnOnce() -> Health) {
         match &mut self.phase {
             Phase::Closed(recent) => {
-                let health = if terms.count_window > 0 { recent.health } else { health() };
+                let health = if terms.count_window > 0 { recent.health(terms.count_window) } else { health() };
                 let (sick, volume) = (terms.is_too_sick(health), terms.has_volume(health));
                 self.awaits_volume = sick && !volume;
                 if (sick && volume) || (1..=recent.errors_in_a_row).contains(&terms.consecutive_failures) {
@@ -98,6 +98,10 @@ impl Machine {
 
     pub(crate) fn open(&mut self, now: Tick) {
         self.phase = Phase::Open { since: now, jitter: fastrand::f64() };
+    }
+
+    pub(crate) fn half_open(&mut self) {
+        self.phase = Phase::HalfOpen(Probes::default());
     }
 
     pub(crate) fn note_streaming(&mut self, call: CallId) {

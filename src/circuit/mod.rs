@@ -4,6 +4,8 @@ mod machine;
 mod probes;
 mod recent;
 mod terms;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::machine::{CallId, Machine};
-pub(crate) use self::terms::{Terms, TermsArgs};
+pub(crate) use self::terms::{Terms, TermsArgs, Watch};

@@ -62,11 +62,12 @@ impl Probes {
         let seated = self.running.len();
         self.running.retain(|probe| probe.call != call);
         match (self.running.len() < seated, sample.outcome) {
-            (true, Outcome::Success) if !sample.slow => self.passed += 1,
+            (true, Outcome::Success) if !sample.slow || terms.slow_call == 0 => self.passed += 1,
             (true, Outcome::Success | Outcome::Failure | Outcome::Timeout) => self.failed = true,
             (true, Outcome::CircuitOpen) => self.extra_seats = (self.extra_seats + 1).min(MAX_EXTRA_SEATS),
             (false, Outcome::Success) if sample.latency > self.lease(terms) => {
-                self.lease_needed = sample.latency.saturating_mul(2);
+                // In steps, so that one call that had hung for hours cannot hold the circuit for as long.
+                self.lease_needed = self.lease(terms).saturating_mul(2);
             }
             _ => {}
         }

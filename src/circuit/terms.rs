@@ -1,9 +1,11 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use crate::backoff;
 use crate::metrics::Health;
 use crate::settings::{Arg, Setting, Tuning};
 
-const SETTINGS: [Setting; 10] = [
+const SETTINGS: [Setting; 11] = [
+    Setting::BreakerObserveOnly,
     Setting::BreakerMinCalls,
     Setting::BreakerErrorPercent,
     Setting::BreakerCountWindow,
@@ -42,9 +44,13 @@ impl TermsArgs {
         self.fingerprint = hasher.finish() | 1;
     }
 
-    pub(crate) fn resolve(&self, tuning: &Tuning) -> Terms {
+    pub(crate) fn resolve(&self, watch: Watch, tuning: &Tuning) -> Terms {
         let get = |setting| tuning.get(setting, self.get(setting));
+        let own_or = |setting, other| Some(get(setting)).filter(|own| *own > 0).unwrap_or(tuning.get(setting, other));
         Terms {
+            observe_only: get(Setting::BreakerObserveOnly) != 0,
+            watched_calls: get(Setting::BreakerCountWindow).max(tuning.get(Setting::BreakerCountWindow, watch.calls)),
+            watched_slow_call: own_or(Setting::BreakerSlowCall, watch.slow_call),
             min_calls: get(Setting::BreakerMinCalls),
             error_percent: get(Setting::BreakerErrorPercent),
             count_window: get(Setting::BreakerCountWindow),
@@ -59,9 +65,31 @@ impl TermsArgs {
     }
 }
 
+/// What any of a command's breakers needs measured, also while calls go through one that does not.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Watch {
+    calls: Arg,
+    slow_call: Arg,
+}
+
+impl Watch {
+    pub(crate) fn extend(&mut self, args: &TermsArgs) {
+        let [calls, slow_call] = [Setting::BreakerCountWindow, Setting::BreakerSlowCall].map(|term| args.get(term));
+        if calls.given() > self.calls.given() {
+            self.calls = calls;
+        }
+        if slow_call != Arg::NONE {
+            self.slow_call = slow_call;
+        }
+    }
+}
+
 /// When a circuit opens and how it recovers. Durations are in nanoseconds, and zero means off.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Terms {
+    pub(crate) observe_only: bool,
+    pub(crate) watched_calls: u64,
+    pub(crate) watched_slow_call: u64,
     pub(crate) min_calls: u64,
     pub(crate) error_percent: u64,
     pub(crate) count_window: u64,
@@ -89,7 +117,6 @@ impl Terms {
     ///
     /// The time is drawn from the upper half of the doubled time, and is never under `open_for`.
     pub(super) fn open_time(&self, failed_probes: u32, jitter: f64) -> u64 {
-        let doubled = self.open_for.saturating_mul(2_u64.saturating_pow(failed_probes)).min(self.max_open_for);
-        (doubled - (doubled as f64 * jitter / 2.0) as u64).max(self.open_for)
+        backoff::doubled(self.open_for, failed_probes, self.max_open_for, jitter).max(self.open_for)
     }
 }

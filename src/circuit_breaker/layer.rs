@@ -7,7 +7,7 @@ use super::CircuitBreaker;
 use crate::call::{Admitted, Call, Forward, Inner, Policy};
 use crate::circuit::TermsArgs;
 use crate::protocol::{Plain, Protocol};
-use crate::settings::{Arg, Setting, Value};
+use crate::settings::{Setting, Value};
 use crate::{Action, Command, ErrorKind, Guarded};
 
 /// Stops calling a service that keeps failing. See the [module](super).
@@ -19,14 +19,13 @@ use crate::{Action, Command, ErrorKind, Guarded};
 pub struct CircuitBreakerLayer<P = Plain> {
     command: Command<P>,
     terms: TermsArgs,
-    observe_only: Arg,
 }
 
 impl<P> CircuitBreakerLayer<P> {
     /// A breaker whose terms come from the settings, until options give others.
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
-        Self { command: command.mount(Setting::BreakerEnabled), terms: TermsArgs::NONE, observe_only: Arg::NONE }
+        Self { command: command.mount(Setting::BreakerEnabled), terms: TermsArgs::NONE }
     }
 
     /// Sets how many calls the window must hold before a percentage can open the circuit. The default is 20.
@@ -98,11 +97,11 @@ impl<P> CircuitBreakerLayer<P> {
 
     /// Lets the circuit open and close but reject nothing, to try terms out on real traffic.
     ///
-    /// Each call that would have been rejected counts an [`Action::WouldReject`]. A forced circuit still rejects.
+    /// Each call that would have been rejected counts an [`Action::WouldReject`]. A forced circuit still
+    /// rejects, and so does any other breaker of this command, since they share the circuit.
     #[must_use]
-    pub fn observe_only(mut self, observe_only: bool) -> Self {
-        self.observe_only = self.command.arg(Setting::BreakerObserveOnly, observe_only);
-        self
+    pub fn observe_only(self, observe_only: bool) -> Self {
+        self.term(Setting::BreakerObserveOnly, observe_only)
     }
 
     #[track_caller]
@@ -143,7 +142,9 @@ where
     fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
         let state = &self.command.state;
         if let Err(refusal) = state.circuit().admit(call.started(), call.id(), &self.terms) {
-            if refusal.forced || !state.tuning.is(Setting::BreakerObserveOnly, self.observe_only) {
+            if refusal.forced
+                || !state.tuning.is(Setting::BreakerObserveOnly, self.terms.get(Setting::BreakerObserveOnly))
+            {
                 return Admitted::No { kind: ErrorKind::CircuitOpen, retry_after: refusal.retry_after };
             }
             call.act(Action::WouldReject);

@@ -21,7 +21,7 @@
 //!
 //! A probe that ends with no verdict (dropped, a bad request, a cache hit, a local rejection) is replaced at
 //! once. One that hangs is replaced when its 5 s lease ends, and its result then changes no state. If it
-//! turns out to have been a slow success, later probes get twice its time. A stream that is still healthy
+//! turns out to have been a slow success, the lease doubles. A stream that is still healthy
 //! when its lease ends has passed.
 //!
 //! A command has one circuit. Each breaker layer opens it on its own terms, and the one that opened it

@@ -4,7 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use super::State;
-use crate::circuit::{CallId, Machine, Terms, TermsArgs};
+use crate::Outcome;
+use crate::circuit::{CallId, Machine, Terms, TermsArgs, Watch};
 use crate::clock::Tick;
 use crate::metrics::{ChangeKind, CircuitState, Sample};
 use crate::settings::{Arg, Setting};
@@ -26,6 +27,7 @@ struct Inner {
     /// The arguments of the breaker that a call last went through, or of the one that opened the
     /// circuit. Without a breaker, nothing opens it.
     args: Option<TermsArgs>,
+    watch: Watch,
     forced: Option<CircuitState>,
     shown: CircuitState,
 }
@@ -42,7 +44,13 @@ pub(super) struct CircuitCell {
 
 impl CircuitCell {
     pub(super) fn new() -> Self {
-        let inner = Inner { machine: Machine::new(), args: None, forced: None, shown: CircuitState::Closed };
+        let inner = Inner {
+            machine: Machine::new(),
+            args: None,
+            watch: Watch::default(),
+            forced: None,
+            shown: CircuitState::Closed,
+        };
         Self {
             gate: AtomicU64::new(PASS),
             fingerprint: AtomicU64::new(0),
@@ -88,15 +96,31 @@ impl Circuit<'_> {
     pub fn reset(self) {
         self.update(|inner| {
             inner.machine = Machine::new();
-            self.0.meter.reset_health();
+            self.0.meter.reset_health(0);
         });
+    }
+
+    /// Leaves the circuit waiting for its first probe.
+    #[cfg(feature = "testing")]
+    pub(crate) fn half_open(self) {
+        self.update(|inner| inner.machine.half_open());
+    }
+
+    /// Whether a breaker turns ordinary calls away now.
+    pub(crate) fn is_rejecting(self) -> bool {
+        self.0.circuit.gate.load(Relaxed) != PASS
+            && self.update(|inner| {
+                let shown = self.shown(inner);
+                let is_enforced = shown == CircuitState::ForcedOpen || !self.terms(inner).observe_only;
+                shown.is_open() && is_enforced && inner.args.is_some()
+            })
     }
 
     /// The state, and while open the time until the next probe.
     pub(super) fn status(self, now: Tick) -> (CircuitState, Option<Duration>) {
         self.update(|inner| {
             if inner.machine.state() == CircuitState::HalfOpen {
-                self.review(inner, now);
+                self.review(inner, now, 0);
             }
             let shown = self.shown(inner);
             let until = inner.machine.open_until(&self.terms(inner)).filter(|_| shown == CircuitState::Open);
@@ -120,7 +144,8 @@ impl Circuit<'_> {
             if inner.machine.state() == CircuitState::Closed || inner.args.is_none() {
                 inner.args = Some(*args);
             }
-            self.review(inner, now);
+            inner.watch.extend(args);
+            self.review(inner, now, 0);
             let terms = self.terms(inner);
             match self.show(inner) {
                 CircuitState::Closed | CircuitState::ForcedClosed => Ok(()),
@@ -150,7 +175,7 @@ impl Circuit<'_> {
         self.update(|inner| {
             let terms = self.terms(inner);
             inner.machine.record(call, sample, &terms);
-            self.review(inner, sample.at);
+            self.review(inner, sample.at, u64::from(sample.outcome == Outcome::Success));
         });
     }
 
@@ -196,14 +221,15 @@ impl Circuit<'_> {
         result
     }
 
-    fn review(self, inner: &mut Inner, now: Tick) {
+    /// `successes` have just been counted. If they close the circuit, they are the first calls of its new health.
+    fn review(self, inner: &mut Inner, now: Tick, successes: u64) {
         if inner.args.is_none() || !self.is(Setting::BreakerEnabled) {
             return;
         }
         let (terms, was) = (self.terms(inner), inner.machine.state());
         inner.machine.review(now, &terms, || self.0.meter.health(now));
         if was != CircuitState::Closed && inner.machine.state() == CircuitState::Closed {
-            self.0.meter.reset_health();
+            self.0.meter.reset_health(successes);
         }
     }
 
@@ -221,7 +247,7 @@ impl Circuit<'_> {
         for (word, value) in [
             (&cell.gate, gate),
             (&cell.fingerprint, inner.args.map_or(0, |args| args.fingerprint)),
-            (&cell.slow_call, terms.slow_call),
+            (&cell.slow_call, terms.watched_slow_call),
         ] {
             if word.load(Relaxed) != value {
                 word.store(value, Relaxed);
@@ -257,7 +283,7 @@ impl Circuit<'_> {
     }
 
     fn terms(self, inner: &Inner) -> Terms {
-        inner.args.as_ref().unwrap_or(&TermsArgs::NONE).resolve(&self.0.tuning)
+        inner.args.as_ref().unwrap_or(&TermsArgs::NONE).resolve(inner.watch, &self.0.tuning)
     }
 
     fn is(self, setting: Setting) -> bool {

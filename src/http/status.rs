@@ -92,7 +92,6 @@ pub(super) fn rejection(kind: ErrorKind, retry_after: Option<Duration>) -> Respo
 }
 
 /// How long a response asks its caller to wait, in seconds or as a date.
-#[allow(dead_code)]
 pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     if !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_digit()) {

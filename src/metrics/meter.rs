@@ -115,9 +115,11 @@ impl Meter {
         Health { calls: successes + errors, errors, slow }
     }
 
-    pub(crate) fn reset_health(&self) {
+    /// Starts health afresh, with this many of the successes that have just been counted.
+    pub(crate) fn reset_health(&self, kept_successes: u64) {
         let mut start = self.health_start.lock();
         *start = self.counters.totals(HEALTH);
+        start[0] -= kept_successes;
     }
 
     /// The lifetime and the rolling counts.

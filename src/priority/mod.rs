@@ -24,8 +24,8 @@
 //! limit always admits one. Only normal calls wait in a semaphore's queue.
 //!
 //! **Reports.** The limit's own rejection. Shedding background work must not cut off the calls that it
-//! makes room for, so with priorities a command's rejections do not count as errors, unless
-//! [`Command::count_rejections`] says so.
+//! makes room for, so once a semaphore has priorities, its command's rejections do not count as errors,
+//! unless [`Command::count_rejections`] says so.
 
 use std::fmt;
 
@@ -88,7 +88,7 @@ pub struct Ranked<F>(F);
 
 impl<F> Ranked<F> {
     pub(crate) fn new<P>(command: &Command<P>, rank: F) -> Self {
-        command.mount(Setting::PriorityEnabled).expect_rejections();
+        command.state.tuning.mount(Setting::PriorityEnabled);
         Self(rank)
     }
 }

@@ -48,6 +48,7 @@ impl<P> SemaphoreLayer<P> {
         F: Fn(&Request) -> Priority + Clone,
     {
         let Self { command, limit, queue, max_wait, .. } = self;
+        command.expect_rejections();
         SemaphoreLayer { rank: Ranked::new(&command, rank), command, limit, queue, max_wait }
     }
 }
