@@ -130,9 +130,9 @@ impl Circuit<'_> {
 
     #[inline]
     pub(crate) fn admit(self, now: Tick, call: CallId, args: &TermsArgs) -> Result<(), Refusal> {
-        let cell = &self.0.circuit;
-        match cell.gate.load(Relaxed) {
-            PASS if cell.fingerprint.load(Relaxed) == args.fingerprint => Ok(()),
+        let CircuitCell { gate, fingerprint, .. } = &self.0.circuit;
+        match gate.load(Relaxed) {
+            PASS if fingerprint.load(Relaxed) == args.fingerprint => Ok(()),
             until if now.0 < until => Err(Refusal { retry_after: until - now.0, forced: false }),
             _ => self.admit_under_lock(now, call, args),
         }

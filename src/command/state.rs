@@ -158,6 +158,7 @@ impl State {
         self.tuning.set_levels(settings.levels(&Scope::Command(self.name().clone()), group.as_ref()));
         self.meter.set_span(self.tuning.get(Setting::MetricsWindow, Arg::NONE));
         self.circuit().refresh();
+        self.permits.serve(&self.tuning);
 
         let named = self.tuning.in_force(Setting::ThreadPoolName);
         let (name, beats_code) = match (named.value, named.origin) {

@@ -41,7 +41,6 @@ use tonic::Code;
 use tonic::server::NamedService;
 
 pub use self::dialect::Grpc;
-#[allow(unused_imports)]
 pub(crate) use self::reply::PUSHBACK;
 pub use self::reply::message;
 #[allow(unused_imports)]
