@@ -44,10 +44,10 @@ pub(crate) use self::chain::Chain;
 pub use self::client::Client;
 pub(crate) use self::dialect::{Dialect, Reply, Side, Speaks};
 pub use self::ending::BodyTimeout;
+pub(crate) use self::ending::Ending;
 pub use self::reply::FromHead;
 pub use self::server::Server;
 pub use self::status::Http;
-#[allow(unused_imports)]
 pub(crate) use self::status::{judge_status, retry_after};
 use crate::{Command, Registry, Verdict};
 
