@@ -12,6 +12,7 @@ use crate::recycled::{Recycle, Recycled, Spares};
 /// The reason for an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+// A whole word, so that a `Result` with an `Error` in it is copied with no odd bytes.
 #[repr(u64)]
 pub enum ErrorKind {
     /// The service failed, or panicked on a pool.

@@ -1,4 +1,53 @@
 //! Layers for tower that keep one sick dependency from taking a service down.
+//!
+//! ```
+//! use std::{io, time::Duration};
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_hystrix::{CircuitBreakerLayer, FallbackLayer, Outcome, Registry, SemaphoreLayer, TimeoutLayer};
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), tower::BoxError> {
+//! let registry = Registry::new();
+//! let users = registry.command("users");
+//! let service = ServiceBuilder::new()
+//!     .layer(FallbackLayer::value(&users, "guest"))
+//!     .layer(CircuitBreakerLayer::new(&users))
+//!     .layer(SemaphoreLayer::new(&users, 32))
+//!     .layer(TimeoutLayer::new(&users, Duration::from_millis(200)))
+//!     .service_fn(|_id: u32| std::future::pending::<io::Result<&str>>());
+//!
+//! assert_eq!(service.oneshot(7).await?, "guest");
+//! assert_eq!(users.snapshot().lifetime[Outcome::Timeout], 1);
+//! # Ok(()) }
+//! ```
+//!
+//! A [`Registry`] holds an application's [`Command`]s, one for each dependency. Layers built from one command
+//! share its counts, circuit and permits. They stack in any order, return one [`Error`], and count each call once.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Get the usual stack in one line | [`StandardLayer`] |
+//! | Give up on slow calls | [`timeout`] |
+//! | Stop calling what keeps failing | [`circuit_breaker`] |
+//! | Answer anyway | [`fallback`] |
+//! | Bound the calls in flight | [`semaphore`], [`adaptive`], [`priority`] |
+//! | Bound the calls in a period | [`rate_limit`] |
+//! | Run blocking code, or call from it | [`thread_pool`], [`blocking`] |
+//! | Try again | [`retry`], [`hedge`] |
+//! | Make fewer calls | [`request_cache`], [`cache`], [`collapser`] |
+//! | Keep a stack for each route, method or host | [`keyed`] |
+//! | Watch and retune | [`metrics`], [`span`], [`context`], [`settings`] |
+//!
+//! None of those needs a cargo feature. The integrations do:
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `http`, `axum` | commands for HTTP servers and clients; `axum` lets fallbacks and errors be `IntoResponse` |
+//! | `tonic` | commands for gRPC servers and clients |
+//! | `config`, `zookeeper` | settings from a watched file, or from `ZooKeeper` |
+//! | `dashboard` | a live page, and Hystrix's event stream |
+//! | `prometheus`, `opentelemetry` | exporters |
+//! | `testing` | mocks, assertions and fault injection |
+//! | `full` | all but `zookeeper` |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

@@ -19,6 +19,7 @@ mod handle;
 mod record;
 mod report;
 mod service;
+mod stay;
 
 use std::pin::Pin;
 use std::task::{Context, Poll};

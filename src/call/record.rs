@@ -1,15 +1,11 @@
-//! What the head of a chain keeps between polls, and how it puts that in the frame and takes it back.
-//!
-//! None of this is generic or inlined, so that a stack of many layers has one copy of it.
+//! What the head of a chain keeps between polls, and its visits to the frame.
 
-use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::ending::{self, Rare, Report};
-use super::frame::{self, Entry, Frame, Inside, NOT_OFFERED, VACANT};
-use super::report;
+use super::frame::{self, Inside, NOT_OFFERED};
+use super::stay::Stay;
 use crate::Outcome;
 use crate::circuit::CallId;
 use crate::clock::Tick;
@@ -17,7 +13,6 @@ use crate::command::{Handle, State};
 use crate::context::deadline;
 use crate::protocol::Tail;
 use crate::settings::{Arg, Setting};
-use crate::sync::thread_local;
 
 const LENT: &str = "a response future was polled after it had panicked";
 
@@ -37,57 +32,6 @@ pub(super) struct Record {
 pub(super) struct Visit {
     stay: Stay,
     started: Tick,
-}
-
-/// How to undo an entry. It fits in a register.
-#[derive(Clone, Copy)]
-#[repr(align(8))]
-struct Stay {
-    entry: Entry,
-    /// The view of the chain further out, if there is one.
-    outside: View,
-}
-
-#[derive(Clone, Copy)]
-struct View {
-    inside: Inside,
-    just_heard: bool,
-    direct: bool,
-}
-
-/// What the owner lends to the frame.
-type Lent = (Option<Arc<State>>, Option<Box<Rare>>);
-
-impl View {
-    fn of(frame: &Frame) -> Self {
-        Self { inside: frame.inside.get(), just_heard: frame.just_heard.get(), direct: frame.direct.get() }
-    }
-
-    #[inline]
-    fn show(self, frame: &Frame) {
-        frame.inside.set(self.inside);
-        frame.just_heard.set(self.just_heard);
-        frame.direct.set(self.direct);
-    }
-
-    /// Gives the frame back to the chain further out, with whatever is news to it.
-    #[inline(never)]
-    fn restore(self, frame: &Frame) {
-        if frame.just_heard.get() { frame.direct.set(self.direct) } else { self.show(frame) }
-    }
-}
-
-/// Threads take ids in blocks, so that a call's id costs no atomic.
-#[inline]
-fn next_call_id() -> CallId {
-    const BLOCK: u64 = 1 << 20;
-    static NEXT_BLOCK: AtomicU64 = AtomicU64::new(BLOCK);
-    thread_local!(static NEXT: Cell<u64> = const { Cell::new(0) });
-    NEXT.with(|next| {
-        let id = if next.get().is_multiple_of(BLOCK) { NEXT_BLOCK.fetch_add(BLOCK, Relaxed) } else { next.get() };
-        next.set(id + 1);
-        CallId(id)
-    })
 }
 
 impl Visit {
@@ -115,7 +59,7 @@ impl Visit {
     /// Enters for a poll.
     #[inline(always)]
     pub(super) fn resume(record: &mut Record, started: Tick) -> Self {
-        Self { stay: Stay::resume(record), started }
+        Self { stay: record.resume(), started }
     }
 
     /// Leaves after a poll that was pending.
@@ -132,7 +76,7 @@ impl Visit {
 
     #[inline(always)]
     pub(super) fn is_owner(&self) -> bool {
-        self.stay.entry.is_new()
+        self.stay.is_owner()
     }
 
     #[inline(always)]
@@ -148,140 +92,27 @@ impl Drop for Visit {
     }
 }
 
-impl Stay {
-    /// That of nearly every call: its owner found no frame on the thread.
-    const USUAL: Self =
-        Self { entry: Entry::Opened, outside: View { inside: Inside::Quiet, just_heard: false, direct: false } };
-
-    #[inline(always)]
-    fn enter(key: usize, inside: Inside, direct: bool) -> Self {
-        frame::top(|frame| {
-            let stay = if frame.key.get() == VACANT { Self::USUAL } else { Self::enter_nested(key) };
-            View { inside, just_heard: false, direct }.show(frame);
-            stay
-        })
-    }
-
-    #[inline(never)]
-    fn enter_nested(key: usize) -> Self {
-        Self { entry: Entry::enter(key), outside: frame::top(View::of) }
-    }
-
-    #[inline(never)]
-    fn begin(command: &Handle) -> Self {
-        let stay = Self::enter(command.key(), Inside::Quiet, false);
-        frame::top(|frame| {
-            if stay.entry.is_new() {
-                command.meter.enter();
-                frame.open(command.clone().into_arc(), next_call_id());
-            } else {
-                // This attempt's breaker must know how the last one went.
-                report::commit();
-            }
-            if frame.started.get() == NOT_OFFERED {
-                frame.started.set(Tick::now());
-            }
-        });
-        stay
-    }
-
+impl Record {
     /// A future can move between tasks, so who owns the call is settled at each poll.
     #[inline(never)]
-    fn resume(record: &mut Record) -> Self {
-        record.polled = true;
-        let stay = Self::enter(record.command().key(), record.inside, record.direct);
-        if !stay.entry.is_new() || !record.owns || record.rare.is_some() {
-            record.settle(stay.entry);
+    fn resume(&mut self) -> Stay {
+        self.polled = true;
+        let stay = Stay::enter(self.command().key(), self.inside, self.direct);
+        if !stay.is_owner() || !self.owns || self.rare.is_some() {
+            self.settle(stay.is_owner());
         }
-        if stay.entry.is_new() {
-            record.owns = false;
-            frame::top(|frame| frame.open(record.command.take().expect(LENT), record.id));
+        if stay.is_owner() {
+            self.owns = false;
+            frame::top(|frame| frame.open(self.command.take().expect(LENT), self.id));
         }
         stay
     }
 
-    /// Leaves, and gives the owner back what it lent and the report that was left for it.
-    fn leave(self) -> (Lent, Option<Report>) {
-        let left = frame::top(|frame| {
-            if !self.entry.is_new() {
-                self.outside.restore(frame);
-                return ((None, None), None);
-            }
-            ((frame.command.take(), frame.rare.take().map(Rare::hide_remote_deadline)), frame.report.take())
-        });
-        self.entry.leave();
-        left
-    }
-
-    /// Leaves at once if this is the usual stay and the frame holds nothing rare.
-    #[inline(always)]
-    fn leave_if_usual(self) -> Option<Arc<State>> {
-        let command =
-            frame::top(
-                |frame| {
-                    if self.entry == Entry::Opened && !frame.has_rare() { frame.command.take() } else { None }
-                },
-            )?;
-        Entry::Opened.leave();
-        Some(command)
-    }
-
-    #[inline(always)]
-    fn pause(self) -> Lent {
-        if frame::top(|frame| frame.report.is_empty())
-            && let Some(command) = self.leave_if_usual()
-        {
-            return (Some(command), None);
-        }
-        self.pause_any()
-    }
-
-    #[inline(never)]
-    fn pause_any(self) -> Lent {
-        let id = frame::top(|frame| frame.call.get());
-        let ((command, mut rare), report) = self.leave();
-        match command.as_ref().zip(report) {
-            Some((_, report)) if report.outcome == Outcome::Success => rare.get_or_insert_default().held = Some(report),
-            Some((command, report)) => ending::commit(command, id, rare.as_deref(), report),
-            None => {}
-        }
-        (command, rare)
-    }
-
-    #[inline(never)]
-    fn finish(self, tail: Option<&mut Tail>) {
-        let id = frame::top(|frame| frame.call.get());
-        let Some(command) = tail.is_none().then(|| self.leave_if_usual()).flatten() else {
-            return self.finish_any(id, tail);
-        };
-        let report = frame::top(|frame| frame.report.take());
-        ending::end(&command.into(), id, None, report);
-    }
-
-    #[inline(never)]
-    fn finish_any(self, id: CallId, tail: Option<&mut Tail>) {
-        let ((Some(command), rare), report) = self.leave() else { return };
-        match tail {
-            Some(tail) => ending::hand_over(command.into(), id, rare, report, tail),
-            None => ending::end(&command.into(), id, rare.as_deref(), report),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn unwind(self, started: Tick) {
-        frame::top(|frame| frame.started.set(NOT_OFFERED));
-        report::panicked(started);
-        self.finish(None);
-    }
-}
-
-impl Record {
     /// Readies the record for a poll as anything but an ordinary owner.
     #[inline(never)]
-    fn settle(&mut self, entry: Entry) {
+    fn settle(&mut self, is_owner: bool) {
         frame::top(|frame| {
-            if !entry.is_new() {
+            if !is_owner {
                 if self.owns {
                     self.merge_into(frame.call.get());
                     frame.hear(Inside::Running);
@@ -344,10 +175,10 @@ impl Record {
         }
 
         let leave = Leave(Stay::enter(self.command().key(), Inside::Quiet, false));
-        if leave.0.entry.is_new() {
+        if leave.0.is_owner() {
             frame::top(|frame| frame.open(self.command().clone(), self.id));
         }
-        if leave.0.entry.is_new() || self.polled {
+        if leave.0.is_owner() || self.polled {
             let is_running = matches!(self.inside, Inside::Quiet | Inside::Running);
             self.release(is_running.then(|| self.cut_short(started)));
         } else {
