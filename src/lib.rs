@@ -116,6 +116,7 @@ mod sync;
 mod timer;
 
 pub use self::adaptive::AdaptiveLimitLayer;
+pub use self::blocking::Blocking;
 pub use self::cache::CacheLayer;
 pub use self::call::{Guarded, ResponseFuture};
 pub use self::circuit_breaker::CircuitBreakerLayer;

@@ -15,8 +15,15 @@ pub(crate) enum Logged {
     Action(CallId, Arc<str>, Action),
 }
 
+impl Logged {
+    fn call(&self) -> CallId {
+        let (Self::Outcome(call, ..) | Self::Action(call, ..)) = self;
+        *call
+    }
+}
+
 /// The log as it is written: in order of time, which is cheap, and grouped only when read.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Records {
     records: Vec<Logged>,
     dropped: u64,
@@ -28,6 +35,14 @@ impl Records {
             self.records.push(record);
         } else {
             self.dropped += 1;
+        }
+    }
+
+    pub(super) fn append_once(&mut self, other: Self) {
+        let first = other.records.first().map(Logged::call);
+        if self.records.iter().all(|record| Some(record.call()) != first) {
+            other.records.into_iter().for_each(|record| self.push(record));
+            self.dropped += other.dropped;
         }
     }
 
@@ -57,11 +72,11 @@ impl Records {
     }
 }
 
-/// The calls that one request made, in the order that they ended. See
+/// The calls that one request made, in the order of their first events. See
 /// [`RequestContext::log`](super::RequestContext::log).
 ///
-/// It prints on one line: `users[success] 12ms, pricing[timeout, fallback_success] 200ms`. It keeps the
-/// first 512 outcomes and actions.
+/// It keeps the first 512 outcomes and actions. It prints on one line, where calls that went alike are
+/// counted and their times added: `users[success] 36ms x3, pricing[timeout, fallback_success] 200ms`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RequestLog {
@@ -81,8 +96,14 @@ pub struct LogEntry {
     pub outcomes: Vec<Outcome>,
     /// What layers did about it.
     pub actions: Vec<Action>,
-    /// How long its attempts took together.
+    /// How long its attempts took together. A fallback's time is not part of it.
     pub latency: Duration,
+}
+
+impl LogEntry {
+    fn went_like(&self, other: &Self) -> bool {
+        self.command == other.command && self.outcomes == other.outcomes && self.actions == other.actions
+    }
 }
 
 impl fmt::Display for LogEntry {
@@ -95,8 +116,16 @@ impl fmt::Display for LogEntry {
 
 impl fmt::Display for RequestLog {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut alike: Vec<(LogEntry, usize)> = Vec::new();
+        for entry in &self.entries {
+            match alike.iter_mut().find(|(sum, _)| sum.went_like(entry)) {
+                Some((sum, calls)) => (sum.latency, *calls) = (sum.latency + entry.latency, *calls + 1),
+                None => alike.push((entry.clone(), 1)),
+            }
+        }
+        let entries =
+            alike.iter().map(|(sum, calls)| if *calls > 1 { format!("{sum} x{calls}") } else { sum.to_string() });
         let dropped = (self.dropped > 0).then(|| format!("and {} more events", self.dropped));
-        let entries: Vec<_> = self.entries.iter().map(ToString::to_string).chain(dropped).collect();
-        f.write_str(&entries.join(", "))
+        f.write_str(&entries.chain(dropped).collect::<Vec<_>>().join(", "))
     }
 }

@@ -18,7 +18,9 @@
 //! ```
 //!
 //! On a server, [`RequestContextLayer`] gives each request a fresh context. It holds the request cache's
-//! entries, the [`RequestLog`] and your own values, and is there on pool threads and in fallbacks.
+//! entries, the [`RequestLog`] and your own values, and is there on pool threads and in fallbacks. A
+//! spawned task has it only through [`RequestContext::carry`]. For a thread-local or a task-local of your
+//! own, see [`ThreadPoolLayer::carry`](crate::ThreadPoolLayer::carry).
 
 pub(crate) mod deadline;
 mod future;
@@ -26,6 +28,7 @@ mod layer;
 mod log;
 
 use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,7 +52,7 @@ type Shared = Arc<dyn Any + Send + Sync>;
 
 #[derive(Default)]
 struct Inner {
-    values: Mutex<Vec<(TypeId, Shared)>>,
+    values: Mutex<BTreeMap<TypeId, Shared>>,
     /// Holding the id keeps a later layer from being given the same address.
     layers: Mutex<Vec<(LayerId, Shared)>>,
     log: Mutex<Records>,
@@ -84,9 +87,15 @@ impl RequestContext {
 
     /// Lets a future take the current context and deadline along, such as into a spawned task.
     ///
-    /// Timeouts inside it end no later than the timeout that encloses this call.
+    /// Timeouts inside it end no later than the timeout that encloses this call. For work that is meant to
+    /// outlive the caller, see [`carry_without_deadline`](Self::carry_without_deadline).
     pub fn carry<F: Future>(future: F) -> Scoped<F> {
         Scoped::new(Self::current(), deadline::current().map(deadline::Deadline::unenforced), future)
+    }
+
+    /// Lets a future take only the current context along.
+    pub fn carry_without_deadline<F: Future>(future: F) -> Scoped<F> {
+        Scoped::new(Self::current(), None, future)
     }
 
     /// The time left until the nearest enclosing timeout or gRPC deadline, if there is one.
@@ -99,19 +108,32 @@ impl RequestContext {
 
     /// Stores a value, in place of any other of its type.
     pub fn insert<T: Send + Sync + 'static>(&self, value: T) {
-        let entry = (TypeId::of::<T>(), Arc::new(value) as Shared);
-        let mut values = self.0.values.lock();
-        let replaced = values.iter().position(|(id, _)| *id == entry.0).map(|at| values.swap_remove(at));
-        values.push(entry);
-        drop(values);
+        let replaced = self.0.values.lock().insert(TypeId::of::<T>(), Arc::new(value));
         drop(replaced);
     }
 
-    /// A clone of the value of this type, if one is stored.
+    /// A clone of the value of this type, if one is stored. Store an `Arc` where that costs too much.
     #[must_use]
     pub fn get<T: Clone + 'static>(&self) -> Option<T> {
-        let value = self.0.values.lock().iter().find(|(id, _)| *id == TypeId::of::<T>())?.1.clone();
+        let value = self.0.values.lock().get(&TypeId::of::<T>())?.clone();
         value.downcast_ref().cloned()
+    }
+
+    /// Forgets the value of this type, and returns whether there was one.
+    #[allow(clippy::must_use_candidate)]
+    pub fn remove<T: 'static>(&self) -> bool {
+        let removed = self.0.values.lock().remove(&TypeId::of::<T>());
+        removed.is_some()
+    }
+
+    /// Lets go of what layers keep for this request, as Hystrix's `shutdown` does.
+    ///
+    /// The request caches are emptied, and collapsed calls whose batch has not left fail with
+    /// [`NoAnswer::ContextEnded`](crate::collapser::NoAnswer::ContextEnded). The log and your values stay.
+    /// There is no need to call this: a context is freed with its last handle.
+    pub fn end(&self) {
+        let layers = std::mem::take(&mut *self.0.layers.lock());
+        drop(layers);
     }
 
     /// The commands that have run in this context so far.
@@ -142,6 +164,12 @@ impl RequestContext {
 
     pub(crate) fn enter_in_log(&self, record: Logged) {
         self.0.log.lock().push(record);
+    }
+
+    /// Enters the calls that ran in another context on this request's behalf, unless they are here already.
+    pub(crate) fn copy_log_of(&self, other: &Self) {
+        let records = other.0.log.lock().clone();
+        self.0.log.lock().append_once(records);
     }
 }
 

@@ -128,7 +128,7 @@ settings! {
     IsolationUsePool, "isolation.use_pool", FLAG, Off, "For a command with both layers: true switches the semaphore off, and false the thread pool.";
 
     CollapserEnabled, "collapser.enabled", FLAG, Flag(true), "False sends each request at once, as a batch of one.";
-    CollapserWindow, "collapser.window", SPAN_OR_ZERO, millis(10), "How long a batch waits for more requests.";
+    CollapserWindow, "collapser.window", SPAN_OR_ZERO, millis(10), "The time between batches, which is the longest that a request waits for others.";
     CollapserMaxBatch, "collapser.max_batch", POSITIVE, Count(1_000), "Distinct keys in one batch.";
 
     KeyedMaxKeys, "keyed.max_keys", POSITIVE, Count(1_000), "Keys that have a command of their own at once. Set on the keyed layer's name.";
