@@ -137,6 +137,8 @@ pub enum Action {
     FallbackRejected,
     /// A fallback was dropped before it finished.
     FallbackCancelled,
+    /// A fallback would have run, but is switched off.
+    FallbackDisabled,
     /// The shared cache answered a failed call with an expired entry.
     StaleServed,
     /// A failed attempt was repeated.
@@ -163,6 +165,7 @@ impl Action {
         Self::FallbackDeclined,
         Self::FallbackRejected,
         Self::FallbackCancelled,
+        Self::FallbackDisabled,
         Self::StaleServed,
         Self::Retried,
         Self::Hedged,
@@ -182,6 +185,7 @@ impl Action {
             Self::FallbackDeclined => "fallback_declined",
             Self::FallbackRejected => "fallback_rejected",
             Self::FallbackCancelled => "fallback_cancelled",
+            Self::FallbackDisabled => "fallback_disabled",
             Self::StaleServed => "stale_served",
             Self::Retried => "retried",
             Self::Hedged => "hedged",

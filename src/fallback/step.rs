@@ -98,7 +98,10 @@ where
             let Some(kind) = outcome.error_kind().filter(|_| outcome.is_unanswered()) else {
                 return Poll::Ready(first);
             };
-            let (Some(prepared), limit) = (prepared.take(), *limit) else { return Poll::Ready(first) };
+            let (Some(prepared), limit) = (prepared.take(), *limit) else {
+                call.act(Action::FallbackDisabled);
+                return Poll::Ready(first);
+            };
             self.set(Self::Between);
 
             let Some(mut running) = Running::try_start(call, limit) else {
