@@ -77,7 +77,8 @@ fn observed_values(value: &Value, pointer: &str) -> Vec<String> {
 #[test]
 fn replay_notices_a_change_to_any_recorded_value() {
     let (file, differences): (Value, _) = (serde_json::from_str(scenario::RECORDED).unwrap(), Differences::listed());
-    for name in ["timeout/without_fallback", "basic/fallback_fails", "force/closed", "collapser/window", "probe/cancelled"]
+    for name in
+        ["timeout/without_fallback", "basic/fallback_fails", "force/closed", "collapser/window", "probe/cancelled"]
     {
         let original = file["scenarios"].as_array().unwrap().iter().find(|scenario| scenario["name"] == name).unwrap();
         let pointers = observed_values(original, "");
@@ -87,7 +88,9 @@ fn replay_notices_a_change_to_any_recorded_value() {
             let value = changed.pointer_mut(&pointer).unwrap();
             *value = match &*value {
                 Value::Bool(flag) => json!(!flag),
-                Value::Number(number) => json!(number.as_u64().unwrap() + if pointer.ends_with("_ms") { 100 } else { 1 }),
+                Value::Number(number) => {
+                    json!(number.as_u64().unwrap() + if pointer.ends_with("_ms") { 100 } else { 1 })
+                }
                 _ => json!("SOMETHING_ELSE"),
             };
             let changed: Scenario = serde_json::from_value(changed).unwrap();

@@ -68,7 +68,8 @@ impl Difference {
 
         let unlike_hystrix = record::compare(hystrix, &replay.record);
         let is_as_hystrix = |step: &&String| !unlike_hystrix.iter().any(|fault| fault.starts_with(&format!("{step}:")));
-        faults.extend(self.ours.keys().filter(is_as_hystrix).map(|step| format!("{step}: listed, but does not differ")));
+        faults
+            .extend(self.ours.keys().filter(is_as_hystrix).map(|step| format!("{step}: listed, but does not differ")));
         match &self.reports {
             Some(key) if !replay.ignored_keys.contains(key) => faults.push(format!("{key} was not reported")),
             None if self.ours.is_empty() => faults.push("listed with no result of its own".into()),

@@ -91,7 +91,8 @@ impl Player {
 
     async fn play(mut self, scenario: &Scenario) -> Result<Replay, SettingsError> {
         let (mut record, mut calls, batches) = (Record::new(), Vec::new(), Batches::default());
-        let collapser = scenario.batch.clone().map(|batch| self.stack.collapser(batch, self.clock.clone(), batches.clone()));
+        let collapser =
+            scenario.batch.clone().map(|batch| self.stack.collapser(batch, self.clock.clone(), batches.clone()));
         for step in &scenario.steps {
             self.clock.until(step.at_ms).await;
             match &step.op {

@@ -125,7 +125,13 @@ impl Stack {
         let call_cache = Cache::new(&command, |job: &Job| job.cache_key.clone()).keep_failures(true);
         let submission_cache = Cache::new(&registry.command("submissions"), |(_, key): &Submission| key.clone());
         let [with_fallback, without_fallback] = [covered, guarded].map(|inner| Boxed::new(call_cache.layer(inner)));
-        Self { command, call_cache, submission_cache: submission_cache.keep_failures(true), with_fallback, without_fallback }
+        Self {
+            command,
+            call_cache,
+            submission_cache: submission_cache.keep_failures(true),
+            with_fallback,
+            without_fallback,
+        }
     }
 
     pub fn service_for(&self, job: &Job) -> Boxed<Job> {
@@ -149,7 +155,11 @@ impl Stack {
         });
         let collapser = Collapser::with_item_errors(&self.command, service);
         let collapser = if scope == BatchScope::Global { collapser.global() } else { collapser };
-        let layers = ServiceBuilder::new().layer(self.submission_cache.clone()).map_request(|(arg, _): Submission| arg);
+        let layers = ServiceBuilder::new()
+            // The cache is another command's layer, and so has the collapser's error as its source.
+            .map_err(|error: Error| error.downcast_ref::<Error>().unwrap_or(&error).clone())
+            .layer(self.submission_cache.clone())
+            .map_request(|(arg, _): Submission| arg);
         Boxed::new(layers.service(collapser))
     }
 }

@@ -36,7 +36,10 @@ pub fn note_result(notes: &Notes, result: Result<Answer, Error>) {
             notes.set("outcome", "error");
             notes.set("error", name);
             notes.set("has_cause", has_cause);
-            notes.set("has_fallback_error", json!(error.fallback_error().is_some_and(<dyn std::error::Error + Send + Sync>::is::<Broke>)));
+            notes.set(
+                "has_fallback_error",
+                json!(error.fallback_error().is_some_and(<dyn std::error::Error + Send + Sync>::is::<Broke>)),
+            );
         }
     }
 }
