@@ -12,8 +12,8 @@ use tokio::io::AsyncReadExt;
 use tower::{Layer, ServiceBuilder, service_fn};
 use tower_hystrix::testing::{Gate, Mock, Reply, assert_counts, assert_idle};
 use tower_hystrix::{
-    Blocking, Collapser, Error, ErrorKind, FallbackLayer, Outcome, Registry, RequestContext, SemaphoreLayer,
-    StandardLayer, ThreadPoolLayer, TimeoutLayer, blocking_fn,
+    Blocking, CacheLayer, Collapser, Error, ErrorKind, FallbackLayer, Outcome, Registry, RequestContext,
+    SemaphoreLayer, StandardLayer, ThreadPoolLayer, TimeoutLayer, blocking_fn,
 };
 
 const SHORT: Duration = Duration::from_millis(20);
@@ -146,6 +146,18 @@ fn fallbacks_and_pool_jobs_can_make_blocking_calls_of_their_own() {
         assert_eq!(blocking.execute(&service, fails).unwrap(), answer);
         assert_eq!(blocking.queue(&service, fails).wait().unwrap(), answer);
     }
+}
+
+#[test]
+fn cache_keeps_no_answer_made_from_a_queued_calls_fallback() {
+    let (registry, blocking) = (Registry::new(), Blocking::new().unwrap());
+    let mock = Mock::new(Reply::ok("ada")).script([Reply::fail().after(SHORT)]);
+    let users = FallbackLayer::value(&registry.command("users"), "guest").layer(mock);
+    let page = CacheLayer::new(&registry.command("page"), AMPLE, |(): &()| Some(())).layer(blocking_fn({
+        let blocking = blocking.clone();
+        move |()| blocking.queue(&users, ()).wait()
+    }));
+    assert_eq!([(); 2].map(|()| blocking.execute(&page, ()).unwrap()), ["guest", "ada"]);
 }
 
 #[test]

@@ -39,6 +39,7 @@ use tracing::Instrument;
 
 pub use self::queued::Queued;
 use crate::RequestContext;
+use crate::call::Errand;
 use crate::pool::Executor;
 
 /// Lends blocking code the timers and sockets that its calls need. See the [module](self).
@@ -104,7 +105,8 @@ impl Blocking {
         Request: Send + 'static,
     {
         let _runtime = self.runtime.enter();
-        let mut call = Box::pin(RequestContext::carry(service.clone().oneshot(request)).in_current_span());
+        let call = RequestContext::carry(service.clone().oneshot(request)).in_current_span();
+        let mut call = Box::pin(Errand::for_caller().run(call));
         // If it is pending, the next poll asks again with a real waker.
         let first = call.as_mut().poll(&mut Context::from_waker(Waker::noop()));
         Queued::new(self.clone(), call, first)

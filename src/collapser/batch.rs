@@ -10,8 +10,8 @@ use futures_util::{FutureExt, TryFutureExt};
 use tower::Service;
 
 use super::NoAnswer;
-use super::lane::{Departure, Parties, Party, Reply};
-use crate::call::{Call, Forward, Inner, Policy};
+use super::lane::{Departure, Parties, Provenance};
+use crate::call::{Call, Errand, Forward, Inner, Policy};
 use crate::protocol::{Fallible, Plain, SendService};
 use crate::{Action, Command, Error, ErrorKind, Guarded, Panicked, RequestContext};
 
@@ -41,32 +41,29 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Backend<K
         Self { command, send: Box::new(send) }
     }
 
-    /// The whole life of a batch. `ran_in` goes with each reply.
-    pub(super) async fn run(self: Arc<Self>, departure: Departure<K, V>, ran_in: Option<RequestContext>) {
-        let mut parties = departure.wait().await;
+    /// The whole life of a batch. `context` is its own, if it is global.
+    pub(super) async fn run(self: Arc<Self>, departure: Departure<K, V>, context: Option<RequestContext>) {
+        let (mut parties, mut errand) = (departure.wait().await, Errand::default());
         parties.retain(|_, party| {
-            party.callers.retain(|caller| !caller.is_closed());
+            party.callers.retain(|(caller, _)| !caller.is_closed());
+            party.callers.iter().for_each(|(_, own)| errand.merge(own));
             !party.callers.is_empty()
         });
         if parties.is_empty() {
             return;
         }
-        let Some(result) = self.send_while_awaited(&mut parties).await else { return };
+        let (Some(result), degraded) = errand.run(self.send_while_awaited(&mut parties)).await else { return };
 
-        let rest = match result {
-            Ok(items) => {
-                for (key, answer) in items {
-                    if let Some(party) = parties.remove(&key) {
-                        party.tell(answer, ran_in.as_ref());
-                    }
-                }
-                None
+        let provenance = Provenance { context, degraded };
+        let (items, failure) = result.map_or_else(|error| (Vec::new(), Some(error)), |items| (items, None));
+        for (key, answer) in items {
+            if let Some(party) = parties.remove(&key) {
+                party.tell(answer, &provenance);
             }
-            Err(error) => Some(error),
-        };
-        if !parties.is_empty() {
-            let error = rest.unwrap_or_else(|| NoAnswer::Missing.into_error(&self.command));
-            parties.into_values().for_each(|party| party.tell(Err(error.clone()), ran_in.as_ref()));
+        }
+        for party in parties.into_values() {
+            party
+                .tell(Err(failure.clone().unwrap_or_else(|| NoAnswer::Missing.into_error(&self.command))), &provenance);
         }
     }
 
@@ -81,23 +78,13 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Backend<K
         let count = callers.len();
         let reply = pin!(AssertUnwindSafe(async { (self.send)(keys, count).await }).catch_unwind());
         let all_left = pin!(async {
-            for caller in callers {
+            for (caller, _) in callers {
                 caller.closed().await;
             }
         });
         let Either::Left((reply, _)) = select(reply, all_left).await else { return None };
         let rules = &self.command.state.rules;
         Some(reply.unwrap_or_else(|panic| Err(rules.error(ErrorKind::Failure).with_source(Panicked::new(&*panic)))))
-    }
-}
-
-impl<V: Clone> Party<V> {
-    pub(super) fn tell(self, answer: Result<V, Error>, ran_in: Option<&RequestContext>) {
-        let answers = std::iter::repeat_n(answer, self.callers.len());
-        for (caller, answer) in self.callers.into_iter().zip(answers) {
-            // This fails only if the caller has left.
-            drop(caller.send(Reply { answer, ran_in: ran_in.cloned() }));
-        }
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::lane::Reply;
 use super::{Collapser, NoAnswer};
-use crate::{Command, Error, RequestContext};
+use crate::{Command, Error, RequestContext, call};
 
 /// The future of [`Collapser`]. Dropping it takes its caller out of the batch.
 #[must_use = "futures do nothing unless polled"]
@@ -36,10 +36,13 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Future fo
                 }
             }
         };
-        let Ok(Reply { answer, ran_in }) = reply else {
+        let Ok(Reply { answer, provenance }) = reply else {
             return Poll::Ready(Err(NoAnswer::BatchLost.into_error(&self.command)));
         };
-        if let Some(batch) = ran_in {
+        if provenance.degraded {
+            call::mark_degraded();
+        }
+        if let Some(batch) = provenance.context {
             RequestContext::with_current(|own| own.copy_log_of(&batch));
         }
         Poll::Ready(answer)

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 use tokio::time::timeout_at;
 
+use crate::call::Errand;
 use crate::clock::Tick;
 use crate::sync::Mutex;
 use crate::{Error, RequestContext};
@@ -14,14 +15,32 @@ use crate::{Error, RequestContext};
 /// What a caller is told.
 pub(super) struct Reply<V> {
     pub(super) answer: Result<V, Error>,
+    pub(super) provenance: Provenance,
+}
+
+/// What a caller must know of the batch that answered it.
+#[derive(Clone, Default)]
+pub(super) struct Provenance {
     /// The context of a global batch, whose log is also the caller's.
-    pub(super) ran_in: Option<RequestContext>,
+    pub(super) context: Option<RequestContext>,
+    /// A fallback or a stale entry had a part in the answer.
+    pub(super) degraded: bool,
 }
 
 /// The callers that wait for one key.
 pub(super) struct Party<V> {
     pub(super) arrival: usize,
-    pub(super) callers: Vec<oneshot::Sender<Reply<V>>>,
+    pub(super) callers: Vec<(oneshot::Sender<Reply<V>>, Errand)>,
+}
+
+impl<V: Clone> Party<V> {
+    pub(super) fn tell(self, answer: Result<V, Error>, provenance: &Provenance) {
+        let answers = std::iter::repeat_n(answer, self.callers.len());
+        for ((caller, _), answer) in self.callers.into_iter().zip(answers) {
+            // This fails only if the caller has left.
+            drop(caller.send(Reply { answer, provenance: provenance.clone() }));
+        }
+    }
 }
 
 pub(super) type Parties<K, V> = HashMap<K, Party<V>>;
@@ -72,7 +91,7 @@ impl<K, V> Lane<K, V> {
     where
         K: Hash + Eq,
     {
-        let (now, mut departure) = (Tick::now(), None);
+        let (now, caller, mut departure) = (Tick::now(), (caller, Errand::for_caller()), None);
         let mut guard = self.0.lock();
         let state = &mut *guard;
         // A task that is late, perhaps on a runtime that nobody drives, must not hold up new callers.

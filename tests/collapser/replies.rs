@@ -8,7 +8,9 @@ use tokio::time::sleep;
 use tower::{Service, ServiceBuilder, ServiceExt, service_fn};
 use tower_hystrix::collapser::NoAnswer;
 use tower_hystrix::testing::{MockError, Reply, assert_actions, assert_counts, assert_idle};
-use tower_hystrix::{Action, Collapser, ErrorKind, FallbackLayer, Outcome, Panicked, Registry, Verdict};
+use tower_hystrix::{
+    Action, CacheLayer, Collapser, ErrorKind, FallbackLayer, Outcome, Panicked, Registry, ThreadPoolLayer, Verdict,
+};
 
 use crate::{WINDOW, WORK, backend, global, pairs};
 
@@ -122,6 +124,34 @@ async fn fallback_can_answer_for_the_batch_or_for_one_key() {
     assert_eq!(try_join_all([1, 2].map(|key| service.call(key))).await.unwrap(), [1, 0]);
     assert_counts(&users, &[(Outcome::Failure, 1)]);
     assert_counts(&user, &[(Outcome::Success, 1), (Outcome::Failure, 1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn cache_around_the_collapser_keeps_no_answer_of_the_batchs_fallback() {
+    let (registry, backend) = (Registry::new(), backend().script([Reply::fail()]));
+    let users = registry.command("users");
+    let batch = ServiceBuilder::new().layer(FallbackLayer::value(&users, vec![(1, 0)])).service(backend.clone());
+    let mut service = ServiceBuilder::new()
+        .layer(CacheLayer::new(&registry.command("user"), WORK * 100, |key: &u32| Some(*key)))
+        .service(Collapser::new(&users, batch).global());
+
+    for value in [0, 10, 10] {
+        assert_eq!(service.call(1).await.unwrap(), value);
+    }
+    assert_eq!(backend.calls(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn batch_never_queues_behind_the_job_that_waits_for_it() {
+    let registry = Registry::new();
+    let (users, page) = (registry.command("users"), registry.command("page"));
+    let pool = registry.thread_pool("db").threads(1).queue(8).inline().build().unwrap();
+    let batch = ServiceBuilder::new().layer(ThreadPoolLayer::new(&users, &pool)).service(backend());
+    let service =
+        ServiceBuilder::new().layer(ThreadPoolLayer::new(&page, &pool)).service(Collapser::new(&users, batch).global());
+
+    tokio::time::timeout(WORK * 100, service.oneshot(1)).await.expect("it is deadlocked").unwrap_err();
+    assert_counts(&users, &[(Outcome::PoolFull, 1)]);
 }
 
 fn paused_runtime() -> runtime::Runtime {
