@@ -1,6 +1,5 @@
 //! This crate's results in the words of the recordings.
 
-use serde_json::json;
 use tower_hystrix::collapser::NoAnswer;
 use tower_hystrix::fallback::FallbackRejected;
 use tower_hystrix::{Action, Error, ErrorKind, Outcome};
@@ -36,10 +35,7 @@ pub fn note_result(notes: &Notes, result: Result<Answer, Error>) {
             notes.set("outcome", "error");
             notes.set("error", name);
             notes.set("has_cause", has_cause);
-            notes.set(
-                "has_fallback_error",
-                json!(error.fallback_error().is_some_and(<dyn std::error::Error + Send + Sync>::is::<Broke>)),
-            );
+            notes.set("has_fallback_error", fallback_error_is::<Broke>(&error));
         }
     }
 }
@@ -48,9 +44,7 @@ pub fn note_result(notes: &Notes, result: Result<Answer, Error>) {
 fn name_and_cause(error: &Error) -> (&'static str, bool) {
     let (broke, no_answer) = (error.downcast_ref::<Broke>(), error.downcast_ref::<NoAnswer>());
     match (error.kind(), broke, no_answer) {
-        _ if error.fallback_error().is_some_and(|error| error.is::<FallbackRejected>()) => {
-            ("REJECTED_SEMAPHORE_FALLBACK", broke.is_some())
-        }
+        _ if fallback_error_is::<FallbackRejected>(error) => ("REJECTED_SEMAPHORE_FALLBACK", broke.is_some()),
         (ErrorKind::Failure, Some(Broke::Item), _) => ("ITEM_ERROR", false),
         (ErrorKind::Failure, _, Some(NoAnswer::Missing)) => ("NO_RESPONSE", false),
         (ErrorKind::Failure, _, Some(NoAnswer::ContextEnded)) => ("CONTEXT_ENDED", false),
@@ -62,4 +56,8 @@ fn name_and_cause(error: &Error) -> (&'static str, bool) {
         (ErrorKind::SemaphoreFull, ..) => ("REJECTED_SEMAPHORE_EXECUTION", true),
         _ => ("UNKNOWN_TO_HYSTRIX", false),
     }
+}
+
+fn fallback_error_is<E: std::error::Error + 'static>(error: &Error) -> bool {
+    error.fallback_error().and_then(|error| error.downcast_ref::<E>()).is_some()
 }
