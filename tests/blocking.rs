@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use tokio::io::AsyncReadExt;
-use tower::{Layer, ServiceBuilder, service_fn};
+use tower::{Layer, Service, ServiceBuilder, service_fn};
 use tower_hystrix::testing::{Gate, Mock, Reply, assert_counts, assert_idle};
 use tower_hystrix::{
     Blocking, CacheLayer, Collapser, Error, ErrorKind, FallbackLayer, Outcome, Registry, RequestContext,
@@ -146,6 +146,22 @@ fn fallbacks_and_pool_jobs_can_make_blocking_calls_of_their_own() {
         assert_eq!(blocking.execute(&service, fails).unwrap(), answer);
         assert_eq!(blocking.queue(&service, fails).wait().unwrap(), answer);
     }
+}
+
+#[test]
+fn blocking_call_in_a_job_ends_at_the_jobs_deadline() {
+    let (registry, blocking) = (Registry::new(), Blocking::new().unwrap());
+    let (page, users) = (registry.command("page"), registry.command("users"));
+    let hung = TimeoutLayer::new(&users, AMPLE * 60).layer(Mock::<(), ()>::new(Reply::hang()));
+    let (ended, endings) = mpsc::channel();
+    let mut service = ServiceBuilder::new()
+        .layer(TimeoutLayer::new(&page, SHORT))
+        .layer(ThreadPoolLayer::from_settings(&page))
+        .service(blocking_fn(move |()| ended.send([blocking.execute(&hung, ()), blocking.queue(&hung, ()).wait()])));
+
+    // Held and never polled, so that the job starts however late its thread is.
+    let _call = service.call(());
+    assert_eq!(endings.recv_timeout(AMPLE).unwrap().map(|end| end.unwrap_err().kind()), [ErrorKind::Timeout; 2]);
 }
 
 #[test]

@@ -24,6 +24,7 @@
 //! Without one, blocking work runs on the caller's own thread, and nothing can free that before it returns.
 //!
 //! A service, a fallback or a pool's job may itself use [`Blocking`]. Async code must `.await` instead.
+//! That includes a [`Collapser`](crate::Collapser)'s batch, which needs a thread pool for work that blocks.
 
 mod queued;
 
@@ -40,6 +41,7 @@ use tracing::Instrument;
 pub use self::queued::Queued;
 use crate::RequestContext;
 use crate::call::Errand;
+use crate::context::deadline::{self, Deadline};
 use crate::pool::Executor;
 
 /// Lends blocking code the timers and sockets that its calls need. See the [module](self).
@@ -87,6 +89,8 @@ impl Blocking {
     where
         S: Service<Request> + Clone,
     {
+        // An enclosing timeout cannot drop a call that blocks, so those inside must keep its deadline.
+        let _deadline = deadline::enter(deadline::current().map(Deadline::unenforced));
         self.block_on(|| service.clone().oneshot(request))
     }
 

@@ -6,6 +6,9 @@ use tower_layer::Layer;
 use super::{RequestContext, Scoped};
 
 /// Gives each call a fresh [`RequestContext`]. Put it at the outside of a server.
+///
+/// The context lasts from `call` to the response's head. A body that calls commands while it streams must
+/// take [`RequestContext::current`] along.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct RequestContextLayer;

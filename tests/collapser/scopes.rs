@@ -30,10 +30,15 @@ async fn requests_share_no_batch_by_default() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn calls_with_no_context_go_alone_and_at_once() {
+async fn calls_with_no_context_go_alone_and_at_once_with_one_warning() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish();
+    let _subscriber = tracing::subscriber::set_default(subscriber);
     let ((backend, mut collapser), start) = (per_request(), tokio::time::Instant::now());
+
     assert_eq!(try_join_all([1, 1].map(|key| collapser.call(key))).await.unwrap(), [10, 10]);
     assert_eq!((backend.requests(), start.elapsed()), (vec![vec![1], vec![1]], WORK));
+    assert_eq!(std::fs::read_to_string(log).unwrap().matches("add a RequestContextLayer").count(), 1);
 }
 
 #[tokio::test(start_paused = true)]
