@@ -5,7 +5,7 @@ use tower::{Layer, ServiceExt};
 use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::testing::{Mock, Reply};
 use tower_hystrix::{
-    Action, Command, Outcome, Registry, RequestContext, SemaphoreLayer, StandardLayer, ThreadPoolLayer,
+    Action, Command, Outcome, Registry, RequestContext, RetryLayer, SemaphoreLayer, StandardLayer, ThreadPoolLayer,
 };
 
 use crate::SECOND;
@@ -40,6 +40,15 @@ async fn log_has_each_call_once_with_its_events_and_duration() {
     let third = &log.entries[2];
     assert_eq!((&*third.command, third.latency), ("prices", SECOND));
     assert_eq!((&*third.outcomes, &*third.actions), (&[Outcome::Timeout][..], &[Action::FallbackSuccess][..]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn attempts_of_one_call_are_one_entry() {
+    let (users, request) = (Registry::new().command("users"), RequestContext::new());
+    let mock = Mock::new(Reply::ok(()).after(SECOND)).script([Reply::fail().after(SECOND)]);
+    let service = RetryLayer::new(&users).layer(mock);
+    request.scope(service.oneshot(())).await.unwrap();
+    assert_eq!(request.log().to_string(), "users[failure, success, retried] 2000ms");
 }
 
 #[tokio::test]
