@@ -113,6 +113,15 @@ impl Contender {
     pub fn timing(name: &'static str, round: impl FnMut(&Runtime, u64) -> Duration + 'static) -> Self {
         Self { name, round: Box::new(round) }
     }
+
+    /// For an operation that stands for this many calls.
+    #[allow(dead_code, reason = "not every benchmark has one")]
+    pub fn each_of(mut self, calls: u64) -> Self {
+        Self::timing(self.name, move |runtime, count| {
+            let operations = (count / calls).max(1).next_multiple_of(TASKS);
+            (self.round)(runtime, operations).mul_f64(count as f64 / (operations * calls) as f64)
+        })
+    }
 }
 
 /// The median nanoseconds of wall time for one call of each contender.
