@@ -1,0 +1,12 @@
+//! Changing settings while calls run.
+
+#![cfg(all(feature = "testing", feature = "tonic"))]
+
+mod settings {
+    mod cases;
+    mod load;
+    mod precedence;
+    mod stacks;
+    mod state;
+    mod updates;
+}
