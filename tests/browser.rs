@@ -80,7 +80,7 @@ fn circuit_with_a_hostile_name_is_seen_to_open_and_close() {
     page.sees(".card h3", &[HOSTILE, "(healthy)", "(idle)"]);
     page.finds(".card:first-child .badge", "Open · probe in ");
     page.sees(".card:first-child .legend li", &["failed 10", "short-circuited 5", "ok 10", "in 60 min"]);
-    page.sees(".card:first-child .reason", &["50% of calls failed. Callers get the fallback."]);
+    page.sees(".card:first-child :is(.reason, .impact)", &["50% of calls failed.", "Callers get the fallback."]);
     page.sees(".card:first-child [data-part=errors]", &["50%"]);
     page.finds(".card:first-child .facts", "fallback 60%");
     assert_eq!(page.evaluate("document.title"), format!("1 open · {HOSTILE}"));
@@ -91,7 +91,7 @@ fn circuit_with_a_hostile_name_is_seen_to_open_and_close() {
     page.sees(".card .badge", &["Closed · healthy", "Closed · healthy", "Closed · idle"]);
     page.sees("#timeline b", &[HOSTILE, HOSTILE, HOSTILE, "defaults"]);
     page.finds("#timeline li:nth-child(1)", " closed");
-    page.finds("#timeline li:nth-child(2)", &format!("breaker.open_for → 1nsfrom {HOSTILE}"));
+    page.finds("#timeline li:nth-child(2)", &format!("set to 1ns by {HOSTILE}"));
     page.finds("#timeline li:nth-child(3)", " opened");
     page.click(".card summary.overridden");
     page.sees("tr.overridden td", &["breaker.open_for", "1ns", &format!("override in {HOSTILE}")]);
@@ -121,11 +121,13 @@ fn limits_queues_retries_hedges_and_batches_are_shown() {
     page.finds(".gauge", "1 of 1 · 2 waiting");
 
     scene.call(&mut RateLimitLayer::new(&command("rated"), 2, HOUR).layer(fine()), 5);
-    page.finds(".reason", "3 of 5 calls hit the rate limit. Callers get errors.");
+    page.finds(".reason", "3 of 5 calls hit the rate limit.");
+    page.finds(".impact", "60% of callers get an error.");
     page.finds(".facts", "rate limit 2 per 3600s");
 
     scene.call(&mut RetryLayer::new(&command("retried")).layer(fine().script([Reply::fail(), Reply::fail()])), 1);
     page.finds(".facts", "retries 2");
+    page.finds(".impact", "Retries make up for it.");
 
     let hedge = HedgeLayer::new(&command("hedged")).delay(Duration::from_millis(1));
     scene.call(&mut hedge.layer(fine().script([Reply::hang()])), 1);
@@ -181,7 +183,11 @@ fn five_hundred_commands_are_drawn_only_near_the_screen_and_can_be_filtered_and_
     until("a screenful of cards", drawn, |drawn| (1..100).contains(&drawn.as_u64().unwrap()));
     page.evaluate("document.querySelector('.card:last-child').scrollIntoView()");
     page.sees(".card:last-child [data-part=load]", &["0, no limit"]);
+    page.evaluate("scrollTo(0, 0)");
 
+    page.click("#summary [data-state=idle]");
+    page.sees(".card:first-child h3", &["command 0"]);
+    page.click("#summary [data-state=idle]");
     page.type_into("#filter", "OPEN");
     page.sees(".card h3", &["command 377"]);
     let background = || page.evaluate("getComputedStyle(document.body).backgroundColor");
@@ -205,7 +211,8 @@ fn five_hundred_commands_are_drawn_only_near_the_screen_and_can_be_filtered_and_
 
 #[test]
 fn page_has_a_word_for_every_outcome_and_action() {
-    let script = [include_str!("../src/dashboard/page/history.js"), include_str!("../src/dashboard/page/card.js")].concat();
+    let script =
+        [include_str!("../src/dashboard/page/history.js"), include_str!("../src/dashboard/page/card.js")].concat();
     let names = Outcome::ALL.iter().map(|outcome| outcome.name()).chain(Action::ALL.iter().map(|action| action.name()));
     for name in names {
         assert!(script.contains(&format!("  {name}: [")) || script.contains(&format!("actions.{name}")), "{name}");

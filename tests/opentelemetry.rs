@@ -76,7 +76,10 @@ fn read(exported: &[ResourceMetrics]) -> Collected {
             AggregatedMetrics::F64(MetricData::Histogram(histogram)) => {
                 all.histograms.extend(histogram.data_points().map(|point| {
                     let buckets = point.bounds().zip(point.bucket_counts()).filter(|(_, count)| *count > 0).collect();
-                    (series(&mut point.attributes()), Histogram { unit: metric.unit().into(), sum: point.sum(), buckets })
+                    (
+                        series(&mut point.attributes()),
+                        Histogram { unit: metric.unit().into(), sum: point.sum(), buckets },
+                    )
                 }));
             }
             other => panic!("{} is exported as {other:?}", metric.name()),

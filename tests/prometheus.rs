@@ -64,18 +64,21 @@ async fn counts_and_gauges_are_those_of_the_command_and_outlast_its_window() {
     let _held = service.call(());
     users.circuit().trip();
 
-    assert_lines(&scrape(&registry).await, &[
-        "# TYPE hystrix_calls_total counter",
-        r#"hystrix_calls_total{command="users",group="accounts",outcome="success"} 4"#,
-        r#"hystrix_calls_total{command="users",group="accounts",outcome="failure"} 2"#,
-        r#"hystrix_calls_total{command="users",group="accounts",outcome="timeout"} 1"#,
-        r#"hystrix_calls_total{command="users",group="accounts",outcome="circuit_open"} 0"#,
-        r#"hystrix_actions_total{command="users",group="accounts",action="fallback_success"} 3"#,
-        r#"hystrix_circuit_state{command="users",group="accounts"} 3"#,
-        r#"hystrix_active_calls{command="users",group="accounts"} 1"#,
-        r#"hystrix_permits_taken{command="users",group="accounts"} 1"#,
-        r#"hystrix_permits_limit{command="users",group="accounts"} 8"#,
-    ]);
+    assert_lines(
+        &scrape(&registry).await,
+        &[
+            "# TYPE hystrix_calls_total counter",
+            r#"hystrix_calls_total{command="users",group="accounts",outcome="success"} 4"#,
+            r#"hystrix_calls_total{command="users",group="accounts",outcome="failure"} 2"#,
+            r#"hystrix_calls_total{command="users",group="accounts",outcome="timeout"} 1"#,
+            r#"hystrix_calls_total{command="users",group="accounts",outcome="circuit_open"} 0"#,
+            r#"hystrix_actions_total{command="users",group="accounts",action="fallback_success"} 3"#,
+            r#"hystrix_circuit_state{command="users",group="accounts"} 3"#,
+            r#"hystrix_active_calls{command="users",group="accounts"} 1"#,
+            r#"hystrix_permits_taken{command="users",group="accounts"} 1"#,
+            r#"hystrix_permits_limit{command="users",group="accounts"} 8"#,
+        ],
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -85,16 +88,19 @@ async fn latency_is_a_cumulative_histogram_in_seconds() {
     take(&registry, "users", 2, 200).await;
     take(&registry, "users", 1, 90_000).await;
 
-    assert_lines(&scrape(&registry).await, &[
-        "# TYPE hystrix_call_duration_seconds histogram",
-        r#"hystrix_call_duration_seconds_bucket{le="0.0025",command="users"} 0"#,
-        r#"hystrix_call_duration_seconds_bucket{le="0.005",command="users"} 3"#,
-        r#"hystrix_call_duration_seconds_bucket{le="0.25",command="users"} 5"#,
-        r#"hystrix_call_duration_seconds_bucket{le="60",command="users"} 5"#,
-        r#"hystrix_call_duration_seconds_bucket{le="+Inf",command="users"} 6"#,
-        r#"hystrix_call_duration_seconds_count{command="users"} 6"#,
-        r#"hystrix_call_duration_seconds_sum{command="users"} 90.412"#,
-    ]);
+    assert_lines(
+        &scrape(&registry).await,
+        &[
+            "# TYPE hystrix_call_duration_seconds histogram",
+            r#"hystrix_call_duration_seconds_bucket{le="0.0025",command="users"} 0"#,
+            r#"hystrix_call_duration_seconds_bucket{le="0.005",command="users"} 3"#,
+            r#"hystrix_call_duration_seconds_bucket{le="0.25",command="users"} 5"#,
+            r#"hystrix_call_duration_seconds_bucket{le="60",command="users"} 5"#,
+            r#"hystrix_call_duration_seconds_bucket{le="+Inf",command="users"} 6"#,
+            r#"hystrix_call_duration_seconds_count{command="users"} 6"#,
+            r#"hystrix_call_duration_seconds_sum{command="users"} 90.412"#,
+        ],
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -103,11 +109,14 @@ async fn batch_on_a_bound_is_within_it() {
     batch(&registry, "users", 5).await;
     batch(&registry, "users", 100).await;
 
-    assert_lines(&scrape(&registry).await, &[
-        r#"hystrix_batch_size_bucket{le="2",command="users"} 0"#,
-        r#"hystrix_batch_size_bucket{le="5",command="users"} 1"#,
-        r#"hystrix_batch_size_bucket{le="100",command="users"} 2"#,
-    ]);
+    assert_lines(
+        &scrape(&registry).await,
+        &[
+            r#"hystrix_batch_size_bucket{le="2",command="users"} 0"#,
+            r#"hystrix_batch_size_bucket{le="5",command="users"} 1"#,
+            r#"hystrix_batch_size_bucket{le="100",command="users"} 2"#,
+        ],
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -121,16 +130,19 @@ async fn pool_reports_its_jobs() {
     mock.until_called(2).await;
     service.call(()).await.unwrap_err();
 
-    assert_lines(&scrape(&registry).await, &[
-        r#"hystrix_pool_active_jobs{pool="db"} 1"#,
-        r#"hystrix_pool_abandoned_jobs{pool="db"} 0"#,
-        r#"hystrix_pool_queued_jobs{pool="db"} 2"#,
-        r#"hystrix_pool_max_threads{pool="db"} 1"#,
-        r#"hystrix_pool_max_queued_jobs{pool="db"} 2"#,
-        r#"hystrix_pool_rejected_jobs_total{pool="db"} 1"#,
-        r#"hystrix_pool_queue_duration_seconds_count{pool="db"} 2"#,
-        r#"hystrix_pool_run_duration_seconds_sum{pool="db"} 0.02"#,
-    ]);
+    assert_lines(
+        &scrape(&registry).await,
+        &[
+            r#"hystrix_pool_active_jobs{pool="db"} 1"#,
+            r#"hystrix_pool_abandoned_jobs{pool="db"} 0"#,
+            r#"hystrix_pool_queued_jobs{pool="db"} 2"#,
+            r#"hystrix_pool_max_threads{pool="db"} 1"#,
+            r#"hystrix_pool_max_queued_jobs{pool="db"} 2"#,
+            r#"hystrix_pool_rejected_jobs_total{pool="db"} 1"#,
+            r#"hystrix_pool_queue_duration_seconds_count{pool="db"} 2"#,
+            r#"hystrix_pool_run_duration_seconds_sum{pool="db"} 0.02"#,
+        ],
+    );
 }
 
 #[tokio::test]
@@ -153,11 +165,14 @@ fn collector_joins_a_registry_with_its_prefix_labels_and_metrics() {
 
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &own).unwrap();
-    assert_lines(&text, &[
-        r#"shop_orders_total{region="north"} 0"#,
-        r#"shop_hystrix_calls_total{region="north",command="users",outcome="success"} 0"#,
-        "# UNIT shop_hystrix_call_duration_seconds seconds",
-    ]);
+    assert_lines(
+        &text,
+        &[
+            r#"shop_orders_total{region="north"} 0"#,
+            r#"shop_hystrix_calls_total{region="north",command="users",outcome="success"} 0"#,
+            "# UNIT shop_hystrix_call_duration_seconds seconds",
+        ],
+    );
 }
 
 #[tokio::test(start_paused = true)]

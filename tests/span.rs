@@ -5,6 +5,7 @@
 use std::convert::Infallible;
 use std::io::{self, Read, Seek};
 use std::panic::AssertUnwindSafe;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -22,15 +23,20 @@ use tracing_subscriber::fmt::format::FmtSpan;
 struct Log {
     file: std::fs::File,
     _default: DefaultGuard,
+    _turn: MutexGuard<'static, ()>,
 }
+
+/// `tracing` caches who wants a span for the whole process, so subscribers must not come and go at once.
+static TURNS: Mutex<()> = Mutex::new(());
 
 impl Log {
     fn up_to(level: Level) -> Self {
+        let turn = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
         let file = tempfile::tempfile().unwrap();
         let subscriber = tracing_subscriber::fmt().with_max_level(level).with_span_events(FmtSpan::CLOSE);
         let subscriber = subscriber.without_time().with_level(false).with_target(false).with_ansi(false);
         let subscriber = subscriber.with_writer(file.try_clone().unwrap()).finish();
-        Self { file, _default: tracing::subscriber::set_default(subscriber) }
+        Self { file, _default: tracing::subscriber::set_default(subscriber), _turn: turn }
     }
 
     fn lines(&mut self) -> Vec<String> {

@@ -37,9 +37,11 @@ impl Chromium {
         let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
         let mut driver = driver.expect("chromedriver is not on the PATH");
         let mut output = BufReader::new(driver.stdout.take().unwrap());
-        let port = output.by_ref().lines().map_while(Result::ok).find_map(|line| {
-            Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned())
-        });
+        let port = output
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned()));
         thread::spawn(move || io::copy(&mut output, &mut io::sink()));
         let client = Client::builder().no_proxy().timeout(Duration::from_mins(2)).build().unwrap();
         let session = format!("http://127.0.0.1:{}/session", port.expect("chromedriver did not start"));

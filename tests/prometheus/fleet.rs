@@ -45,7 +45,8 @@ async fn trouble(registry: Registry) {
     command("open").circuit().trip();
     let mut forced = CircuitBreakerLayer::new(&command("forced")).layer(fine.clone());
     command("forced").circuit().force_open();
-    let mut failing = FallbackLayer::new(&command("failing"), |cause| async { Err::<(), _>(cause.into()) }).layer(failing);
+    let mut failing =
+        FallbackLayer::new(&command("failing"), |cause| async { Err::<(), _>(cause.into()) }).layer(failing);
     let mut full = SemaphoreLayer::new(&command("full"), 1).layer(fine.clone());
     let _holds_the_permit = full.call(());
 

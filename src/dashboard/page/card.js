@@ -6,6 +6,7 @@ const ACTION_TAGS = {
   stale_served: ["stale answers"],
   fallback_declined: ["fallback declined"],
   fallback_cancelled: ["fallback cancelled"],
+  fallback_disabled: ["fallback switched off", "warning"],
   fallback_failure: ["fallback failed", "warning"],
   fallback_rejected: ["fallback rejected", "warning"],
   budget_spent: ["retry budget spent", "warning"],
@@ -67,25 +68,36 @@ class Card {
     const { command, diagnosis, history } = this.#shown;
     setText(view.group, command.group ?? "");
     setText(view.reason, diagnosis.reason);
+    setText(view.impact, diagnosis.impact);
     setText(view.rate, amount(history.rate()));
     setText(view.errors, percent(command.errors, command.judged));
-    [view.p50, view.p90, view.p99].forEach((figure, at) => setText(figure, duration(command.latency[at])));
+    [view.p50, view.p90, view.p99].forEach((figure, at) => setText(figure, latency(command.latency[at])));
 
-    const { width, height } = view.chart.viewBox.baseVal;
-    const { paths, peak } = history.chart(this.period, width, height);
+    const { paths, peak } = history.chart(view.chart.viewBox.baseVal);
     paths.forEach((path, band) => view.chart.children[band].setAttribute("d", path));
     setText(view.span, `last ${duration(SLOTS * this.period)}`);
     setText(view.peak, peak > 0 ? `peak ${amount(peak)}/s` : "");
+    setTags(view.outcomes, legend(command, BANDS.filter((_, band) => paths[band])));
 
-    const seen = Object.entries(OUTCOMES).filter(([outcome]) => command.outcomes[outcome]);
-    const tags = seen.map(([outcome, [label, band]]) => [label, amount(command.outcomes[outcome]), band]);
-    setTags(view.outcomes, [...tags, [`${tags.length ? "in" : "no calls in"} ${duration(command.window)}`, "", "note"]]);
+    const trend = history.trend(view.trend.viewBox.baseVal);
+    view.trend.firstElementChild.setAttribute("d", trend.path);
+    setText(view.slowest, trend.peak > 0 ? `peak ${latency(trend.peak)}` : NONE);
 
     setBar(view.bar, command.permits, command.limit);
     setText(view.load, load(command));
     setTags(view.facts, facts(command));
     setSettings(view, command.settings);
   }
+}
+
+/** The counts in the window, and a zero for each band that is only further back in the chart. */
+function legend({ outcomes, lifetime, window }, drawnBands) {
+  const all = Object.entries(OUTCOMES);
+  const counted = new Set(all.filter(([outcome]) => outcomes[outcome]).map(([, [, band]]) => band));
+  const past = (outcome, band) => lifetime[outcome] && drawnBands.includes(band) && !counted.has(band);
+  const listed = all.filter(([outcome, [, band]]) => outcomes[outcome] || past(outcome, band));
+  const tags = listed.map(([outcome, [label, band]]) => [label, amount(outcomes[outcome] ?? 0), band]);
+  return [...tags, [`${tags.length ? "in" : "no calls in"} ${duration(window)}`, "", "note"]];
 }
 
 function load(command) {

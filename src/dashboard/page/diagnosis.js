@@ -1,7 +1,7 @@
 // How sick a command is, and why, in words.
 
 /** Sickest first. Each has a shape of its own in the style sheet. */
-const STATES = ["open", "failing", "degraded", "healthy", "idle"];
+const STATES = ["open", "failing", "degraded", "pending", "healthy", "idle"];
 
 /** The shares of calls in trouble from which a command is failing or degraded. */
 const FAILING = 0.25;
@@ -17,32 +17,32 @@ const countOf = (counts, names) => sum(names.map((name) => counts[name] ?? 0));
 function diagnose(command) {
   const { outcomes, circuit } = command;
   const calls = sum(Object.values(outcomes));
-  // Calls that a closed circuit judges. From its closing on, the faults that opened it are not among them.
+  // Rejections are trouble also where the breaker is told to overlook them.
   const trouble = Math.max(
     command.judged ? command.errors / command.judged : 0,
     calls ? countOf(outcomes, REJECTIONS) / calls : 0,
   );
   const slow = command.judged ? command.slow / command.judged : 0;
-  // Calls that hang have no outcome yet, and must not pass for silence.
-  const stuck = calls === 0 && command.in_flight > 0;
 
   let state = "healthy";
   if (["open", "half_open", "forced_open"].includes(circuit)) state = "open";
   else if (trouble >= FAILING) state = "failing";
-  else if (Math.max(trouble, slow) >= DEGRADED || stuck) state = "degraded";
+  else if (Math.max(trouble, slow) >= DEGRADED) state = "degraded";
+  // Hung calls or long streams. Either way, they must not pass for silence.
+  else if (calls === 0 && command.in_flight > 0) state = "pending";
   else if (calls === 0) state = "idle";
 
-  const reasons = state === "healthy" || state === "idle" ? [] : causes(command, calls);
-  if (stuck) reasons.push(`${plural(command.in_flight, "call")} in flight, and none has ended lately.`);
+  const sick = ["open", "failing", "degraded"].includes(state);
+  const reasons = sick ? causes(command, calls) : [];
+  if (state === "pending") reasons.push(`${plural(command.in_flight, "call")} in flight, and none has ended lately.`);
   if (circuit === "forced_open") reasons.unshift("Held open by hand or by a setting.");
   else if (state === "open" && settingOf(command, "breaker.observe_only") === "true") {
     reasons.push("Observe only, so calls still go through.");
   } else if (state === "open" && reasons.length === 0) reasons.push("Calls are rejected until a probe passes.");
-  if (state === "open" || state === "failing") reasons.push(...relief(command));
 
   // Coarse, so that cards do not swap places with every update.
   const rank = STATES.indexOf(state) * 10 - (state === "failing" ? Math.floor(trouble * 4) : 0);
-  return { state, rank, badge: badge(command, state), reason: reasons.join(" ") };
+  return { state, rank, badge: badge(command, state), reason: reasons.join(" "), impact: sick ? impact(command, calls) : "" };
 }
 
 function badge({ circuit, next_probe_in }, state) {
@@ -79,13 +79,15 @@ function causes(command, calls) {
 }
 
 /** Whether callers notice. */
-function relief({ outcomes, actions }) {
+function impact({ outcomes, actions }, calls) {
   const unanswered = countOf(outcomes, [...FAULTS, ...REJECTIONS, "circuit_open", "fallback_requested"]);
-  const lost = unanswered - (actions.retried ?? 0);
+  const retried = actions.retried ?? 0;
   const covered = countOf(actions, ["fallback_success", "stale_served"]);
-  if (lost <= 0) return [];
-  if (covered === 0) return ["Callers get errors."];
-  // The two counts are read a moment apart.
-  return [covered >= lost * 0.98 ? "Callers get the fallback." : `A fallback covers only ${percent(covered, lost)}.`];
+  const lost = unanswered - retried - covered;
+  if (unanswered === 0) return "";
+  // A fallback is counted a moment after the outcome that it answers.
+  if (lost > (covered + retried) * 0.02) return `${percent(lost, calls - retried)} of callers get an error.`;
+  if (retried > covered) return "Retries make up for it.";
+  return actions.fallback_success ? "Callers get the fallback." : "Callers get stale answers.";
 }
 

@@ -47,9 +47,11 @@ function setSettings(view, settings) {
   setText(view.summary, overridden ? `Settings · ${overridden} overridden` : "Settings");
   view.summary.classList.toggle("overridden", overridden > 0);
   if (!view.details.open) return;
-  setList(view.settings, settings, ({ name, value, origin, overridden }) => {
-    const style = overridden ? "overridden" : origin === "built in" ? "quiet" : "";
-    return element("tr", style, ...[name, value, origin].map((text) => element("td", "", text)));
+  // What somebody chose comes first.
+  const rank = ({ overridden, origin }) => (overridden ? 0 : origin === "built in" ? 2 : 1);
+  setList(view.settings, settings.toSorted((a, b) => rank(a) - rank(b)), (setting) => {
+    const cells = [setting.name, setting.value, setting.origin].map((text) => element("td", "", text));
+    return element("tr", ["overridden", "", "quiet"][rank(setting)], ...cells);
   });
 }
 

@@ -3,6 +3,7 @@
 const NONE = "–";
 
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const twoDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
 const oneDecimal = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -14,14 +15,16 @@ function amount(value) {
   return (value < 10 ? oneDecimal : value < 10_000 ? whole : compact).format(value);
 }
 
-function duration(millis) {
-  if (millis === null) return NONE;
-  if (millis < 0.9995) return `${whole.format(millis * 1000)} µs`;
-  if (millis < 999.5) return `${amount(millis)} ms`;
-  if (millis < 120_000) return `${threeDigits.format(millis / 1000)} s`;
+function duration(millis, digits = threeDigits) {
+  if (millis < 1) return `${digits.format(millis * 1000)} µs`;
+  if (millis < 995) return `${digits.format(millis)} ms`;
+  if (millis < 120_000) return `${digits.format(millis / 1000)} s`;
   if (millis < 7_200_000) return `${amount(millis / 60_000)} min`;
   return `${amount(millis / 3_600_000)} h`;
 }
+
+/** Latencies are known to 2%, so a third digit would be noise. */
+const latency = (millis) => (millis === null ? NONE : duration(millis, twoDigits));
 
 /** Rounded down as the breaker does, and never 0% unless there are none. */
 function percent(part, all) {

@@ -20,13 +20,13 @@ const OUTCOMES = {
 const BANDS = [...new Set(Object.values(OUTCOMES).map(([, band]) => band))];
 
 class History {
-  /** Each has a start, an end and a count for each band. */
+  /** Each has a start, an end, a count for each band, and the p99 of the window at its end. */
   #samples = [];
   #last = null;
 
   add(command, { at, period }) {
     const last = this.#last;
-    this.#last = { at, lifetime: command.lifetime };
+    this.#last = { at, period, lifetime: command.lifetime };
     const grown = (outcome) => (command.lifetime[outcome] ?? 0) - (last.lifetime[outcome] ?? 0);
     // Otherwise the page has just opened or woken, or the service has restarted, and only the window is known.
     const continues = last && at >= last.at && at - last.at < SLOTS * period;
@@ -35,15 +35,16 @@ class History {
     for (const [outcome, [, band]] of Object.entries(OUTCOMES)) {
       counts[BANDS.indexOf(band)] += fresh ? (command.outcomes[outcome] ?? 0) : grown(outcome);
     }
+    const sample = { to: at, counts, p99: command.latency[2] };
     const previous = this.#samples.at(-1);
     if (fresh) {
-      this.#samples = [{ from: at - command.window, to: at, counts }];
+      this.#samples = [{ ...sample, from: at - command.window }];
     } else if (previous.to - previous.from < period / 2) {
       // A late update makes the next sample too short to give a rate.
       const both = counts.map((count, band) => count + previous.counts[band]);
-      this.#samples.splice(-1, 1, { from: previous.from, to: at, counts: both });
+      this.#samples.splice(-1, 1, { ...sample, from: previous.from, counts: both });
     } else {
-      this.#samples.push({ from: last.at, to: at, counts });
+      this.#samples.push({ ...sample, from: last.at });
     }
     while (this.#samples[0].to <= at - SLOTS * period) this.#samples.shift();
   }
@@ -62,9 +63,9 @@ class History {
   }
 
   /** Stacked bars as an SVG path for each band, and the rate at the top of the chart. */
-  chart(period, width, height) {
-    const end = this.#last.at;
-    const x = (time) => Math.max(0, width - ((end - time) * width) / (SLOTS * period));
+  chart({ width, height }) {
+    const { period } = this.#last;
+    const x = (time) => this.#x(time, width);
     const samples = this.#samples.filter(({ from, to }) => to - from >= period / 2);
     const rates = samples.map(({ from, to, counts }) => counts.map((count) => (count * 1000) / (to - from)));
     const peak = Math.max(0, ...rates.map(sum));
@@ -81,6 +82,22 @@ class History {
       });
     });
     return { paths, peak };
+  }
+
+  /** The p99 as an SVG path, which breaks where there were no calls, and its highest value. */
+  trend({ width, height }) {
+    const peak = Math.max(0, ...this.#samples.map(({ p99 }) => p99));
+    const steps = this.#samples.map(({ from, to, p99 }, index) => {
+      if (p99 === null) return "";
+      const y = (height - 1 - (p99 * (height - 2)) / peak).toFixed(1);
+      const start = this.#samples[index - 1]?.p99 ? "" : `M${this.#x(from, width).toFixed(1)} ${y}`;
+      return `${start}L${this.#x(to, width).toFixed(1)} ${y}`;
+    });
+    return { path: steps.join(""), peak };
+  }
+
+  #x(time, width) {
+    return Math.max(0, width - ((this.#last.at - time) * width) / (SLOTS * this.#last.period));
   }
 }
 

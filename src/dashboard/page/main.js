@@ -35,18 +35,31 @@ function show() {
   applyFilter();
 }
 
+/** A button for each state, which filters by it. */
+const tallies = STATES.map((state) => {
+  const tally = element("button", "badge");
+  tally.dataset.state = state;
+  tally.hidden = true;
+  tally.addEventListener("click", () => setFilter(byId("filter").value === state ? "" : state));
+  return tally;
+});
+
 function summarise({ title }, cards) {
-  const counts = STATES.map((state) => [state, cards.filter((card) => card.diagnosis.state === state).length]);
-  const rate = sum(cards.map((card) => card.history.rate()));
-  const items = counts.filter(([, count]) => count > 0).map(([state, count]) => [state, `${count} ${state}`]);
-  setList(byId("summary"), cards.length ? [...items, ["", `${amount(rate)} calls/s`]] : [], ([state, text]) => {
-    const item = element("span", state ? "badge" : "quiet", text);
-    item.dataset.state = state;
-    return item;
-  });
+  for (const tally of tallies) {
+    const count = cards.filter((card) => card.diagnosis.state === tally.dataset.state).length;
+    tally.hidden = count === 0;
+    setText(tally, `${count} ${tally.dataset.state}`);
+  }
+  setText(byId("rate"), cards.length ? `${amount(sum(cards.map((card) => card.history.rate())))} calls/s` : "");
   setText(byId("title"), title ?? "Circuits");
-  const sick = items.filter(([state]) => state === "open" || state === "failing").map(([, text]) => text);
-  document.title = [...sick, title ?? "Circuits"].join(" · ");
+  const worst = tallies.slice(0, 2).filter((tally) => !tally.hidden);
+  document.title = [...worst.map((tally) => tally.textContent), title ?? "Circuits"].join(" · ");
+}
+
+function setFilter(text) {
+  if (byId("filter").value !== text) byId("filter").value = text;
+  remember("filter", text);
+  applyFilter();
 }
 
 function applyFilter() {
@@ -137,10 +150,8 @@ byId("pause").addEventListener("click", () => {
   if (!paused && latest.frame) show();
 });
 byId("filter").value = remembered.get("filter") ?? "";
-byId("filter").addEventListener("input", () => {
-  remember("filter", byId("filter").value);
-  applyFilter();
-});
+byId("filter").addEventListener("input", ({ target }) => setFilter(target.value));
+byId("summary").prepend(...tallies);
 
 applyTheme();
 connect();

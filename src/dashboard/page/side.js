@@ -38,8 +38,8 @@ function drawPool(view, pool) {
   setText(view.queue, `${amount(pool.queued)} of ${amount(pool.max_queued)}`);
   const facts = [
     ["jobs/s", amount((pool.started * 1000) / pool.window)],
-    ["p99 wait", duration(pool.queue_time[2])],
-    ["p99 run", duration(pool.run_time[2])],
+    ["p99 wait", latency(pool.queue_time[2])],
+    ["p99 run", latency(pool.run_time[2])],
   ];
   if (pool.rejected) facts.push(["rejected", amount(pool.rejected), "warning"]);
   if (pool.abandoned) facts.push(["abandoned", amount(pool.abandoned), "warning"]);
@@ -56,8 +56,8 @@ function timelineRows(changes) {
     if (kind === "refused") {
       rows.push({ at, state: "failing", subject: "Settings refused", text: "", detail: change.reason });
     } else if (kind === "setting") {
-      const text = `${change.setting} ${from === null ? "" : `${from} `}→ ${to ?? "unset"}`;
-      rows.push({ at, state: "setting", subject, text, detail: `from ${change.source}` });
+      const detail = `${from === null ? "set" : `from ${from}`} to ${to ?? "unset"} by ${change.source}`;
+      rows.push({ at, state: "setting", subject, text: change.setting, detail });
     } else if (from === "half_open" && to === "open" && outages.has(subject)) {
       const outage = outages.get(subject);
       outage.detail = `${plural(++outage.probes, "failed probe")}, the last at ${clock.format(at)}`;
