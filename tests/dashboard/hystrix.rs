@@ -8,7 +8,7 @@ use tower::{Layer, Service, ServiceExt};
 use tower_hystrix::dashboard::Dashboard;
 use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::testing::{Mock, Reply};
-use tower_hystrix::{Registry, StandardLayer, ThreadPoolLayer};
+use tower_hystrix::{Collapser, Registry, StandardLayer, ThreadPoolLayer};
 
 use crate::{STREAM, app, get, records};
 
@@ -40,9 +40,10 @@ fn shape(value: &Value) -> Value {
 async fn records_have_the_fields_and_types_of_hystrix_even_with_no_layers_and_no_traffic() {
     let registry = Registry::new();
     let _pool = registry.thread_pool("db").build().unwrap();
-    let _ = registry.command("users");
+    let _ = registry.command("plain");
+    let _collapser = Collapser::new(&registry.command("users"), Mock::new(Reply::ok([((), ())])));
 
-    for real in include_str!("hystrix-records.jsonl").lines().take(2) {
+    for real in include_str!("hystrix-records.jsonl").lines() {
         let real: Value = serde_json::from_str(real).unwrap();
         assert_eq!(shape(&record(&registry, real["type"].as_str().unwrap()).await), shape(&real));
     }
@@ -141,6 +142,25 @@ async fn pool_record_counts_jobs_and_its_command_names_it() {
     registry.source("ops").set(Scope::command("users"), Setting::ThreadPoolName, "spare").unwrap();
     let moved = json!({ "threadPool": "spare", "propertyValue_executionIsolationThreadPoolKeyOverride": "spare" });
     assert_has(&record(&registry, "HystrixCommand").await, &moved);
+}
+
+#[tokio::test(start_paused = true)]
+async fn collapser_record_has_the_sizes_of_batches() {
+    let registry = Registry::new();
+    let many = Mock::from_fn(|keys: &Vec<u8>| Reply::ok(keys.iter().map(|&key| (key, ())).collect::<Vec<_>>()));
+    let mut one = Collapser::new(&registry.command("users"), many).global().max_batch(5);
+    futures::future::try_join_all((0..12).map(|key| one.call(key))).await.unwrap();
+
+    let expected = json!({
+        "name": "users",
+        "rollingCountRequestsBatched": 12,
+        "rollingCountBatches": 3,
+        "batchSize_mean": 4,
+        "batchSize": { "25": 2, "50": 5, "75": 5, "90": 5, "95": 5, "99": 5, "99.5": 5, "100": 5 },
+        "propertyValue_maxRequestsInBatch": 5,
+        "propertyValue_timerDelayInMilliseconds": 10,
+    });
+    assert_has(&record(&registry, "HystrixCollapser").await, &expected);
 }
 
 #[tokio::test]

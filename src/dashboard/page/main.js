@@ -1,6 +1,8 @@
 // The connection, the controls, and the page as a whole.
 
 const RETRY_AFTER = 1000;
+/** The first frame has every setting, and can take long on a poor connection. */
+const FIRST_FRAME_WITHIN = 30_000;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 /** What the latest frame said, and what the page shows. They differ while it is paused. */
@@ -102,18 +104,18 @@ function connect() {
     setTimeout(connect, RETRY_AFTER);
   };
   // A connection that has silently died raises no error.
-  const watch = (period) => {
+  const watch = (patience) => {
     clearTimeout(watchdog);
-    watchdog = setTimeout(() => lose("The service has stopped sending."), 3 * period + 3000);
+    watchdog = setTimeout(() => lose("The service has stopped sending."), patience);
   };
-  watch(latest.frame?.period ?? 1000);
+  watch(FIRST_FRAME_WITHIN);
   source.onerror = () => {
     const refused = source.readyState === EventSource.CLOSED && isFirst;
     lose(refused ? "The stream was refused: too many viewers, an expired login, or the service is down." : "Connection lost.");
   };
   source.onmessage = ({ data }) => {
     const frame = JSON.parse(data);
-    watch(frame.period);
+    watch(3 * frame.period + 3000);
     connection = "live";
     showConnection();
     receive(frame, isFirst);
