@@ -6,7 +6,6 @@ mod browser {
     pub mod chromium;
 }
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use axum::Router;
@@ -133,7 +132,7 @@ fn limits_queues_retries_hedges_and_batches_are_shown() {
     scene.call(&mut hedge.layer(fine().script([Reply::hang()])), 1);
     page.finds(".facts", "hedges 1");
 
-    let many = Mock::new(Reply::ok(HashMap::from([(1, ()), (2, ()), (3, ())])));
+    let many = Mock::new(Reply::ok([(1, ()), (2, ()), (3, ())]));
     let mut one = Collapser::new(&command("batched"), many).window(HOUR).max_batch(3);
     let three = async { tokio::try_join!(one.call(1), one.call(2), one.call(3)) };
     runtime.block_on(RequestContext::new().scope(three)).unwrap();

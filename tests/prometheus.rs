@@ -7,7 +7,7 @@ mod prometheus {
     mod server;
 }
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -44,7 +44,7 @@ async fn take(registry: &Registry, command: &str, calls: usize, millis: u64) {
 /// Sends one batch of this many keys.
 async fn batch(registry: &Registry, command: &str, keys: u32) {
     let command = registry.command(command);
-    let many = Mock::from_fn(|keys: &Vec<u32>| Reply::ok(keys.iter().map(|&key| (key, ())).collect::<HashMap<_, _>>()));
+    let many = Mock::from_fn(|keys: &Vec<u32>| Reply::ok(keys.iter().map(|&key| (key, ())).collect::<Vec<_>>()));
     let mut one = Collapser::new(&command, SemaphoreLayer::new(&command, 10).layer(many));
     let all = async { futures::future::try_join_all((0..keys).map(|key| one.call(key))).await };
     RequestContext::new().scope(all).await.unwrap();
@@ -92,11 +92,11 @@ async fn latency_is_a_cumulative_histogram_in_seconds() {
         &scrape(&registry).await,
         &[
             "# TYPE hystrix_call_duration_seconds histogram",
-            r#"hystrix_call_duration_seconds_bucket{le="0.0025",command="users"} 0"#,
-            r#"hystrix_call_duration_seconds_bucket{le="0.005",command="users"} 3"#,
-            r#"hystrix_call_duration_seconds_bucket{le="0.25",command="users"} 5"#,
-            r#"hystrix_call_duration_seconds_bucket{le="60",command="users"} 5"#,
-            r#"hystrix_call_duration_seconds_bucket{le="+Inf",command="users"} 6"#,
+            r#"hystrix_call_duration_seconds_bucket{command="users",le="0.0025"} 0"#,
+            r#"hystrix_call_duration_seconds_bucket{command="users",le="0.005"} 3"#,
+            r#"hystrix_call_duration_seconds_bucket{command="users",le="0.25"} 5"#,
+            r#"hystrix_call_duration_seconds_bucket{command="users",le="60"} 5"#,
+            r#"hystrix_call_duration_seconds_bucket{command="users",le="+Inf"} 6"#,
             r#"hystrix_call_duration_seconds_count{command="users"} 6"#,
             r#"hystrix_call_duration_seconds_sum{command="users"} 90.412"#,
         ],
@@ -112,9 +112,9 @@ async fn batch_on_a_bound_is_within_it() {
     assert_lines(
         &scrape(&registry).await,
         &[
-            r#"hystrix_batch_size_bucket{le="2",command="users"} 0"#,
-            r#"hystrix_batch_size_bucket{le="5",command="users"} 1"#,
-            r#"hystrix_batch_size_bucket{le="100",command="users"} 2"#,
+            r#"hystrix_batch_size_bucket{command="users",le="2"} 0"#,
+            r#"hystrix_batch_size_bucket{command="users",le="5"} 1"#,
+            r#"hystrix_batch_size_bucket{command="users",le="100"} 2"#,
         ],
     );
 }

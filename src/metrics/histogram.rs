@@ -24,7 +24,14 @@ fn span_of(bin: u16) -> (u64, u64) {
     (u64::from(bin - (shift << PRECISION)) << shift, 1 << shift)
 }
 
-/// How often each value was seen: exactly up to 63, and within 2% above that.
+/// What a bin of counts reads as. Counts pile up at limits, which are round, and a batch that is full at 100
+/// must not read as 101.
+fn roundest((low, width): (u64, u64)) -> u64 {
+    let mut round = [1_000, 100, 50, 10].map(|step| low.next_multiple_of(step)).into_iter();
+    if low.is_power_of_two() { low } else { round.find(|&round| round < low + width).unwrap_or(low + width / 2) }
+}
+
+/// How often each value was seen: exactly up to 63, and within about 3% above that.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Histogram {
     bins: Vec<(u16, u64)>,
@@ -48,8 +55,7 @@ impl Histogram {
     /// The value that `percent` of all are at or below, or `None` if there are none.
     #[must_use]
     pub fn percentile(&self, percent: f64) -> Option<u64> {
-        let (low, width) = self.span_at(percent)?;
-        Some(low + width / 2)
+        self.span_at(percent).map(roundest)
     }
 
     /// The mean, or `None` if there are no values.
@@ -61,10 +67,7 @@ impl Histogram {
 
     /// Each value that was seen, in rising order, and how often.
     pub fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.bins.iter().map(|&(bin, count)| {
-            let (low, width) = span_of(bin);
-            (low + width / 2, count)
-        })
+        self.bins.iter().map(|&(bin, count)| (roundest(span_of(bin)), count))
     }
 
     fn span_at(&self, percent: f64) -> Option<(u64, u64)> {
@@ -123,7 +126,8 @@ impl Latency {
     /// The mean, or `None` if there were no calls.
     #[must_use]
     pub fn mean(&self) -> Option<Duration> {
-        self.histogram.mean().map(|units| Duration::from_nanos((units * UNIT as f64) as u64))
+        let seconds: f64 = self.iter().map(|(latency, count)| latency.as_secs_f64() * count as f64).sum();
+        (self.count() > 0).then(|| Duration::from_secs_f64(seconds / self.count() as f64))
     }
 
     /// Each latency that was seen, in rising order, and how often.
@@ -163,6 +167,13 @@ mod tests {
             let read = clock::nanos(Latency::new(histogram, 0).percentile(50.0).unwrap());
             assert!(read.abs_diff(nanos) * 50 <= nanos, "{nanos} ns read back as {read} ns");
             nanos += nanos / 997;
+        }
+    }
+
+    #[test]
+    fn counts_that_are_usual_limits_read_back_exactly() {
+        for count in (0..=64).chain([100, 128, 150, 200, 250, 256, 500, 512, 1_000, 1_024, 2_000, 5_000, 10_000]) {
+            assert_eq!(roundest(span_of(bin_of(count) as u16)), count);
         }
     }
 

@@ -1,4 +1,4 @@
-//! Headless Chromium, driven through chromedriver's WebDriver API.
+//! Headless Chromium, driven through chromedriver's HTTP API.
 
 use std::fmt::Debug;
 use std::io::{self, BufRead, BufReader, Read};

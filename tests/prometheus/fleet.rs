@@ -46,11 +46,11 @@ async fn trouble(registry: Registry) {
     let mut forced = CircuitBreakerLayer::new(&command("forced")).layer(fine.clone());
     command("forced").circuit().force_open();
     let mut failing =
-        FallbackLayer::new(&command("failing"), |cause| async { Err::<(), _>(cause.into()) }).layer(failing);
+        FallbackLayer::new(&command("failing"), |_| async { Err::<(), _>("also down".into()) }).layer(failing);
     let mut full = SemaphoreLayer::new(&command("full"), 1).layer(fine.clone());
     let _holds_the_permit = full.call(());
 
-    let pool = |name| registry.thread_pool(name).threads(1).inline().build().unwrap();
+    let pool = |name| registry.thread_pool(name).threads(1).build().unwrap();
     let mut pooled = ThreadPoolLayer::new(&command(ODD_NAME), &pool("roomy")).layer(fine);
     let hanging = Mock::new(Reply::<()>::hang());
     let mut stuck = ThreadPoolLayer::new(&command("stuck"), &pool("held")).interrupt(false).layer(hanging.clone());
@@ -61,7 +61,10 @@ async fn trouble(registry: Registry) {
 
     loop {
         for _ in 0..20 {
-            let _ = tokio::join!(open.call(()), forced.call(()), failing.call(()), full.call(()), pooled.call(()));
+            for refused in [open.call(()).await, forced.call(()).await, failing.call(()).await, full.call(()).await] {
+                refused.unwrap_err();
+            }
+            pooled.call(()).await.unwrap();
         }
         batch(&registry, "batched", 3).await;
     }
