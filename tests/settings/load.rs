@@ -52,15 +52,22 @@ pub struct Tally {
 pub struct Backend {
     behaviour: Behaviour,
     attempts: Arc<AtomicU64>,
-    /// Each running attempt holds a clone.
-    running: Arc<Arc<()>>,
+    running: Arc<AtomicU64>,
     tally: Arc<Mutex<Tally>>,
+}
+
+struct Running<'a>(&'a AtomicU64);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Backend {
     pub async fn serve(self, call: u64) -> Result<u64, MockError> {
-        let seat = Arc::clone(&*self.running);
-        let running = Arc::strong_count(&seat) as u64 - 1;
+        let running = self.running.fetch_add(1, Relaxed) + 1;
+        let _running = Running(&self.running);
         let (millis, succeeds) =
             (self.behaviour)(&Attempt { call, number: self.attempts.fetch_add(1, Relaxed), running });
         self.note(|tally| (tally.attempts, tally.peak) = (tally.attempts + 1, tally.peak.max(running)));

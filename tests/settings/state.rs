@@ -165,7 +165,7 @@ fn extremes(random: &mut fastrand::Rng) -> Settings {
 async fn storm_of_extreme_updates_on_real_threads_leaks_nothing() {
     let registry = Registry::new();
     let (a, pool) = (registry.command("a"), registry.thread_pool("a").threads(2).build().unwrap());
-    let mock = Mock::from_fn(|id: &u32| if id % 4 == 0 { Reply::fail() } else { Reply::ok(()) });
+    let mock = Mock::from_fn(|id: &u32| if id.is_multiple_of(4) { Reply::fail() } else { Reply::ok(()) });
     let service = ServiceBuilder::new()
         .layer(CacheLayer::from_settings(&a, |id: &u32| id.is_multiple_of(3).then_some(id % 30)))
         .layer(RetryLayer::new(&a))
