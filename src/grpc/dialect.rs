@@ -7,7 +7,6 @@ use std::sync::Arc;
 use http::header::CONTENT_TYPE;
 use http::response::Parts;
 use http::{HeaderMap, Response, StatusCode};
-use http_body::Body as _;
 use tonic::{Code, Status, TimeoutExpired};
 use tower::BoxError;
 
@@ -45,7 +44,7 @@ impl Dialect for Grpc {
         let Some(code) = status::code(headers) else {
             return match judge_status(response.status(), side) {
                 Outcome::Success if response.status() != StatusCode::OK && side == Side::Client => Outcome::Failure,
-                _ if response.body().is_end_stream() && awaits_trailers(response.status(), headers, side) => {
+                _ if response.body().is_only_data() && awaits_trailers(response.status(), headers, side) => {
                     Outcome::Failure
                 }
                 outcome => outcome,

@@ -43,8 +43,7 @@ use tonic::server::NamedService;
 pub use self::dialect::Grpc;
 pub(crate) use self::reply::PUSHBACK;
 pub use self::reply::message;
-#[allow(unused_imports)]
-pub(crate) use self::status::{Trailers, code};
+pub(crate) use self::status::Trailers;
 use crate::context::RequestContextService;
 use crate::http::{Client, Server, Speaks};
 use crate::settings::Setting;

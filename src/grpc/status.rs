@@ -10,7 +10,7 @@ use crate::http::Side;
 use crate::protocol::Rules;
 use crate::{Outcome, Verdict};
 
-pub(crate) const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
+pub(super) const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 
 pub(super) type Classifier = Arc<dyn Fn(Code, &HeaderMap) -> Option<Verdict> + Send + Sync>;
@@ -31,7 +31,7 @@ const TONIC_EXPIRY: &str = "Timeout%20expired";
 const SLOW_SERVICE: &str = "the%20stream%20came%20too%20slowly";
 const SLOW_READER: &str = "the%20stream%20was%20read%20too%20slowly";
 
-pub(crate) fn code(headers: &HeaderMap) -> Option<Code> {
+pub(super) fn code(headers: &HeaderMap) -> Option<Code> {
     headers.get(GRPC_STATUS).map(|code| Code::from_bytes(code.as_bytes()))
 }
 

@@ -124,6 +124,12 @@ impl Body {
         Self(Kind::Stream { stream: SyncWrapper::new(Box::pin(Streaming::new(body, ending()))), size })
     }
 
+    /// Whether no trailers can follow.
+    #[cfg(feature = "tonic")]
+    pub(crate) fn is_only_data(&self) -> bool {
+        matches!(self.0, Kind::Whole(_))
+    }
+
     #[inline]
     fn as_stream(&mut self) -> Option<Pin<&mut dyn Stream>> {
         match &mut self.0 {
@@ -174,7 +180,7 @@ impl http_body::Body for Body {
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
             Kind::Whole(data) => SizeHint::with_exact(data.len() as u64),
-            Kind::Stream { size, .. } => size.clone(),
+            Kind::Stream { size, .. } => *size,
         }
     }
 }

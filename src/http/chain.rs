@@ -10,7 +10,7 @@ use tower::BoxError;
 
 use super::{Body, Payload};
 
-pub(crate) struct Chain<B> {
+pub(super) struct Chain<B> {
     ahead: VecDeque<Result<Frame<Bytes>, BoxError>>,
     /// The bytes in `ahead`.
     length: u64,
@@ -19,7 +19,7 @@ pub(crate) struct Chain<B> {
 }
 
 impl<B> Chain<B> {
-    pub(crate) fn new(ahead: impl IntoIterator<Item = Result<Frame<Bytes>, BoxError>>, rest: B) -> Self {
+    pub(super) fn new(ahead: impl IntoIterator<Item = Result<Frame<Bytes>, BoxError>>, rest: B) -> Self {
         let ahead: VecDeque<_> = ahead.into_iter().collect();
         Self { length: ahead.iter().map(Chain::length).sum(), ahead, rest: Some(rest) }
     }
@@ -27,7 +27,7 @@ impl<B> Chain<B> {
 
 impl Chain<Body> {
     /// The bytes of data in a frame.
-    pub(crate) fn length(frame: &Result<Frame<Bytes>, BoxError>) -> u64 {
+    pub(super) fn length(frame: &Result<Frame<Bytes>, BoxError>) -> u64 {
         frame.as_ref().ok().and_then(Frame::data_ref).map_or(0, |data| data.len() as u64)
     }
 

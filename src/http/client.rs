@@ -7,7 +7,7 @@ use tower::BoxError;
 
 use super::dialect::{self, HttpService};
 use super::{Body, Dialect, Reply, Side, Speaks, cast, upload};
-use crate::protocol::{Caller, Fallible, Judge, Protocol, Receive, Role, Rules, Substitute, Tail};
+use crate::protocol::{BodyLimits, Caller, Fallible, Judge, Protocol, Receive, Role, Rules, Substitute, Tail};
 use crate::{Error, ErrorKind, Outcome};
 
 /// The protocol of a client that speaks `W`. See [`HttpClient`](super::HttpClient).
@@ -84,6 +84,11 @@ impl<W: Dialect> Judge<Result<Response<Body>, Error>> for Client<W> {
     #[inline]
     fn tail(answer: &mut Result<Response<Body>, Error>) -> Option<&mut Tail> {
         answer.as_mut().ok()?.body_mut().tail()
+    }
+
+    #[inline]
+    fn limit_body(answer: &mut Result<Response<Body>, Error>, limits: impl FnOnce() -> BodyLimits) {
+        dialect::limit_body(answer, limits);
     }
 }
 

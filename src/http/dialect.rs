@@ -7,7 +7,7 @@ use http::{HeaderMap, Response};
 use tower::{BoxError, Service};
 
 use super::{Body, Ending, Payload};
-use crate::protocol::Rules;
+use crate::protocol::{BodyLimits, Rules};
 use crate::{Error, Outcome};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +88,28 @@ impl<S: Service<Request, Response: HttpResponse, Error: 'static>, Request> HttpS
 #[inline]
 pub(super) fn adopt<W: Dialect>(rules: &Rules, response: impl HttpResponse, side: Side) -> Response<Body> {
     let (head, body) = response.split();
-    let body = Body::judged(body, std::ptr::from_ref(rules).addr(), || W::ending(rules, &head, side));
+    let mut body = Body::judged(body, std::ptr::from_ref(rules).addr(), || W::ending(rules, &head, side));
+    if let Some(tail) = body.tail()
+        && let Some(&Lasts(total)) = head.extensions.get()
+    {
+        tail.limit(BodyLimits { idle: 0, total });
+    }
     Response::from_parts(head, body)
+}
+
+/// The limit on a body's total time. Middleware may wrap the body, and the layers outside that must still
+/// let go of an unread one.
+#[derive(Clone, Copy)]
+struct Lasts(u64);
+
+#[inline]
+pub(super) fn limit_body<E>(answer: &mut Result<Response<Body>, E>, limits: impl FnOnce() -> BodyLimits) {
+    let Ok(response) = answer else { return };
+    let Some(tail) = response.body_mut().tail() else { return };
+    let limits = limits();
+    tail.limit(limits);
+    if limits.total > 0 {
+        let Lasts(total) = response.extensions_mut().get_or_insert(Lasts(limits.total));
+        *total = limits.total.min(*total);
+    }
 }

@@ -40,7 +40,6 @@ pub use self::body::Body;
 pub(crate) use self::body::{Payload, cast};
 pub use self::cache::by_url;
 pub(crate) use self::cache::host;
-pub(crate) use self::chain::Chain;
 pub use self::client::Client;
 pub(crate) use self::dialect::{Dialect, Reply, Side, Speaks};
 pub use self::ending::BodyTimeout;

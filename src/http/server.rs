@@ -9,7 +9,7 @@ use tower::BoxError;
 
 use super::dialect::{self, HttpService};
 use super::{Body, Dialect, Reply, Side, Speaks, upload};
-use crate::protocol::{Caller, Judge, Protocol, Receive, Role, Rules, Substitute, Tail};
+use crate::protocol::{BodyLimits, Caller, Judge, Protocol, Receive, Role, Rules, Substitute, Tail};
 use crate::{Command, Error, ErrorKind, Outcome};
 
 /// The protocol of a server that speaks `W`. See [`HttpServer`](super::HttpServer).
@@ -94,6 +94,11 @@ impl<W: Dialect, E: 'static> Judge<Result<Response<Body>, E>> for Server<W> {
     #[inline]
     fn tail(answer: &mut Result<Response<Body>, E>) -> Option<&mut Tail> {
         answer.as_mut().ok()?.body_mut().tail()
+    }
+
+    #[inline]
+    fn limit_body(answer: &mut Result<Response<Body>, E>, limits: impl FnOnce() -> BodyLimits) {
+        dialect::limit_body(answer, limits);
     }
 }
 

@@ -54,11 +54,13 @@ impl<L, P> Entry<L, P> {
 
 type Entries<L, P> = Vec<Arc<Entry<L, P>>>;
 
+type ByKey<L, P> = HashMap<Arc<str>, Arc<Entry<L, P>>>;
+
 pub(super) struct Table<L, P> {
     registry: Registry,
     shared: (Command<P>, L),
     build: Build<L, P>,
-    entries: Mutex<HashMap<Arc<str>, Arc<Entry<L, P>>>>,
+    entries: Mutex<ByKey<L, P>>,
     /// The keys not yet known to have had a success, oldest first. Held for any change of keys, and taken first.
     trial: Mutex<VecDeque<Arc<str>>>,
     swept: AtomicU64,

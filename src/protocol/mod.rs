@@ -42,7 +42,7 @@ pub trait Protocol<S: Service<Request>, Request>:
 }
 
 mod sealed {
-    use super::{Caller, Error, Outcome, Rules, Tail};
+    use super::{BodyLimits, Caller, Error, Outcome, Rules, Tail};
 
     pub trait Role: Sized + 'static {
         /// Whether the callers are remote, and so not to be trusted with the command's health.
@@ -78,6 +78,10 @@ mod sealed {
         fn tail(_answer: &mut Answer) -> Option<&mut Tail> {
             None
         }
+
+        /// Starts to time the answer's body, if one is still to come.
+        #[inline]
+        fn limit_body(_answer: &mut Answer, _limits: impl FnOnce() -> BodyLimits) {}
     }
 
     /// Turns what a fallback returns into a layer's response.

@@ -41,7 +41,7 @@ impl Tail {
     #[inline]
     pub(crate) fn limit(&mut self, limits: BodyLimits) {
         if limits != BodyLimits::default() {
-            let limiter = self.limiter.get_or_insert_with(Limiter::start);
+            let limiter = self.limiter.get_or_insert_with(|| Box::new(Limiter::start()));
             limiter.tighten(limits);
             limiter.adopt(&mut self.guards);
         }

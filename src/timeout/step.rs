@@ -73,13 +73,13 @@ impl<F: Step> Step for TimeoutStep<F> {
                 (poll, None) => return poll,
                 (late, _) if *this.blocked => drop(Some(late)),
                 (Poll::Ready(mut answer), _) => {
-                    if let Some(tail) = F::Protocol::tail(&mut answer) {
+                    F::Protocol::limit_body(&mut answer, || {
                         let (tuning, [idle, total]) = (&call.command().tuning, *this.body_limits);
-                        tail.limit(BodyLimits {
+                        BodyLimits {
                             idle: tuning.get(Setting::TimeoutBodyIdle, idle),
                             total: tuning.get(Setting::TimeoutBodyTotal, total),
-                        });
-                    }
+                        }
+                    });
                     return Poll::Ready(answer);
                 }
                 (Poll::Pending, Some(deadline)) => ready!(this.timer.poll(cx, deadline.at, deadline.at.since(started))),

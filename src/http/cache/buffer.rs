@@ -14,7 +14,8 @@ use tower::BoxError;
 
 use crate::clock::Tick;
 use crate::context::deadline;
-use crate::http::{Body, Chain, Ending};
+use crate::http::chain::Chain;
+use crate::http::{Body, Ending};
 use crate::{Outcome, Panicked};
 
 /// The head waits while the body is read, and a body of unknown length may never end. In nanoseconds.

@@ -16,7 +16,7 @@ use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Bounds on a body, in nanoseconds. Zero means none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct BodyLimits {
+pub struct BodyLimits {
     pub(crate) idle: u64,
     pub(crate) total: u64,
 }
@@ -50,9 +50,9 @@ pub(crate) struct Limiter {
 }
 
 impl Limiter {
-    pub(super) fn start() -> Box<Self> {
+    pub(super) fn start() -> Self {
         let started = Tick::now();
-        Box::new(Self {
+        Self {
             limits: BodyLimits::default(),
             started,
             waited: 0,
@@ -60,16 +60,17 @@ impl Limiter {
             reader_alarm: Box::pin(sleep_until(started.to_instant())),
             reaper: Arc::default(),
             reaper_alarm: None,
-        })
+        }
     }
 
     pub(super) fn tighten(&mut self, limits: BodyLimits) {
         let stricter = |old: u64, new: u64| if old == 0 || new == 0 { old.max(new) } else { old.min(new) };
+        let before = self.due();
         self.limits = BodyLimits {
             idle: stricter(self.limits.idle, limits.idle),
             total: stricter(self.limits.total, limits.total),
         };
-        if let Some(due) = self.due() {
+        if let Some(due) = self.due().filter(|due| Some(*due) != before) {
             let alarm = self.reaper_alarm.insert(Box::pin(sleep_until(due.to_instant())));
             let _ = pin!(unconstrained(alarm)).poll(&mut Context::from_waker(&Waker::from(self.reaper.clone())));
         }

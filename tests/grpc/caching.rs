@@ -1,0 +1,50 @@
+//! A gRPC call is cached only by a key that the user supplies.
+
+use tonic::Code;
+use tower::Layer;
+use tower_hystrix::http::by_url;
+use tower_hystrix::{CacheLayer, Outcome, Registry};
+
+use super::puppet::{Client, Order, Puppet, drain, given_key, serve, with_header};
+use crate::settle::{LONG, assert_settles};
+
+#[tokio::test]
+async fn call_with_no_key_is_never_cached_even_by_its_url() {
+    let api = Registry::new().grpc_client("api");
+    let puppet =
+        Client((CacheLayer::new(&api, LONG, by_url), CacheLayer::new(&api, LONG, given_key)).layer(serve(Puppet)));
+    assert_eq!(puppet.code(Order::OK).await, Code::Ok);
+    assert_eq!(puppet.code(Order::of(Code::NotFound)).await, Code::NotFound);
+    assert_settles(&api, &[(Outcome::Success, 1), (Outcome::BadRequest, 1)]).await;
+}
+
+#[tokio::test]
+async fn one_key_mixes_up_neither_methods_nor_users() {
+    let api = Registry::new().grpc_server("api");
+    let puppet = Client(serve(CacheLayer::new(&api, LONG, given_key).layer(Puppet)));
+    for _ in 0..2 {
+        for name in ["ada", "bob"] {
+            let mut request = with_header("x-item", "1", Order::OK);
+            request.metadata_mut().insert("authorization", name.parse().unwrap());
+            assert_eq!(puppet.unary(request).await.unwrap(), name);
+        }
+        assert_eq!(puppet.unary(with_header("x-item", "1", Order::OK)).await.unwrap(), "real");
+        let stream = puppet.count(with_header("x-item", "1", Order::OK.after(3))).await.unwrap();
+        assert_eq!(drain(stream).await, (vec![0, 1, 2], Code::Ok));
+    }
+    assert_settles(&api, &[(Outcome::Success, 4), (Outcome::CacheHit, 4)]).await;
+}
+
+#[tokio::test]
+async fn stream_that_fails_or_never_ends_is_passed_on_and_not_kept() {
+    let api = Registry::new().grpc_client("api");
+    let puppet = Client(CacheLayer::new(&api, LONG, given_key).layer(serve(Puppet)));
+    for code in [Code::Unavailable, Code::NotFound] {
+        let stream = puppet.count(with_header("x-item", "1", Order::of(code).after(2))).await.unwrap();
+        assert_eq!(drain(stream).await, (vec![0, 1], code));
+    }
+    let mut watch = puppet.count(with_header("x-item", "1", Order::HANG.after(1))).await.unwrap();
+    assert_eq!(watch.message().await.unwrap(), Some(0));
+    drop(watch);
+    assert_settles(&api, &[(Outcome::Failure, 1), (Outcome::BadRequest, 1), (Outcome::Success, 1)]).await;
+}

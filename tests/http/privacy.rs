@@ -1,0 +1,113 @@
+//! Two users must never see each other's response, whether it is kept or still in flight.
+
+use axum::Router;
+use axum::body::Body;
+use axum::response::AppendHeaders;
+use axum::routing::get;
+use http::HeaderMap;
+use tower::{Layer, ServiceExt};
+use tower_hystrix::http::by_url;
+use tower_hystrix::testing::Gate;
+use tower_hystrix::{CacheLayer, FallbackLayer, Outcome, Registry, RequestCacheLayer, RequestContext};
+
+use super::settle::{LONG, assert_settles, until_in_flight};
+use super::site::{Site, VERSIONS, client, text};
+
+/// Answers with the value of one request header, once the gate is open.
+fn mirror(header: &'static str, extra: Option<(&'static str, &'static str)>, gate: &Gate) -> Router {
+    let gate = gate.clone();
+    let handler = get(move |headers: HeaderMap| async move {
+        gate.pass().await;
+        (AppendHeaders(extra), headers.get(header).map_or("nobody", |name| name.to_str().unwrap()).to_owned())
+    });
+    Router::new().route("/", handler)
+}
+
+#[tokio::test]
+async fn users_get_their_own_response_at_once_and_later() {
+    let cases = [
+        ("authorization", None),
+        ("authorization", Some(("cache-control", "public, max-age=60"))),
+        ("proxy-authorization", None),
+        ("cookie", None),
+        ("x-api-key", None),
+        ("x-session-id", None),
+        ("x-name", Some(("cache-control", "private"))),
+        ("x-name", Some(("set-cookie", "id=1"))),
+        ("x-name", Some(("vary", "x-name"))),
+    ];
+    for (version, (header, extra)) in VERSIONS.into_iter().flat_map(|version| cases.map(|case| (version, case))) {
+        let (api, gate) = (Registry::new().http_server("api"), Gate::new());
+        let site = Site::serve(version, mirror(header, extra, &gate).layer(CacheLayer::new(&api, LONG, by_url))).await;
+        let ask = move |name| async move { text(site.get_with("/", &[(header, name)]).await).await };
+
+        let (ada, bob) = (tokio::spawn(ask("ada")), tokio::spawn(ask("bob")));
+        until_in_flight(&api, 2).await;
+        gate.open();
+        assert_eq!([ada.await.unwrap(), bob.await.unwrap()], ["ada", "bob"], "{header} {extra:?}");
+        assert_eq!(text(site.get("/").await).await, "nobody", "{header} {extra:?}");
+        assert_eq!([ask("bob").await, ask("ada").await], ["bob", "ada"], "{header} {extra:?}");
+    }
+}
+
+#[tokio::test]
+async fn strangers_share_one_call_for_a_public_page() {
+    for version in VERSIONS {
+        let (api, gate) = (Registry::new().http_server("api"), Gate::new());
+        let site = Site::serve(version, mirror("x-name", None, &gate).layer(CacheLayer::new(&api, LONG, by_url))).await;
+        let calls: Vec<_> = (0..5).map(|_| tokio::spawn(site.get("/"))).collect();
+        until_in_flight(&api, 5).await;
+        gate.let_through(1);
+        for call in calls {
+            assert_eq!(text(call.await.unwrap()).await, "nobody");
+        }
+        assert_settles(&api, &[(Outcome::Success, 1), (Outcome::CacheHit, 4)]).await;
+    }
+}
+
+#[tokio::test]
+async fn fallback_for_one_user_is_not_kept_for_another() {
+    let api = Registry::new().http_server("api");
+    let fallback =
+        FallbackLayer::with_head(&api, |_, head| async move { Ok(head.headers["x-name"].to_str()?.to_owned()) });
+    let app = super::site::statuses().layer(fallback).layer(CacheLayer::new(&api, LONG, by_url));
+    let site = Site::serve(VERSIONS[0], app).await;
+    for name in ["ada", "bob"] {
+        assert_eq!(text(site.get_with("/500", &[("x-name", name)]).await).await, name);
+    }
+}
+
+#[tokio::test]
+async fn request_cache_remembers_private_answers_for_the_same_credentials_only() {
+    let (command, gate) = (Registry::new().http_client("api"), Gate::new());
+    gate.open();
+    let site = Site::serve(VERSIONS[0], mirror("authorization", Some(("cache-control", "private")), &gate)).await;
+    let service = RequestCacheLayer::new(&command, by_url).layer(client(site.version));
+    for _ in 0..2 {
+        let calls = async {
+            for name in ["ada", "bob", "ada", "bob"] {
+                let request = site.request("GET", "/", &[("authorization", name)], Body::empty());
+                assert_eq!(text(service.clone().oneshot(request).await.unwrap()).await, name);
+            }
+        };
+        RequestContext::new().scope(calls).await;
+    }
+    assert_settles(&command, &[(Outcome::Success, 4), (Outcome::CacheHit, 4)]).await;
+}
+
+#[tokio::test]
+async fn client_keeps_nothing_for_a_sensitive_header_or_a_user_in_the_url() {
+    let command = Registry::new().http_client("api");
+    let answer = tower::service_fn(|_| async { std::io::Result::Ok(http::Response::new(String::from("mine"))) });
+    let service = CacheLayer::new(&command, LONG, by_url).layer(answer);
+    let mut secret = http::HeaderValue::from_static("ada");
+    secret.set_sensitive(true);
+    for _ in 0..2 {
+        for request in
+            [http::Request::get("http://a.test/").header("x-who", &secret), http::Request::get("http://ada:pw@a.test/")]
+        {
+            service.clone().oneshot(request.body(String::new()).unwrap()).await.unwrap();
+        }
+    }
+    assert_settles(&command, &[(Outcome::Success, 4)]).await;
+}
