@@ -143,7 +143,7 @@ fn limits_queues_retries_hedges_and_batches_are_shown() {
     let _holds_the_thread = pooled.call(());
     scene.call(&mut pooled, 1);
     page.sees(".pool .badge, .pool [data-part=threads]", &["Rejecting", "1 of 1"]);
-    page.finds(".reason", "1 of 1 call found pool db full.");
+    page.finds(".reason", "Every call found pool db full.");
     assert_eq!(page.console(), QUIET);
 }
 
@@ -201,7 +201,12 @@ fn five_hundred_commands_are_drawn_only_near_the_screen_and_can_be_filtered_and_
     page.click("#pause");
     registry.command("command 377").circuit().lift_force();
     // Updates go on arriving, and a second reader of the same stream shows when one has had the time to.
-    page.evaluate("new Promise(done => { let n = 0; const s = new EventSource('?events'); s.onmessage = () => ++n > 2 && done(s.close()) })");
+    page.evaluate(
+        "new Promise(done => {
+            let [source, updates] = [new EventSource('?events'), 0];
+            source.onmessage = () => ++updates > 2 && done(source.close());
+        })",
+    );
     page.sees("#connection, .card .badge", &["Paused", "Forced open"]);
     page.click("#pause");
     page.sees("#connection, #no-match", &["Live", "No command matches the filter."]);

@@ -42,13 +42,14 @@ function diagnose(command) {
 
   // Coarse, so that cards do not swap places with every update.
   const rank = STATES.indexOf(state) * 10 - (state === "failing" ? Math.floor(trouble * 4) : 0);
-  return { state, rank, badge: badge(command, state), reason: reasons.join(" "), impact: sick ? impact(command, calls) : "" };
+  const reason = reasons.join(" ");
+  return { state, rank, reason, badge: badge(command, state), impact: sick ? impact(command, calls) : "" };
 }
 
 function badge({ circuit, next_probe_in }, state) {
   switch (circuit) {
     case "open":
-      return next_probe_in > 0 ? `Open · probe in ${duration(Math.ceil(next_probe_in / 1000) * 1000)}` : "Open · probe due";
+      return `Open · probe ${next_probe_in > 0 ? `in ${duration(Math.ceil(next_probe_in / 1000) * 1000)}` : "due"}`;
     case "half_open":
       return "Half open · probing";
     case "forced_open":
@@ -62,7 +63,10 @@ function badge({ circuit, next_probe_in }, state) {
 function causes(command, calls) {
   const { outcomes } = command;
   const tried = calls - countOf(outcomes, ["circuit_open", "cache_hit"]);
-  const share = (count) => (tried < 20 ? `${count} of ${plural(tried, "call")}` : `${percent(count, tried)} of calls`);
+  const share = (count) => {
+    if (count >= tried) return outcomes.circuit_open ? "Every call let through" : "Every call";
+    return tried < 20 ? `${count} of ${tried} calls` : `${percent(count, tried)} of calls`;
+  };
   const setting = (name) => settingOf(command, name);
   const timeout = isOn(command, "timeout") ? ` after ${setting("timeout.duration")}` : "";
   const kinds = [

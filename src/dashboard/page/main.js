@@ -111,7 +111,8 @@ function connect() {
   watch(FIRST_FRAME_WITHIN);
   source.onerror = () => {
     const refused = source.readyState === EventSource.CLOSED && isFirst;
-    lose(refused ? "The stream was refused: too many viewers, an expired login, or the service is down." : "Connection lost.");
+    const why = "too many viewers, an expired login, or the service is down";
+    lose(refused ? `The stream was refused: ${why}.` : "Connection lost.");
   };
   source.onmessage = ({ data }) => {
     const frame = JSON.parse(data);
