@@ -51,6 +51,7 @@ impl State {
         let tuning = Tuning::new();
         tuning.mount(Setting::MetricsWindow);
         tuning.mount(Setting::HealthCountRejections);
+        tuning.mount(Setting::RequestLogEnabled);
         Self {
             rules: Rules::new(name),
             meter: Meter::new(tuning.get(Setting::MetricsWindow, Arg::NONE)),

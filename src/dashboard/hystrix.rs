@@ -104,7 +104,7 @@ fn command_record(command: &CommandSnapshot, now: u64) -> Record {
         ("propertyValue_fallbackIsolationSemaphoreMaxConcurrentRequests", number(Setting::FallbackLimit)),
         (WINDOW, millis(command.window).into()),
         ("propertyValue_requestCacheEnabled", flag(Setting::RequestCacheEnabled)),
-        ("propertyValue_requestLogEnabled", request_log(command)),
+        ("propertyValue_requestLogEnabled", flag(Setting::RequestLogEnabled)),
         ("reportingHosts", 1.into()),
         ("threadPool", safe(command.thread_pool().unwrap_or(group))),
     ])
@@ -188,10 +188,6 @@ fn number(command: &CommandSnapshot, setting: Setting) -> Json {
         Some(&Value::Duration(duration)) => millis(duration).into(),
         _ => 0.into(),
     }
-}
-
-fn request_log(command: &CommandSnapshot) -> Json {
-    (command.setting(Setting::RequestLogEnabled) != Some(&Value::Flag(false))).into()
 }
 
 fn pool_override(command: &CommandSnapshot) -> Json {

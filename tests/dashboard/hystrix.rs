@@ -93,6 +93,7 @@ async fn command_record_tells_what_happened_and_under_which_settings() {
             "propertyValue_executionIsolationStrategy": "SEMAPHORE",
             "propertyValue_executionIsolationSemaphoreMaxConcurrentRequests": 1,
             "propertyValue_executionTimeoutInMilliseconds": 40,
+            "propertyValue_requestLogEnabled": true,
             "propertyValue_circuitBreakerEnabled": true,
             "propertyValue_circuitBreakerForceOpen": false,
             "propertyValue_circuitBreakerRequestVolumeThreshold": 20,
