@@ -67,7 +67,8 @@ impl<P, R> AdaptiveLimitLayer<P, R> {
         self
     }
 
-    /// Sets how far latency may rise above that of the unloaded service, from 10 to 1,000. The default is 50.
+    /// Sets how long calls may queue, as a share of what a slow call takes without a queue: the mean latency
+    /// and two standard deviations. It takes 10 to 1,000, and the default is 30.
     #[must_use]
     #[track_caller]
     pub fn tolerance_percent(mut self, percent: u16) -> Self {

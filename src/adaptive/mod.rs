@@ -15,8 +15,8 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** The limit starts at 20 and stays between 3 and 10,000. Under load it settles where mean
-//! latency is 50% above that of the unloaded service, and it halves when most calls time out. While calls
+//! **Defaults.** The limit starts at 20 and stays between 3 and 10,000. Under load it settles where calls
+//! queue for 30% of the time that a slow one takes, and it halves when most calls time out. While calls
 //! are being turned away, it now and then dips below the service's capacity to measure the unloaded latency
 //! again. A limit that is not reached grows to no more than twice what is used.
 //!

@@ -23,7 +23,7 @@ impl BoundsArgs {
             initial: tuning.get(Setting::AdaptiveInitialLimit, self.initial),
             min: tuning.get(Setting::AdaptiveMinLimit, self.min),
             max: tuning.get(Setting::AdaptiveMaxLimit, self.max),
-            tolerance: 1.0 + tuning.get(Setting::AdaptiveTolerancePercent, self.tolerance_percent) as f64 / 100.0,
+            tolerance: tuning.get(Setting::AdaptiveTolerancePercent, self.tolerance_percent) as f64 / 100.0,
         }
     }
 
@@ -59,7 +59,7 @@ impl Adaptive {
         tuning.is(Setting::AdaptiveEnabled, Arg::NONE).then(|| {
             let bounds = args.resolve(tuning);
             let found = Some(self.limit.load(Relaxed)).filter(|limit| *limit > 0);
-            bounds.clamp(bounds.clamp(found.unwrap_or(bounds.initial)) + self.bodies.load(Relaxed))
+            (bounds.clamp(found.unwrap_or(bounds.initial) as f64) as u64 + self.bodies.load(Relaxed)).min(bounds.max)
         })
     }
 
@@ -70,13 +70,14 @@ impl Adaptive {
     /// Takes in a call that the limit has turned away.
     pub(crate) fn refuse(&self, command: &State, args: &BoundsArgs, now: Tick) {
         if now.0 >= self.needs_refusals_from.load(Relaxed) {
-            self.update(command, args, |estimator, running, bounds| estimator.refuse(now, running, bounds));
+            self.update(command, args, |estimator, bounds| estimator.refuse(now, bounds));
         }
     }
 
     /// Takes in a call that has ended, and still has its permit.
     pub(crate) fn record(&self, command: &State, args: &BoundsArgs, now: Tick, ending: Ending) {
-        self.update(command, args, |estimator, running, bounds| estimator.record(now, ending, running, bounds));
+        let running = command.permits.taken().saturating_sub(self.bodies.load(Relaxed)).max(1);
+        self.update(command, args, |estimator, bounds| estimator.record(now, ending, running, bounds));
     }
 
     pub(crate) fn body_begins(&self) {
@@ -87,11 +88,10 @@ impl Adaptive {
         self.bodies.fetch_sub(1, Relaxed);
     }
 
-    fn update(&self, command: &State, args: &BoundsArgs, update: impl FnOnce(&mut Estimator, u64, &Bounds)) {
+    fn update(&self, command: &State, args: &BoundsArgs, update: impl FnOnce(&mut Estimator, &Bounds)) {
         let bounds = args.resolve(&command.tuning);
-        let running = command.permits.taken().saturating_sub(self.bodies.load(Relaxed)).max(1);
         let mut estimator = self.estimator.lock();
-        update(&mut estimator, running, &bounds);
+        update(&mut estimator, &bounds);
         self.limit.store(estimator.limit().unwrap_or(0), Relaxed);
         self.needs_refusals_from.store(estimator.needs_refusals_from().0, Relaxed);
     }

@@ -1,8 +1,8 @@
 //! Finds a service's capacity from its latency. It is given the time and knows nothing of futures or locks.
 //!
 //! Up to its capacity a service answers in its *baseline* time. Beyond it calls queue, so latency grows in
-//! step with the calls let in. Each round therefore scales the limit by the tolerated latency over the
-//! measured one, which doubles as the way up and lands on the tolerated queue in one step.
+//! step with the calls let in. Each *round* of calls therefore scales the limit by how far their mean
+//! latency is from the tolerated one, which is a short queue above the baseline.
 //!
 //! Latency alone cannot tell a queue from a service that has become slower. A *probe* can: it lowers the
 //! limit until throughput falls, and what it measures there is the baseline. Probes turn calls away, so they
@@ -12,20 +12,28 @@ use super::round::{Ending, Round};
 use crate::clock::Tick;
 
 const MIN_CALLS: u64 = 16;
-const MAX_CALLS: u64 = 2_000;
+const MAX_CALLS: u64 = 1_000;
 /// A round is long enough once its mean latency is known this well.
 const PRECISION: f64 = 0.1;
 /// How many calls the estimate of the spread remembers.
 const SPREAD_MEMORY: f64 = 2_000.0;
+/// Rare outliers widen the tolerance no further than a standard deviation of twice the mean does.
+const MAX_DEVIATION: f64 = 2.0;
 /// A timeout shows only the least that a call would have taken, and wastes the work done for it.
 const TIMEOUT_WEIGHT: f64 = 2.0;
+/// The power of its gain that a round applies, by caution. Near a queue most of the gain is noise, and far
+/// from one it pays to stride.
+const STRIDES: [f64; 4] = [2.0, 1.0, 0.5, 0.5];
 /// Latency this many times the tolerated one calls for a probe at once.
 const CONGESTED: f64 = 1.4;
-const ROUNDS_BETWEEN_PROBES: u32 = 20;
+/// Calls between two probes, for each call that the first of them measured.
+const PROBE_SPACING: u64 = 40;
+/// A baseline that rises by this factor may have been measured while capacity fell, so it is soon checked.
+const LEAP: f64 = 1.25;
 /// The share of the estimated capacity that a probe lets in.
 const PROBE_LOAD: f64 = 0.75;
 /// Throughput under this share of the best shows that a probe has emptied the queue.
-const UNSATURATED: f64 = 0.87;
+const UNSATURATED: f64 = 0.85;
 /// A probe is given up if no call ends in this many times the latency before it.
 const PROBE_PATIENCE: f64 = 20.0;
 
@@ -35,13 +43,13 @@ pub(crate) struct Bounds {
     pub(super) initial: u64,
     pub(super) min: u64,
     pub(super) max: u64,
-    /// The tolerated latency over the baseline.
+    /// The tolerated queueing time, as a share of what a slow call takes without a queue.
     pub(super) tolerance: f64,
 }
 
 impl Bounds {
-    pub(super) fn clamp(&self, limit: u64) -> u64 {
-        limit.max(self.min).min(self.max)
+    pub(super) fn clamp(&self, limit: f64) -> f64 {
+        limit.max(self.min as f64).min(self.max as f64)
     }
 }
 
@@ -56,17 +64,18 @@ struct Probe {
 
 #[derive(Debug, Default)]
 pub(super) struct Estimator {
-    /// `None` until it first changes.
+    /// `None` until the first round has ended.
     limit: Option<f64>,
     baseline: Option<f64>,
     spread: f64,
     spread_calls: f64,
     round: Round,
-    /// Calls still to end that were let in under the last limit.
+    /// Calls still to end before latency shows the present limit.
     stale: u64,
     probe: Option<Probe>,
-    /// Rounds until the next probe. `None` while no queue has been met, when the limit may double.
-    probe_in: Option<u32>,
+    calls_until_probe: u64,
+    /// Counts down from the last round that met a queue.
+    caution: usize,
 }
 
 impl Estimator {
@@ -83,10 +92,10 @@ impl Estimator {
         }
     }
 
-    pub(super) fn refuse(&mut self, now: Tick, running: u64, bounds: &Bounds) {
+    pub(super) fn refuse(&mut self, now: Tick, bounds: &Bounds) {
         // Calls that hang can fill a probe's whole limit.
         if let Some(probe) = self.probe.take_if(|probe| now >= probe.heard + probe.patience) {
-            self.begin_round(probe.limit_before, running, bounds);
+            self.begin_round(probe.limit_before, 0, bounds);
         }
         self.round.pressed = true;
     }
@@ -96,7 +105,7 @@ impl Estimator {
         let latency = match ending {
             Ending::Answered(latency) => latency as f64,
             Ending::TimedOut(latency) => latency as f64 * TIMEOUT_WEIGHT,
-            Ending::Dropped(latency) if self.baseline.is_some_and(|base| latency as f64 > base * bounds.tolerance) => {
+            Ending::Dropped(latency) if self.tolerated(bounds).is_some_and(|most| latency as f64 > most) => {
                 latency as f64
             }
             Ending::Dropped(_) => return,
@@ -104,20 +113,38 @@ impl Estimator {
         if let Some(probe) = &mut self.probe {
             probe.heard = now;
         }
+        self.calls_until_probe = self.calls_until_probe.saturating_sub(1);
         if self.stale > 0 {
             self.stale -= 1;
             return;
         }
         self.round.push(latency.max(1.0), matches!(ending, Ending::TimedOut(_)), running);
         if self.is_conclusive(bounds) {
-            let limit = self.conclude(now, bounds);
-            self.begin_round(limit, running.saturating_sub(1), bounds);
+            let old = bounds.clamp(self.limit.unwrap_or(bounds.initial as f64));
+            let new = self.conclude(now, old, bounds);
+            // A higher limit fills with calls that do not all meet the longer queue.
+            self.begin_round(new, (running.saturating_sub(1) as f64 * (new / old).max(1.0)) as u64, bounds);
         }
     }
 
-    fn begin_round(&mut self, limit: f64, running: u64, bounds: &Bounds) {
-        self.limit = Some(limit.max(bounds.min as f64).min(bounds.max as f64));
-        (self.round, self.stale) = (Round::default(), running);
+    fn begin_round(&mut self, limit: f64, stale: u64, bounds: &Bounds) {
+        (self.limit, self.round, self.stale) = (Some(bounds.clamp(limit)), Round::default(), stale);
+    }
+
+    /// The tolerated latency over the baseline. The more calls differ, the longer the queue that keeps a
+    /// service busy, and the less that queue adds to the slow ones.
+    fn headroom(&self, bounds: &Bounds) -> f64 {
+        1.0 + bounds.tolerance * (1.0 + 2.0 * self.spread.sqrt().min(MAX_DEVIATION))
+    }
+
+    fn tolerated(&self, bounds: &Bounds) -> Option<f64> {
+        Some(self.baseline? * self.headroom(bounds))
+    }
+
+    /// How far off the round's mean latency may be. A short round may have missed the rare slow calls that
+    /// earlier ones saw.
+    fn error(&self) -> f64 {
+        self.round.error(self.round.spread().max(self.spread))
     }
 
     fn is_conclusive(&self, bounds: &Bounds) -> bool {
@@ -125,66 +152,71 @@ impl Estimator {
         if round.calls < round.peak.max(MIN_CALLS) {
             return false;
         }
-        // A short round may have missed the rare slow calls that earlier ones saw.
-        let error = round.error(round.spread().max(self.spread));
-        let is_plain = |baseline: f64| {
-            let (latency, tolerated) = (round.latency(), baseline * bounds.tolerance);
+        let is_plain = |tolerated: f64| {
             // One slow call widens the round's own error as much as it raises the mean.
-            let is_congested = latency * (1.0 - 3.0 * round.error(round.spread())) > tolerated;
-            self.probe.is_none() && (is_congested || latency * (1.0 + 2.0 * error) < tolerated)
+            let is_over = round.latency() * (1.0 - 3.0 * round.error(round.spread())) > tolerated;
+            match self.probe {
+                Some(probe) => round.throughput() * (1.0 + 2.0 * self.error()) < probe.throughput * PROBE_LOAD,
+                None => is_over || round.latency() * (1.0 + 3.0 * self.error()) < tolerated,
+            }
         };
-        error <= PRECISION || round.calls >= MAX_CALLS || self.baseline.is_some_and(is_plain)
+        self.error() <= PRECISION || round.calls >= MAX_CALLS || self.tolerated(bounds).is_none_or(is_plain)
     }
 
     /// The limit for the next round.
-    fn conclude(&mut self, now: Tick, bounds: &Bounds) -> f64 {
+    fn conclude(&mut self, now: Tick, limit: f64, bounds: &Bounds) -> f64 {
         let round = self.round;
-        let limit = self.limit.unwrap_or(bounds.initial as f64).max(bounds.min as f64).min(bounds.max as f64);
         if round.timeouts * 2 > round.calls {
-            (self.probe, self.probe_in) = (None, None);
+            self.probe = None;
             return limit.min(round.peak as f64) / 2.0;
         }
         self.spread_calls = (self.spread_calls + round.calls as f64).min(SPREAD_MEMORY);
         self.spread += (round.spread() - self.spread) * (round.calls as f64 / self.spread_calls).min(1.0);
-        match self.probe.take() {
-            Some(probe) => self.conclude_probe(probe, limit, bounds),
-            None => self.steer(now, limit, bounds),
+        // Too low a baseline wastes capacity until the next probe, where too high a one is soon lowered.
+        let at_most = round.latency() * (1.0 + 2.0 * self.error());
+        match (self.probe.take(), self.baseline) {
+            (Some(probe), _) => self.conclude_probe(probe, limit, bounds),
+            (None, Some(baseline)) => self.steer(now, baseline.min(at_most), limit, bounds),
+            (None, None) => {
+                self.baseline = Some(at_most);
+                limit
+            }
         }
     }
 
-    fn steer(&mut self, now: Tick, limit: f64, bounds: &Bounds) -> f64 {
-        let (round, latency) = (self.round, self.round.latency());
-        let surely_under = latency * (1.0 + 2.0 * round.error(self.spread));
-        let baseline = self.baseline.map_or(latency, |baseline| baseline.min(surely_under));
+    fn steer(&mut self, now: Tick, baseline: f64, limit: f64, bounds: &Bounds) -> f64 {
         self.baseline = Some(baseline);
-
-        let gain = baseline * bounds.tolerance / latency;
-        let has_queue = gain < bounds.tolerance.sqrt();
-        let gain = if has_queue || self.probe_in.is_some() { gain.min(2.0) } else { 2.0 };
+        let (round, headroom) = (self.round, self.headroom(bounds));
+        let gain = baseline * headroom / round.latency();
+        let has_queue = gain < headroom.sqrt();
+        self.caution = if has_queue { STRIDES.len() - 1 } else { self.caution.saturating_sub(1) };
+        let stride = gain.powf(STRIDES[self.caution]).min(2.0);
         if !round.pressed {
             // A limit that is not reached has not been tested, so it only keeps some room above what is used.
             let room = (round.peak * 2).max(bounds.initial) as f64;
-            return if gain < 1.0 { limit.min(room) } else { limit.max(room.min(limit * gain)) };
+            return if gain < 1.0 { limit.min(room) } else { limit.max(room.min(limit * stride)) };
         }
-        self.probe_in = self.probe_in.map(|rounds| rounds.saturating_sub(1));
-        if gain * CONGESTED < 1.0 || (has_queue && self.probe_in.unwrap_or(0) == 0) {
-            let patience = (latency * PROBE_PATIENCE) as u64;
-            self.probe = Some(Probe { throughput: round.throughput(), limit_before: limit, patience, heard: now });
-            self.probe_in = Some(ROUNDS_BETWEEN_PROBES);
-            // The service may only be slower, so go down in steps.
-            return PROBE_LOAD * round.peak as f64 * gain.max(0.5) / bounds.tolerance;
+        if gain * CONGESTED > 1.0 && (!has_queue || self.calls_until_probe > 0) {
+            return limit * stride;
         }
-        limit * gain
+        let patience = (round.latency() * PROBE_PATIENCE) as u64;
+        self.probe = Some(Probe { throughput: round.throughput(), limit_before: limit, patience, heard: now });
+        // The service may only be slower, so go down in steps.
+        PROBE_LOAD * round.peak as f64 * gain.max(0.5) / headroom
     }
 
     fn conclude_probe(&mut self, mut probe: Probe, limit: f64, bounds: &Bounds) -> f64 {
-        let round = self.round;
+        let (round, error) = (self.round, self.error());
         probe.throughput = probe.throughput.max(round.throughput());
-        if round.throughput() > probe.throughput * UNSATURATED && limit > bounds.min as f64 {
+        let is_saturated = round.throughput() * (1.0 - error) > probe.throughput * UNSATURATED;
+        if is_saturated && limit > bounds.min as f64 {
             self.probe = Some(probe);
             return PROBE_LOAD * limit.min(round.peak as f64);
         }
-        self.baseline = Some(round.latency());
-        probe.throughput * round.latency() * bounds.tolerance
+        let has_leapt = self.baseline.is_some_and(|old| round.latency() > old * LEAP);
+        self.calls_until_probe = round.calls * if has_leapt { PROBE_SPACING / 10 } else { PROBE_SPACING };
+        self.baseline = Some(round.latency() * (1.0 + error));
+        // The throughput is from before the probe, and may be gone.
+        probe.limit_before.min(probe.throughput * round.latency() * self.headroom(bounds))
     }
 }

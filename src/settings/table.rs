@@ -73,7 +73,7 @@ settings! {
     AdaptiveInitialLimit, "adaptive.initial_limit", POSITIVE, Count(20), "Calls allowed at once before anything has been measured.";
     AdaptiveMinLimit, "adaptive.min_limit", POSITIVE, Count(3), "The limit never falls below this.";
     AdaptiveMaxLimit, "adaptive.max_limit", POSITIVE, Count(10_000), "The limit never rises above this. Beats `adaptive.min_limit`.";
-    AdaptiveTolerancePercent, "adaptive.tolerance_percent", ValueKind::Count(10, 1_000), Count(50), "How far latency may rise above that of the unloaded service.";
+    AdaptiveTolerancePercent, "adaptive.tolerance_percent", ValueKind::Count(10, 1_000), Count(30), "How long calls may queue, as a share of what a slow call takes without a queue.";
 
     RateLimitEnabled, "rate_limit.enabled", FLAG, Flag(true), "False lifts the limit.";
     RateLimitCalls, "rate_limit.calls", POSITIVE, Count(100), "Calls allowed in each period.";
