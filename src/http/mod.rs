@@ -47,7 +47,9 @@ pub(crate) use self::ending::Ending;
 pub use self::reply::FromHead;
 pub use self::server::Server;
 pub use self::status::Http;
-pub(crate) use self::status::{judge_status, retry_after};
+#[cfg(feature = "tonic")]
+pub(crate) use self::status::judge_status;
+pub(crate) use self::status::retry_after;
 use crate::{Command, Registry, Verdict};
 
 /// The protocol of [`Registry::http_server`].
