@@ -14,7 +14,7 @@ use tower_hystrix::testing::{Mock, Reply};
 use tower_hystrix::{Error, ErrorKind};
 
 const SECOND: Duration = Duration::from_secs(1);
-const TTL: Duration = Duration::from_secs(60);
+const TTL: Duration = Duration::from_mins(1);
 
 type Key = fn(&u32) -> Option<u32>;
 

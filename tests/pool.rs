@@ -18,7 +18,7 @@ use tower_hystrix::thread_pool::Offload;
 use tower_hystrix::{Command, Error, ErrorKind, Registry, ThreadPool, ThreadPoolBuilder, ThreadPoolLayer};
 
 /// Only a broken test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 /// The command "db" on the pool "db".
 struct Db {

@@ -57,6 +57,8 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
     }
 
     /// Sets how many entries are kept. The least used make way. The default is 1,024.
+    ///
+    /// The room is split evenly among shards, rounded up, so one shard can evict while another has room.
     #[must_use]
     #[track_caller]
     pub fn capacity(mut self, entries: usize) -> Self {
@@ -116,21 +118,19 @@ where
         &self.command
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
         let state = &self.command.state;
         let Some(key) = state.is(Setting::CacheEnabled).then(|| (self.key)(&request)).flatten() else {
             return ReuseStep::pass(inner, request);
         };
-        let terms = Terms {
-            audience: Audience::Everyone,
-            ttl: state.tuning.get(Setting::CacheTtl, self.ttl),
+        let terms = || Terms {
             stale_on_error: state.tuning.get(Setting::CacheStaleOnError, self.stale_on_error),
             keep_failures: false,
             capacity: state.tuning.get(Setting::CacheCapacity, self.capacity),
             max_body: state.tuning.get(Setting::CacheMaxBody, self.max_body),
         };
-        ReuseStep::start(&self.store, key, terms, inner, request, call)
+        ReuseStep::start(&self.store, key, state.tuning.get(Setting::CacheTtl, self.ttl), terms, inner, request, call)
     }
 }
 

@@ -165,7 +165,9 @@ impl Workers {
         let stranded = crew.queue.shed_beyond(threads);
         drop(crew);
         sleepers.iter().for_each(Thread::unpark);
-        stranded.into_iter().for_each(|(_, job)| self.meter.rejected(job.submitted));
+        for (_, job) in stranded {
+            self.meter.rejected(job.submitted);
+        }
         if is_news {
             tracing::error!(pool = ?self.name, %error, "cannot start a thread");
         }

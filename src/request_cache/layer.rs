@@ -124,20 +124,20 @@ where
             return RequestCacheStep::Started { step: ReuseStep::pass(inner, request) };
         };
         let terms = Terms {
-            audience: Audience::OneRequest,
-            ttl: MAX_NANOS,
             stale_on_error: 0,
             keep_failures: state.tuning.is(Setting::RequestCacheKeepFailures, self.keep_failures),
             capacity: state.tuning.get(Setting::RequestCacheCapacity, self.capacity),
             max_body: state.tuning.get(Setting::RequestCacheMaxBody, self.max_body),
         };
         if let Some(store) = store(&self.id) {
-            return RequestCacheStep::Started { step: ReuseStep::start(&store, key, terms, inner, request, call) };
+            return RequestCacheStep::Started {
+                step: ReuseStep::start(&store, key, MAX_NANOS, || terms, inner, request, call),
+            };
         }
         let (id, mut inner) = (self.id.clone(), inner.clone());
         let start = move |call: &mut Call<'_>| {
             if let Some(store) = store(&id) {
-                return ReuseStep::start(&store, key, terms, &mut inner, request, call);
+                return ReuseStep::start(&store, key, MAX_NANOS, || terms, &mut inner, request, call);
             }
             if call.command().is_first(Warning::NoContext) {
                 tracing::warn!(

@@ -1,14 +1,16 @@
 //! One call that several callers share. Any of them polls it, so it outlives the one that started it.
 
-use std::any::Any;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::thread;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 
+use super::Key;
+use super::lookup::Lookup;
 use super::shelf::{Kept, Variants};
 use super::store::{Listing, Status};
-use super::{Key, Lookup};
 use crate::call::{self, Call, Detached};
 use crate::clock::Tick;
 use crate::protocol::{Audience, Cacheable, Reuse, SendService};
@@ -18,7 +20,7 @@ use crate::{Command, Outcome};
 /// What a shared call came to.
 pub(super) struct Landing<A> {
     /// The answer itself, or the panic, which only the caller that started the call may have.
-    pub(super) original: Mutex<Option<Result<A, Box<dyn Any + Send>>>>,
+    pub(super) original: Mutex<Option<thread::Result<A>>>,
     /// The call's outcome, which exactly one caller counts as its own.
     pub(super) reports: Mutex<Option<Detached>>,
     /// `None` if the others must make calls of their own.
@@ -86,7 +88,7 @@ where
 
     let status = Arc::<Status>::default();
     let mut detached = Detached::new(call, status.key());
-    if lookup.terms.audience == Audience::Everyone {
+    if lookup.store.audience() == Audience::Everyone {
         (detached.context, detached.deadline) = (None, None);
     }
     let command = Command::<P>::new(call.command().clone());
@@ -110,10 +112,26 @@ where
     K: Key,
 {
     let (result, detached) = call.await;
-    let Lookup { store, key, question, terms } = &listed.lookup;
-    let degraded = detached.is_degraded();
+    // Judging and copying run the user's code too, and its panic must not reach the other callers.
+    let shelved = AssertUnwindSafe(shelve(result, detached.is_degraded(), command, listed)).catch_unwind();
+    let (original, copy) = shelved.await.unwrap_or_else(|panic| (Err(panic), None));
+    Arc::new(Landing { original: Mutex::new(Some(original)), reports: Mutex::new(Some(detached)), copy })
+}
+
+/// Gives the result back with a copy for the other callers, which is also kept if it is fit to be.
+async fn shelve<Request, P, K, A>(
+    result: thread::Result<A>,
+    degraded: bool,
+    command: Command<P>,
+    listed: Listed<K, P::Question>,
+) -> (thread::Result<A>, Option<Kept>)
+where
+    P: Reuse<Request, A>,
+    K: Key,
+{
+    let Lookup { store, key, question, terms, .. } = &listed.lookup;
     let (original, copy, keep) = match result {
-        Ok(answer) if !degraded || terms.audience == Audience::OneRequest => {
+        Ok(answer) if !degraded || store.audience() == Audience::OneRequest => {
             let outcome = P::judge(&command.state.rules, &answer);
             let (answer, copy) = P::copy(answer, question.clone(), terms.max_body).await;
             let unanswered = outcome.is_unanswered();
@@ -124,5 +142,5 @@ where
     };
     let kept = copy.clone().filter(|_| keep).map(|kept| (kept, terms.capacity));
     store.land(key, &listed.status, kept, |old| old.copy.downcast_ref().is_some_and(|old| P::answers(old, question)));
-    Arc::new(Landing { original: Mutex::new(Some(original)), reports: Mutex::new(Some(detached)), copy })
+    (original, copy)
 }

@@ -1,16 +1,20 @@
 //! What the request cache and the shared cache have in common: kept answers, and calls shared in flight.
 
 mod flight;
+mod lookup;
+mod miss;
 mod shelf;
 mod step;
 mod store;
 
 use std::hash::Hash;
 
-pub(crate) use self::step::{Lookup, ReuseStep};
+pub(crate) use self::step::ReuseStep;
 pub(crate) use self::store::Store;
 use crate::call::Inner;
-use crate::protocol::{AnswerOf, Audience, Reuse};
+use crate::protocol::{AnswerOf, Reuse};
+
+const OVER: &str = "a step is not polled after it is ready";
 
 /// The [`ReuseStep`] for a service.
 pub(crate) type Reusing<S, Request, P, K> = ReuseStep<
@@ -27,11 +31,9 @@ pub trait Key: Hash + Eq + Clone + Send + Sync + 'static {}
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
 
-/// A cache's settings as one call found them. Durations are in nanoseconds.
+/// A cache's settings as one miss found them. Durations are in nanoseconds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Terms {
-    pub(crate) audience: Audience,
-    pub(crate) ttl: u64,
     pub(crate) stale_on_error: u64,
     pub(crate) keep_failures: bool,
     pub(crate) capacity: u64,

@@ -51,6 +51,14 @@ impl<K> Store<K> {
         };
         Self { flights: Mutex::default(), shelf }
     }
+
+    #[inline]
+    pub(super) fn audience(&self) -> Audience {
+        match self.shelf {
+            Shelf::Request(_) => Audience::OneRequest,
+            Shelf::Shared(_) => Audience::Everyone,
+        }
+    }
 }
 
 impl<K: Key> Store<K> {

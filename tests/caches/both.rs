@@ -5,12 +5,12 @@ use std::panic::AssertUnwindSafe;
 use futures::future::{join, join_all};
 use futures::{FutureExt, poll};
 use tower::util::BoxCloneSyncService;
-use tower::{Layer, Service, ServiceExt, service_fn};
+use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::testing::{Mock, Reply, assert_counts, assert_idle};
 use tower_hystrix::{
-    CacheLayer, Command, Error, ErrorKind, FallbackLayer, Outcome, Registry, RequestCacheLayer, RequestContext,
-    TimeoutLayer,
+    CacheLayer, CircuitBreakerLayer, CircuitState, Command, Error, ErrorKind, FallbackLayer, Outcome, Registry,
+    RequestCacheLayer, RequestContext, TimeoutLayer,
 };
 
 use crate::{KEY, Key, SECOND, TTL, answer, numbering};
@@ -250,6 +250,23 @@ async fn a_service_may_invalidate_its_own_key() {
         });
         in_turn(&mut cache.around(mock.clone()), &[7, 7]).await;
         assert_eq!(mock.calls(), 2);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_whose_first_caller_left_still_closes_the_circuit() {
+    with_each(async |cache, command| {
+        let mut service = ServiceBuilder::new()
+            .layer_fn(|inner| cache.around(inner))
+            .layer(CircuitBreakerLayer::new(&command))
+            .service(numbering());
+        command.circuit().trip();
+        tokio::time::advance(TTL).await;
+        let (first, second) = (service.call(7), service.call(7));
+        drop(first);
+        assert_eq!(answer(second).await, Ok(1));
+        assert_eq!(command.circuit().state(), CircuitState::Closed);
     })
     .await;
 }

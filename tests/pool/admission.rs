@@ -39,7 +39,7 @@ async fn queued_jobs_start_in_the_order_that_they_came() {
     let calls = call_each(&mut db.offload(mock.clone()), 0..10);
     gate.open();
     join_all(calls.into_iter().rev().map(answer)).await;
-    assert_eq!(mock.requests(), Vec::from_iter(0..10));
+    assert_eq!(mock.requests(), (0..10).collect::<Vec<_>>());
 }
 
 #[tokio::test]

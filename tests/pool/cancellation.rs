@@ -96,7 +96,7 @@ async fn blocking_code_can_ask_whether_it_was_cancelled() {
 
 #[tokio::test(start_paused = true)]
 async fn without_interrupts_a_job_runs_to_its_end_and_is_not_counted_again() {
-    let db = Db::with(|pool| pool.inline());
+    let db = Db::with(|pool| pool.threads(1).inline());
     let mock = Mock::new(Reply::ok(()).after(10 * SOON));
     let service = TimeoutLayer::new(&db.command, SOON).layer(db.layer().interrupt(false).layer(mock.clone()));
     assert_eq!(answer(service.oneshot(())).await, Err(ErrorKind::Timeout));
