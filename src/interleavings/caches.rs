@@ -13,7 +13,7 @@ use super::{Witness, call, explore, race};
 use crate::testing::{assert_counts, assert_idle};
 use crate::{CacheLayer, Outcome, Registry};
 
-const TTL: Duration = Duration::from_secs(60);
+const TTL: Duration = Duration::from_mins(1);
 
 #[test]
 fn racing_duplicates_make_one_call() {

@@ -12,7 +12,7 @@ use crate::settings::{Scope, Setting};
 use crate::testing::assert_idle;
 use crate::{Registry, ThreadPoolLayer, blocking_fn};
 
-const MINUTE: Duration = Duration::from_secs(60);
+const MINUTE: Duration = Duration::from_mins(1);
 
 fn pool(registry: &Registry, threads: usize, queue: usize, keep_alive: Duration) -> ThreadPoolLayer {
     let pool = registry.thread_pool("db").threads(threads).queue(queue).keep_alive(keep_alive).build().unwrap();

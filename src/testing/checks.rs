@@ -6,6 +6,7 @@ use std::ops::Index;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use tokio::time::error::Elapsed;
 
 use crate::metrics::{CommandSnapshot, Counts, Events};
 use crate::{Action, Command, Event, Outcome};
@@ -84,6 +85,6 @@ pub async fn wait_for_event(events: &mut Events, within: Duration, mut matches: 
     match tokio::time::timeout(within, search).await {
         Ok(Some(event)) => event,
         Ok(None) => panic!("no event matched before the registry was dropped; the latest were {others:#?}"),
-        Err(_) => panic!("no event matched within {within:?}; the latest were {others:#?}"),
+        Err(Elapsed { .. }) => panic!("no event matched within {within:?}; the latest were {others:#?}"),
     }
 }

@@ -22,12 +22,14 @@
 //! [`inline`](crate::ThreadPoolBuilder::inline) for that.
 
 mod checks;
+mod circuit;
 pub mod fault;
 mod gate;
 mod mock;
 mod reply;
 
 pub use self::checks::{assert_actions, assert_counts, assert_idle, wait_for_event};
+pub use self::circuit::set_circuit;
 pub use self::fault::FaultLayer;
 pub use self::gate::Gate;
 pub use self::mock::Mock;

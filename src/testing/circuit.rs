@@ -1,0 +1,20 @@
+use crate::{CircuitState, Command};
+
+/// Puts the command's circuit in this state, whatever calls it has had. It goes on from there as usual.
+///
+/// # Panics
+///
+/// If a setting, such as `breaker.force_open`, holds it in another.
+#[track_caller]
+pub fn set_circuit<P>(command: &Command<P>, state: CircuitState) {
+    let circuit = command.circuit();
+    circuit.lift_force();
+    match state {
+        CircuitState::Closed => circuit.reset(),
+        CircuitState::Open => circuit.trip(),
+        CircuitState::HalfOpen => circuit.half_open(),
+        CircuitState::ForcedOpen => circuit.force_open(),
+        CircuitState::ForcedClosed => circuit.force_closed(),
+    }
+    assert_eq!(circuit.state(), state, "a setting holds the circuit of command {:?}", command.name());
+}
