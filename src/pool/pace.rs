@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::clock::{self, Tick};
+use crate::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// About what it costs to put a thread to sleep and wake it. A caller spins no longer for its answer.
 pub(super) const BRIEF_JOB: Duration = Duration::from_micros(10);
@@ -34,7 +35,23 @@ impl Pace {
     }
 }
 
-#[cfg(test)]
+/// A caller that spins on the core that its job needs only delays it, so spins that fail get ever rarer.
+#[derive(Default)]
+pub(super) struct Lingering {
+    chances_since_success: AtomicU64,
+}
+
+impl Lingering {
+    const RAREST: u64 = 256;
+
+    pub(super) fn attempt(&self, spin: impl FnOnce() -> bool) {
+        let chances = self.chances_since_success.load(Relaxed);
+        let is_due = chances.is_power_of_two() || chances.is_multiple_of(Self::RAREST);
+        self.chances_since_success.store(if is_due && spin() { 0 } else { chances + 1 }, Relaxed);
+    }
+}
+
+#[cfg(all(test, not(tower_hystrix_shuttle)))]
 mod tests {
     use super::*;
 
@@ -44,6 +61,18 @@ mod tests {
         pace.finished(finished, started);
         pace.submitted(finished + clock::nanos(pause));
         pace.is_hurried()
+    }
+
+    #[test]
+    fn spins_that_fail_get_rarer_until_one_succeeds() {
+        let (lingering, mut spun) = (Lingering::default(), Vec::new());
+        for chance in 0..772 {
+            lingering.attempt(|| {
+                spun.push(chance);
+                chance >= 768
+            });
+        }
+        assert_eq!(spun, [0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 768, 769, 770, 771]);
     }
 
     #[test]

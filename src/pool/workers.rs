@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::crew::Crew;
 use super::meter::PoolMeter;
-use super::pace::BRIEF_JOB;
+use super::pace::{BRIEF_JOB, Lingering};
 use super::queue::{Job, JobId};
 use super::worker;
 use crate::clock::Tick;
@@ -23,6 +23,7 @@ pub(super) struct Workers {
     pub(super) crew: Mutex<Crew>,
     /// What a spinning thread watches. It is only a hint: the thread looks again under the lock before it sleeps.
     pub(super) submissions: AtomicU64,
+    lingering: Lingering,
 }
 
 /// A running job's place in the pool. Nothing that can block may run between its drop and the job's end.
@@ -68,7 +69,7 @@ impl Ticket {
     /// Spins, once, for an answer that is likely to come sooner than the caller could sleep and wake.
     pub(crate) fn linger(&mut self, is_answered: impl FnMut() -> bool) {
         if std::mem::take(&mut self.is_imminent) {
-            sync::spin(BRIEF_JOB, hint::spin_loop, is_answered);
+            self.workers.lingering.attempt(|| sync::spin(BRIEF_JOB, hint::spin_loop, is_answered));
         }
     }
 
@@ -85,7 +86,14 @@ impl Workers {
         tuning.mount(Setting::PoolThreads);
         tuning.mount(Setting::MetricsWindow);
         let meter = PoolMeter::new(tuning.get(Setting::MetricsWindow, Arg::NONE));
-        Self { name, tuning, meter, crew: Mutex::default(), submissions: AtomicU64::new(0) }
+        Self {
+            name,
+            tuning,
+            meter,
+            crew: Mutex::default(),
+            submissions: AtomicU64::new(0),
+            lingering: Lingering::default(),
+        }
     }
 
     pub(super) fn setting(&self, setting: Setting) -> u64 {
