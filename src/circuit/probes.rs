@@ -47,7 +47,7 @@ impl Probes {
         }
         let lease = self.lease(terms);
         let seats = terms.probes.saturating_sub(self.passed).max(1) + self.extra_seats;
-        if self.running.len() as u64 >= seats {
+        while self.running.len() as u64 >= seats {
             // The oldest is first. It keeps its say until somebody needs its seat.
             match (self.running[0].admitted + lease).since(now) {
                 0 => drop(self.running.remove(0)),

@@ -224,6 +224,14 @@ fn oldest_probe_is_replaced_when_its_lease_ends() {
 }
 
 #[test]
+fn lowered_number_of_probes_takes_hold_while_probes_hang() {
+    let mut rig = Rig::half_open(Terms { probes: 3, ..TERMS });
+    (1..=3).for_each(|call| rig.admit(call).unwrap());
+    rig.terms.probes = 1;
+    assert_eq!([rig.wait(30).admit(4), rig.admit(5)], [Ok(()), Err(30)]);
+}
+
+#[test]
 fn late_probe_keeps_its_say_until_its_seat_is_needed() {
     let mut rig = Rig::half_open(TERMS);
     rig.admit(1).unwrap();

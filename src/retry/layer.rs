@@ -125,11 +125,11 @@ where
     fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
         let tuning = &self.command.state.tuning;
         if !self.plan.allows(0, tuning) {
-            return RetryStep::new(Forward::start(inner, request), None);
+            return RetryStep::start(None, call, || Forward::start(inner, request));
         }
         let max_body = tuning.get(Setting::RetryMaxBody, self.max_body);
         let (request, spare) = Spare::keep::<P, P::Response, _>(&self.copier, request, max_body, call);
-        let retrying = spare.map(|spare| Retrying::new(inner.clone(), spare, self.plan.clone(), call));
-        RetryStep::new(Forward::start(inner, request), retrying)
+        let retrying = spare.map(|spare| Retrying::new(inner.clone(), spare, self.plan.clone()));
+        RetryStep::start(retrying, call, || Forward::start(inner, request))
     }
 }

@@ -19,8 +19,6 @@ pub struct Retrying<S, O> {
     spare: Spare<O>,
     plan: Plan,
     retries: u32,
-    /// A limit further out has a permit to lend, which an attempt that was cut short cannot give back.
-    has_permit: bool,
 }
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
@@ -51,22 +49,23 @@ pin_project! {
         stage: Stage<F, Request, A>,
         // `None` for a call that gets one attempt.
         retrying: Option<Retrying<S, O>>,
+        // If a limit further out has lent its permit, whether that is free. It is lent on to each attempt
+        // afresh, since one that was cut short cannot give it back.
+        loan: Option<bool>,
     }
 }
 
 impl<F, S, O, Request, A> RetryStep<F, S, O, Request, A> {
-    pub(super) fn new(attempt: F, retrying: Option<Retrying<S, O>>) -> Self {
-        Self { stage: Stage::First { attempt }, retrying }
+    pub(super) fn start(retrying: Option<Retrying<S, O>>, call: &mut Call<'_>, start: impl FnOnce() -> F) -> Self {
+        let mut loan = call.borrow_permit().then_some(true);
+        let attempt = call.lend_permit(loan.as_mut().unwrap_or(&mut false), |_| start());
+        Self { stage: Stage::First { attempt }, retrying, loan }
     }
 }
 
 impl<S, O> Retrying<S, O> {
-    pub(super) fn new(inner: S, spare: Spare<O>, plan: Plan, call: &mut Call<'_>) -> Self {
-        let has_permit = call.borrow_permit();
-        if has_permit {
-            call.return_permit();
-        }
-        Self { inner, spare, plan, retries: 0, has_permit }
+    pub(super) fn new(inner: S, spare: Spare<O>, plan: Plan) -> Self {
+        Self { inner, spare, plan, retries: 0 }
     }
 
     #[cold]
@@ -94,18 +93,14 @@ impl<S, O> Retrying<S, O> {
     }
 }
 
-impl<S, Request, Fut, E, P, O, T, X> Step for RetryStep<Forward<S, Request, Fut, E, P>, S, O, Request, Result<T, X>>
+impl<S, Request, Fut, E, P, O, T, X> RetryStep<Forward<S, Request, Fut, E, P>, S, O, Request, Result<T, X>>
 where
     S: Service<Request, Future = Fut, Error = E> + Clone,
     Fut: Future<Output = Result<S::Response, E>>,
     P: Protocol<S, Request, Response = T, Error = X> + Pacing<Request, T>,
     O: Original<Request>,
 {
-    type Response = T;
-    type Error = X;
-    type Protocol = P;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
+    fn poll_attempts(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
         const OVER: &str = "a step is not polled after it is ready";
         let mut this = self.project();
         let answer = loop {
@@ -127,7 +122,7 @@ where
             }
             drop(last);
             retrying.retries += 1;
-            if retrying.has_permit {
+            if this.loan.is_some() {
                 call.return_permit();
             }
             call.act(Action::Retried);
@@ -149,5 +144,27 @@ where
         // Yielding has the call's owner count the attempt, and keeps retries with no wait from holding the thread.
         cx.waker().wake_by_ref();
         Poll::Pending
+    }
+}
+
+impl<S, Request, Fut, E, P, O, T, X> Step for RetryStep<Forward<S, Request, Fut, E, P>, S, O, Request, Result<T, X>>
+where
+    S: Service<Request, Future = Fut, Error = E> + Clone,
+    Fut: Future<Output = Result<S::Response, E>>,
+    P: Protocol<S, Request, Response = T, Error = X> + Pacing<Request, T>,
+    O: Original<Request>,
+{
+    type Response = T;
+    type Error = X;
+    type Protocol = P;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
+        let Some(mut is_free) = self.loan else { return self.poll_attempts(cx, call) };
+        let poll = call.lend_permit(&mut is_free, |call| self.as_mut().poll_attempts(cx, call));
+        *self.project().loan = Some(is_free);
+        if poll.is_ready() {
+            call.return_permit();
+        }
+        poll
     }
 }

@@ -4,7 +4,7 @@ use tower_hystrix::Outcome::{self, Failure, Success};
 use tower_hystrix::settings::Setting;
 use tower_hystrix::testing::{MockError, Reply, assert_actions, assert_counts, assert_idle};
 use tower_hystrix::{
-    CircuitBreakerLayer, Command, ErrorKind, HedgeLayer, Registry, SemaphoreLayer, TimeoutLayer, Verdict,
+    CircuitBreakerLayer, Command, ErrorKind, HedgeLayer, Registry, RetryLayer, SemaphoreLayer, TimeoutLayer, Verdict,
 };
 
 use crate::{MILLISECOND, SECOND, ask, command, mock, set, timed};
@@ -79,6 +79,15 @@ async fn second_attempt_takes_a_permit_of_its_own_and_its_rejection_spoils_nothi
         assert_eq!(timed(ask(&service)).await, expected);
         assert_idle(&command);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn second_attempt_and_a_retry_of_the_first_never_share_a_permit() {
+    let (command, mock) = (command(), mock(ok("ada", 500)).script([fail(90)]));
+    let one = SemaphoreLayer::new(&command, 1);
+    let service = (one.clone(), at_100(&command), RetryLayer::new(&command).jitter(false), one).layer(mock.clone());
+    assert_eq!((ask(&service).await, mock.peak()), (Ok("ada"), 1));
+    assert_idle(&command);
 }
 
 #[tokio::test(start_paused = true)]
