@@ -17,8 +17,8 @@ pub struct Waiting<F> {
 }
 
 impl<F> Waiting<F> {
-    pub(crate) fn new(place: Place, inner: F) -> Box<Self> {
-        Box::new(Self { place, inner: Some(inner) })
+    pub(crate) fn new(place: Place, inner: F) -> Self {
+        Self { place, inner: Some(inner) }
     }
 }
 

@@ -84,7 +84,7 @@ impl<P, R> SemaphoreLayer<P, R> {
             return None;
         }
         let place = Place::take(self.limit, length, tuning.get(Setting::SemaphoreMaxWait, self.max_wait), call)?;
-        Some(Waiting::new(place, Forward::later(inner.clone(), request)))
+        Some(Box::new(Waiting::new(place, Forward::later(inner.clone(), request))))
     }
 }
 
