@@ -86,7 +86,9 @@ where
     S: Service<Request> + Clone,
     P: Protocol<S, Request>,
 {
-    Guarded::new(Command::<P>::new(call.command().clone()), inner).call(request)
+    let attempt = Guarded::new(Command::<P>::new(call.command().clone()), inner).call(request);
+    crate::call::note_late_call();
+    attempt
 }
 
 /// How an answer looks, unless it is one that the caller must have, whether good or bad.

@@ -116,6 +116,7 @@ fn carry_back(carried: &Frame, frame: &Frame) {
     }
     if !matches!(carried.inside.get(), Inside::Quiet | Inside::Running) {
         frame.hear(carried.inside.get());
+        frame.direct.set(true);
     }
 }
 

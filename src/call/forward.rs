@@ -85,6 +85,7 @@ impl<S: Service<Request>, Request, P> Inner<S, Request, P> {
             Unready::Failed(error) => return Poll::Ready(Err(error)),
             Unready::Taken => unreachable!("a step is not polled after it is ready"),
         };
+        super::note_late_call();
         self.set(Self::Called { future, joined: false, protocol: PhantomData });
         Poll::Ready(Ok(()))
     }

@@ -33,6 +33,7 @@ pub(crate) use self::forward::{Forward, Inner};
 pub(crate) use self::frame::{is_held, mark_degraded};
 pub use self::future::ResponseFuture;
 pub(crate) use self::handle::Call;
+pub(crate) use self::report::note_late_call;
 pub use self::service::Guarded;
 use crate::Command;
 use crate::protocol::{Judge, Receive};

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::join;
+use futures::future::{join, join_all};
 use tokio::time::advance;
 use tower::{Layer, Service, ServiceBuilder, ServiceExt};
 use tower_hystrix::settings::{Scope, Setting};
@@ -159,36 +159,58 @@ async fn an_answer_is_dropped_under_no_lock_however_it_leaves() {
     assert_eq!(mock.calls(), 23);
 }
 
-/// A key whose `Hash` panics once, when its fuse has burnt down.
-#[derive(Clone)]
+/// A key and an answer whose `Hash`, `Eq` or `Clone` panics once, when its fuse has burnt down.
 struct Fused(Arc<AtomicU32>);
+
+impl Fused {
+    fn burn(&self) -> &Self {
+        if self.0.fetch_sub(1, Relaxed) == 0 {
+            std::panic::resume_unwind(Box::new("the fuse has burnt down"));
+        }
+        self
+    }
+}
+
+impl Clone for Fused {
+    fn clone(&self) -> Self {
+        Self(self.burn().0.clone())
+    }
+}
 
 impl Hash for Fused {
     fn hash<H: Hasher>(&self, _: &mut H) {
-        if self.0.fetch_sub(1, Relaxed) == 0 {
-            std::panic::resume_unwind(Box::new("in hash"));
-        }
+        self.burn();
     }
 }
 
 impl PartialEq for Fused {
-    fn eq(&self, _: &Self) -> bool {
-        true
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.burn().0, &other.0)
     }
 }
 
 impl Eq for Fused {}
 
 #[tokio::test(start_paused = true)]
-async fn a_key_that_panics_at_any_step_leaves_the_cache_usable() {
-    for steps in 0..12 {
-        let (users, key) = (Registry::new().command("users"), Fused(Arc::new(AtomicU32::new(steps))));
-        let fuse = key.0.clone();
-        let service = CacheLayer::new(&users, TTL, move |_: &u32| Some(key.clone())).layer(numbering());
-        let _ = AssertUnwindSafe(service.clone().oneshot(7)).catch_unwind().await;
-        fuse.store(u32::MAX, Relaxed);
-        let first = answer(service.clone().oneshot(7)).await.unwrap();
-        assert_eq!(answer(service.oneshot(7)).await, Ok(first));
+async fn a_key_or_an_answer_that_panics_at_any_step_costs_one_caller_and_leaves_the_cache_usable() {
+    for steps in 0.. {
+        let (users, fuse) = (Registry::new().command("users"), Arc::new(AtomicU32::new(steps)));
+        let fuses = (fuse.clone(), fuse.clone());
+        let mock = Mock::from_fn(move |_| Reply::ok(Fused(fuses.0.clone())).after(SECOND));
+        let service = CacheLayer::new(&users, TTL, move |_: &u32| Some(Fused(fuses.1.clone()))).layer(mock);
+        let mut panics = 0;
+        for _ in 0..2 {
+            let calls = [7; 3].map(|key| AssertUnwindSafe(answer(service.clone().oneshot(key))).catch_unwind());
+            panics += join_all(calls).await.iter().filter(|result| result.is_err()).count();
+            advance(TTL).await;
+        }
+        let has_burnt_down = fuse.swap(u32::MAX, Relaxed) > steps;
+        assert_eq!(panics, usize::from(has_burnt_down), "after {steps} steps");
+        assert_eq!(users.snapshot().lifetime.calls(), 6, "after {steps} steps");
+        assert!(answer(service.oneshot(7)).await.is_ok());
         assert_idle(&users);
+        if !has_burnt_down {
+            break;
+        }
     }
 }
