@@ -33,6 +33,10 @@ impl<T> ThreadLocal<T> {
         Self([const { OnceLock::new() }; MAX_THREADS])
     }
 
+    pub(crate) fn get(&self) -> Option<&T> {
+        self.0[usize::from(thread::current().id())].get()
+    }
+
     pub(crate) fn get_or(&self, make: impl FnOnce() -> T) -> &T {
         self.0[usize::from(thread::current().id())].get_or_init(make)
     }
