@@ -1,5 +1,6 @@
 //! The way of a caller that found no answer on the shelf.
 
+use std::marker::PhantomData;
 use std::mem;
 use std::panic::resume_unwind;
 use std::pin::Pin;
@@ -26,9 +27,10 @@ impl<A> Drop for Leading<A> {
     }
 }
 
-enum Stage<S, Request, F, A> {
+enum Stage<F, A> {
     Leading(Leading<A>),
-    Following(Flight<A>, S, Request),
+    /// With a call of its own, which has not started, in case the answer is not for sharing.
+    Following(Flight<A>, F),
     /// The answer landed between two looks at the shelf.
     Found(Option<Hit<A>>),
     Alone(Pin<Box<F>>),
@@ -36,15 +38,15 @@ enum Stage<S, Request, F, A> {
 }
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
-pub struct Miss<S, Request, F, A, K, Q> {
+pub struct Miss<Request, F, A, K, Q> {
     lookup: Lookup<K, Q>,
-    stage: Stage<S, Request, F, A>,
+    stage: Stage<F, A>,
+    request: PhantomData<fn(Request)>,
 }
 
-impl<S, Request, Fut, E, P, T, X, K, Q> Miss<S, Request, Forward<S, Request, Fut, E, P>, Result<T, X>, K, Q>
+impl<S, Request, Fut, E, P, T, X, K, Q> Miss<Request, Forward<S, Request, Fut, E, P>, Result<T, X>, K, Q>
 where
     S: Service<Request, Future = Fut, Error = E>,
-    Fut: Future<Output = Result<S::Response, E>>,
     P: Protocol<S, Request, Response = T, Error = X> + Reuse<Request, Result<T, X>, Question = Q>,
     K: Key,
 {
@@ -67,7 +69,7 @@ where
     {
         let stage = match flight::board::<S, Request, P, K>(&lookup, seen, inner.clone(), request, call) {
             Boarding::Lead(flight) => Stage::Leading(Leading(flight)),
-            Boarding::Follow(flight, inner, request) => Stage::Following(flight, inner, request),
+            Boarding::Follow(flight, inner, request) => Stage::Following(flight, Forward::later(inner, request)),
             Boarding::LookAgain(inner, request) => {
                 let seen = lookup.store.shelf.get(&lookup.key);
                 match Hit::find::<Request, P>(seen.as_ref(), &lookup.question, call.started(), lookup.ttl, false) {
@@ -76,9 +78,16 @@ where
                 }
             }
         };
-        Box::new(Self { lookup, stage })
+        Box::new(Self { lookup, stage, request: PhantomData })
     }
+}
 
+impl<Request, F, P, T, X, K, Q> Miss<Request, F, Result<T, X>, K, Q>
+where
+    F: Step<Response = T, Error = X, Protocol = P>,
+    P: Reuse<Request, Result<T, X>, Question = Q>,
+    K: Key,
+{
     #[inline(never)]
     pub(super) fn poll(&mut self, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
         self.poll_fresh(cx, call).map(|answer| self.or_stale(answer, call))
@@ -101,7 +110,7 @@ where
                 let original = landing.original.lock().take().expect("a call has one leader");
                 return Poll::Ready(original.unwrap_or_else(|panic| resume_unwind(panic)));
             }
-            let Stage::Following(flight, inner, request) = mem::replace(&mut self.stage, Stage::Between) else {
+            let Stage::Following(flight, own) = mem::replace(&mut self.stage, Stage::Between) else {
                 continue;
             };
             let now = Tick::now();
@@ -113,7 +122,7 @@ where
                 // With the leader gone, the call's real outcome would otherwise never be counted.
                 Some(hit) if !flight.status.has_leader() && claim(call) => return Poll::Ready(hit.answer),
                 Some(hit) => return Poll::Ready(hit.deliver(now, call)),
-                None => self.stage = Stage::Alone(Box::pin(Forward::later(inner, request))),
+                None => self.stage = Stage::Alone(Box::pin(own)),
             }
         }
     }

@@ -18,7 +18,6 @@ const OVER: &str = "a step is not polled after it is ready";
 
 /// The [`ReuseStep`] for a service.
 pub(crate) type Reusing<S, Request, P, K> = ReuseStep<
-    S,
     Request,
     Inner<S, Request, P>,
     AnswerOf<S, Request, P>,

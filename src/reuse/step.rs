@@ -27,14 +27,14 @@ impl<K: Key> Drop for OutdateKey<K> {
 
 pin_project! {
     #[project = Projected]
-    pub enum ReuseStep<S, Request, F, A, K, Q> {
+    pub enum ReuseStep<Request, F, A, K, Q> {
         Hit { hit: Option<Hit<A>> },
-        Miss { miss: Box<Miss<S, Request, F, A, K, Q>> },
+        Miss { miss: Box<Miss<Request, F, A, K, Q>> },
         Pass { #[pin] inner: F, outdate: Option<Outdate> },
     }
 }
 
-impl<S, Request, Fut, E, P, T, X, K, Q> ReuseStep<S, Request, Forward<S, Request, Fut, E, P>, Result<T, X>, K, Q>
+impl<S, Request, Fut, E, P, T, X, K, Q> ReuseStep<Request, Forward<S, Request, Fut, E, P>, Result<T, X>, K, Q>
 where
     S: Service<Request, Future = Fut, Error = E> + Clone,
     P: Protocol<S, Request, Response = T, Error = X> + Reuse<Request, Result<T, X>, Question = Q>,
@@ -60,7 +60,7 @@ where
     where
         S: Send + 'static,
         Request: Send + 'static,
-        Fut: Future<Output = Result<S::Response, E>> + Send,
+        Fut: Send,
         E: Send,
         T: Send,
         X: Send,
@@ -84,12 +84,10 @@ where
     }
 }
 
-impl<S, Request, Fut, E, P, T, X, K, Q> Step
-    for ReuseStep<S, Request, Forward<S, Request, Fut, E, P>, Result<T, X>, K, Q>
+impl<Request, F, P, T, X, K, Q> Step for ReuseStep<Request, F, Result<T, X>, K, Q>
 where
-    S: Service<Request, Future = Fut, Error = E>,
-    Fut: Future<Output = Result<S::Response, E>>,
-    P: Protocol<S, Request, Response = T, Error = X> + Reuse<Request, Result<T, X>, Question = Q>,
+    F: Step<Response = T, Error = X, Protocol = P>,
+    P: Reuse<Request, Result<T, X>, Question = Q>,
     K: Key,
 {
     type Response = T;
