@@ -202,7 +202,8 @@ impl Stack {
         let holds = |limit: &Kind| {
             self.kinds.contains(limit) && !self.nests(&[*limit], &DETACHING) && !self.nests(&[*limit], &[Kind::Hedge])
         };
-        limits.iter().any(holds) && !self.nests(&[Kind::Semaphore, Kind::Adaptive], &[Kind::Hedge])
+        // A limit further in borrows that permit, and so loses it too.
+        limits.iter().any(holds) && !self.nests(&[Kind::Semaphore, Kind::Adaptive], &DETACHING)
     }
 
     /// Each call has one outcome, and so has each retry. A hedge has one unless it lost.
