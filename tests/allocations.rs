@@ -9,7 +9,9 @@ use futures::FutureExt;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use tokio::time::advance;
 use tower::{Layer, Service, ServiceExt, service_fn};
-use tower_hystrix::{CacheLayer, Command, Error, ErrorKind, FallbackLayer, Registry, StandardLayer, TimeoutLayer};
+use tower_hystrix::{
+    CacheLayer, Command, Error, ErrorKind, FallbackLayer, Registry, SpanLayer, StandardLayer, TimeoutLayer,
+};
 
 #[global_allocator]
 static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -44,6 +46,9 @@ fn successes_and_rejections_allocate_nothing() {
     let mut bare = StandardLayer::new(&users, 1, HOUR).layer(service_fn(echo));
     let covered = FallbackLayer::value(&users, 0).layer(bare.clone());
     assert_eq!(allocations_in_1000(|| assert_eq!(now(&covered), Ok(7))), 0);
+
+    let traced = SpanLayer::new(&users).layer(bare.clone());
+    assert_eq!(allocations_in_1000(|| assert_eq!(now(&traced), Ok(7))), 0);
 
     let held = bare.call(1);
     assert_eq!(allocations_in_1000(|| assert_eq!(now(&bare), Err(ErrorKind::SemaphoreFull))), 0);

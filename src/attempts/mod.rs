@@ -80,6 +80,9 @@ impl<O> Spare<O> {
     }
 }
 
+/// What [`start`] is for one service.
+pub(crate) type Start<S, Request, F> = fn(S, Request, &Call<'_>) -> ResponseFuture<F>;
+
 /// Starts an attempt that has an outcome of its own, even if no layer of the command is further in.
 pub(crate) fn start<S, Request, P>(inner: S, request: Request, call: &Call<'_>) -> ResponseFuture<Inner<S, Request, P>>
 where

@@ -18,8 +18,9 @@ pub(crate) type Inner<S, Request, P> =
 
 /// A call that the service was not ready for. It is boxed so that usual calls carry neither.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
-pub enum Unready<S, Request, E> {
-    Waiting(S, Request),
+pub enum Unready<S, Request, F, E> {
+    /// The function is `S::call`. See [`Step`] for why it is kept.
+    Waiting(S, Request, fn(&mut S, Request) -> F),
     Failed(E),
     Taken,
 }
@@ -28,7 +29,7 @@ pin_project! {
     #[project = Projected]
     pub enum Forward<S, Request, F, E, P> {
         Called { #[pin] future: F, joined: bool, protocol: PhantomData<fn() -> P> },
-        Unready { unready: Box<Unready<S, Request, E>> },
+        Unready { unready: Box<Unready<S, Request, F, E>> },
     }
 }
 
@@ -51,7 +52,7 @@ impl<S: Service<Request>, Request, P> Inner<S, Request, P> {
     /// For a call that starts after its layer's `call` has returned, on an instance of its own.
     #[inline]
     pub(crate) fn later(inner: S, request: Request) -> Self {
-        Self::Unready { unready: Box::new(Unready::Waiting(inner, request)) }
+        Self::Unready { unready: Box::new(Unready::Waiting(inner, request, S::call)) }
     }
 
     #[cold]
@@ -60,7 +61,7 @@ impl<S: Service<Request>, Request, P> Inner<S, Request, P> {
         inner: &mut S,
         request: Request,
         readiness: Poll<Result<(), S::Error>>,
-    ) -> Box<Unready<S, Request, S::Error>>
+    ) -> Box<Unready<S, Request, S::Future, S::Error>>
     where
         S: Clone,
     {
@@ -68,20 +69,22 @@ impl<S: Service<Request>, Request, P> Inner<S, Request, P> {
         let polled = mem::replace(inner, fresh);
         Box::new(match readiness {
             Poll::Ready(Err(error)) => Unready::Failed(error),
-            _ => Unready::Waiting(polled, request),
+            _ => Unready::Waiting(polled, request, S::call),
         })
     }
+}
 
+impl<S: Service<Request, Error = E>, Request, F, E, P> Forward<S, Request, F, E, P> {
     /// Makes the call once the service is ready.
     #[cold]
     #[inline(never)]
     fn poll_unready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         let Projected::Unready { unready } = self.as_mut().project() else { return Poll::Ready(Ok(())) };
-        if let Unready::Waiting(inner, _) = &mut **unready {
+        if let Unready::Waiting(inner, ..) = &mut **unready {
             ready!(inner.poll_ready(cx))?;
         }
         let future = match mem::replace(&mut **unready, Unready::Taken) {
-            Unready::Waiting(mut inner, request) => inner.call(request),
+            Unready::Waiting(mut inner, request, call) => call(&mut inner, request),
             Unready::Failed(error) => return Poll::Ready(Err(error)),
             Unready::Taken => unreachable!("a step is not polled after it is ready"),
         };
@@ -93,7 +96,7 @@ impl<S: Service<Request>, Request, P> Inner<S, Request, P> {
 
 impl<S, Request, F, E, P> Step for Forward<S, Request, F, E, P>
 where
-    S: Service<Request, Future = F, Error = E>,
+    S: Service<Request, Error = E>,
     F: Future<Output = Result<S::Response, E>>,
     P: Protocol<S, Request>,
 {

@@ -58,7 +58,11 @@ pub trait Policy<S, Request> {
 
 /// The rest of what a layer does: a future that is polled with its [`Call`].
 ///
-/// A step is dropped as soon as it is ready, and never polled again.
+/// A step is never polled again once it is ready.
+///
+/// An impl must not require `S::Future` to equal one of its parameters, so a step that calls `S` keeps a function
+/// for that. When rustc checks that an async block is `Send`, it gives each mention of a `dyn` its own lifetime,
+/// and `join!` on a stack over a boxed future would not compile.
 pub trait Step {
     type Response;
     type Error;

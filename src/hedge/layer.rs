@@ -107,7 +107,7 @@ where
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
-    type Step = HedgeStep<Inner<S, Request, P>, S, C::Original>;
+    type Step = HedgeStep<Inner<S, Request, P>, S, C::Original, Request>;
 
     fn command(&self) -> &Command<P> {
         &self.command
@@ -125,6 +125,6 @@ where
         let latencies = (spare.is_some() && fixed.is_none()).then(|| self.latencies.clone());
         let delay = fixed.or_else(|| self.latencies.percentile(tuning.get(Setting::HedgePercentile, self.percentile)));
         let waiting = spare.zip(delay).map(|(spare, delay)| Waiting::new(inner.clone(), spare, delay));
-        HedgeStep::new(attempts::start(inner.clone(), request, call), waiting, latencies)
+        HedgeStep::new(attempts::start(inner.clone(), request, call), attempts::start, waiting, latencies)
     }
 }

@@ -3,13 +3,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
-use tower::Service;
 
 use super::latencies::Latencies;
-use crate::attempts::{self, Spare};
-use crate::call::{Call, Forward, Step};
+use crate::attempts::{self, Spare, Start};
+use crate::call::{Answer, Call, Step};
 use crate::clock::Tick;
-use crate::protocol::Protocol;
+use crate::protocol::Receive;
 use crate::replay::Original;
 use crate::timer::Timer;
 use crate::{Action, Outcome, ResponseFuture};
@@ -30,37 +29,33 @@ impl<S, O> Waiting<S, O> {
 }
 
 pin_project! {
-    pub struct HedgeStep<F, S, O> {
+    pub struct HedgeStep<F, S, O, Request> {
         // Each attempt is `None` once it has failed while the other was running.
         #[pin]
         first: Option<ResponseFuture<F>>,
         second: Option<Pin<Box<ResponseFuture<F>>>>,
         waiting: Option<Waiting<S, O>>,
+        start: Start<S, Request, F>,
         latencies: Option<Arc<Latencies>>,
     }
 }
 
-impl<F, S, O> HedgeStep<F, S, O> {
+impl<F, S, O, Request> HedgeStep<F, S, O, Request> {
     pub(super) fn new(
         first: ResponseFuture<F>,
+        start: Start<S, Request, F>,
         waiting: Option<Waiting<S, O>>,
         latencies: Option<Arc<Latencies>>,
     ) -> Self {
-        Self { first: Some(first), second: None, waiting, latencies }
+        Self { first: Some(first), second: None, waiting, start, latencies }
     }
 }
 
-impl<S, Request, Fut, E, P, O> HedgeStep<Forward<S, Request, Fut, E, P>, S, O>
-where
-    S: Service<Request, Future = Fut, Error = E> + Clone,
-    Fut: Future<Output = Result<S::Response, E>>,
-    P: Protocol<S, Request>,
-    O: Original<Request>,
-{
-    fn race(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<P::Response, P::Error>> {
+impl<F: Step<Protocol: Receive<Request>>, S, O: Original<Request>, Request> HedgeStep<F, S, O, Request> {
+    fn race(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
         let mut this = self.project();
         if let Some(Poll::Ready(answer)) = this.first.as_mut().as_pin_mut().map(|first| first.poll(cx)) {
-            if this.second.is_none() || attempts::shortfall::<P, _>(&answer, call).is_none() {
+            if this.second.is_none() || attempts::shortfall::<F::Protocol, _>(&answer, call).is_none() {
                 return Poll::Ready(answer);
             }
             this.first.set(None);
@@ -72,12 +67,12 @@ where
             && let Some(mut request) = spare.request(Tick::now(), call)
         {
             call.act(Action::Hedged);
-            spare.send_deadline::<P, _>(&mut request, call);
-            *this.second = Some(Box::pin(attempts::start(inner, request, call)));
+            spare.send_deadline::<F::Protocol, _>(&mut request, call);
+            *this.second = Some(Box::pin((this.start)(inner, request, call)));
         }
         let Some(second) = this.second else { return Poll::Pending };
         let answer = ready!(second.as_mut().poll(cx));
-        if this.first.is_none() || attempts::shortfall::<P, _>(&answer, call).is_none() {
+        if this.first.is_none() || attempts::shortfall::<F::Protocol, _>(&answer, call).is_none() {
             return Poll::Ready(answer);
         }
         *this.second = None;
@@ -85,22 +80,12 @@ where
     }
 }
 
-impl<S, Request, Fut, E, P, O> Step for HedgeStep<Forward<S, Request, Fut, E, P>, S, O>
-where
-    S: Service<Request, Future = Fut, Error = E> + Clone,
-    Fut: Future<Output = Result<S::Response, E>>,
-    P: Protocol<S, Request>,
-    O: Original<Request>,
-{
-    type Response = P::Response;
-    type Error = P::Error;
-    type Protocol = P;
+impl<F: Step<Protocol: Receive<Request>>, S, O: Original<Request>, Request> Step for HedgeStep<F, S, O, Request> {
+    type Response = F::Response;
+    type Error = F::Error;
+    type Protocol = F::Protocol;
 
-    fn poll(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        call: &mut Call<'_>,
-    ) -> Poll<Result<P::Response, P::Error>> {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
         let answer = ready!(self.as_mut().race(cx, call));
         if let Some(latencies) = self.latencies.as_ref().filter(|_| call.outcome() == Some(Outcome::Success)) {
             latencies.record(Tick::now().since(call.started()));

@@ -7,7 +7,7 @@ use tower_layer::Layer;
 use super::plan::Plan;
 use super::step::{RetryStep, Retrying};
 use super::{ByProtocol, CopyWith, Retry};
-use crate::attempts::{Repeatable, Spare};
+use crate::attempts::{self, Repeatable, Spare};
 use crate::call::{Call, Forward, Inner, Policy};
 use crate::protocol::Plain;
 use crate::replay::Keep;
@@ -125,11 +125,11 @@ where
     fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
         let tuning = &self.command.state.tuning;
         if !self.plan.allows(0, tuning) {
-            return RetryStep::start(None, call, || Forward::start(inner, request));
+            return RetryStep::start(None, attempts::start, call, || Forward::start(inner, request));
         }
         let max_body = tuning.get(Setting::RetryMaxBody, self.max_body);
         let (request, spare) = Spare::keep::<P, P::Response, _>(&self.copier, request, max_body, call);
         let retrying = spare.map(|spare| Retrying::new(inner.clone(), spare, self.plan.clone()));
-        RetryStep::start(retrying, call, || Forward::start(inner, request))
+        RetryStep::start(retrying, attempts::start, call, || Forward::start(inner, request))
     }
 }

@@ -2,13 +2,12 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
-use tower::Service;
 
 use super::plan::Plan;
-use crate::attempts::{self, Spare};
-use crate::call::{Call, Forward, Step};
+use crate::attempts::{self, Spare, Start};
+use crate::call::{Call, Step};
 use crate::clock::Tick;
-use crate::protocol::{Judge, Protocol};
+use crate::protocol::{Judge, Receive};
 use crate::replay::{Original, Pacing};
 use crate::timer::Timer;
 use crate::{Action, Outcome, ResponseFuture};
@@ -52,14 +51,20 @@ pin_project! {
         // If a limit further out has lent its permit, whether that is free. It is lent on to each attempt
         // afresh, since one that was cut short cannot give it back.
         loan: Option<bool>,
+        again: Start<S, Request, F>,
     }
 }
 
 impl<F, S, O, Request, A> RetryStep<F, S, O, Request, A> {
-    pub(super) fn start(retrying: Option<Retrying<S, O>>, call: &mut Call<'_>, start: impl FnOnce() -> F) -> Self {
+    pub(super) fn start(
+        retrying: Option<Retrying<S, O>>,
+        again: Start<S, Request, F>,
+        call: &mut Call<'_>,
+        start: impl FnOnce() -> F,
+    ) -> Self {
         let mut loan = call.borrow_permit().then_some(true);
         let attempt = call.lend_permit(loan.as_mut().unwrap_or(&mut false), |_| start());
-        Self { stage: Stage::First { attempt }, retrying, loan }
+        Self { stage: Stage::First { attempt }, retrying, loan, again }
     }
 }
 
@@ -93,12 +98,10 @@ impl<S, O> Retrying<S, O> {
     }
 }
 
-impl<S, Request, Fut, E, P, O, T, X> RetryStep<Forward<S, Request, Fut, E, P>, S, O, Request, Result<T, X>>
+impl<F, S: Clone, O: Original<Request>, Request, P, T, X> RetryStep<F, S, O, Request, Result<T, X>>
 where
-    S: Service<Request, Future = Fut, Error = E> + Clone,
-    Fut: Future<Output = Result<S::Response, E>>,
-    P: Protocol<S, Request, Response = T, Error = X> + Pacing<Request, T>,
-    O: Original<Request>,
+    F: Step<Response = T, Error = X, Protocol = P>,
+    P: Judge<Result<T, X>> + Receive<Request> + Pacing<Request, T>,
 {
     fn poll_attempts(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
         const OVER: &str = "a step is not polled after it is ready";
@@ -127,7 +130,7 @@ where
             }
             call.act(Action::Retried);
             retrying.spare.send_deadline::<P, _>(&mut request, call);
-            this.stage.set(Stage::Again { attempt: Box::pin(attempts::start(retrying.inner.clone(), request, call)) });
+            this.stage.set(Stage::Again { attempt: Box::pin((this.again)(retrying.inner.clone(), request, call)) });
         };
 
         // A cache further in would only give the same answer again.
@@ -147,12 +150,10 @@ where
     }
 }
 
-impl<S, Request, Fut, E, P, O, T, X> Step for RetryStep<Forward<S, Request, Fut, E, P>, S, O, Request, Result<T, X>>
+impl<F, S: Clone, O: Original<Request>, Request, P, T, X> Step for RetryStep<F, S, O, Request, Result<T, X>>
 where
-    S: Service<Request, Future = Fut, Error = E> + Clone,
-    Fut: Future<Output = Result<S::Response, E>>,
-    P: Protocol<S, Request, Response = T, Error = X> + Pacing<Request, T>,
-    O: Original<Request>,
+    F: Step<Response = T, Error = X, Protocol = P>,
+    P: Judge<Result<T, X>> + Receive<Request> + Pacing<Request, T>,
 {
     type Response = T;
     type Error = X;

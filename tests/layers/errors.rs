@@ -164,3 +164,20 @@ async fn requests_and_futures_need_not_be_send_and_the_service_can_be_a_field() 
     let client = Client { service: StandardLayer::new(&users, 1, SECOND).layer(inner) };
     assert_eq!(*client.service.oneshot(Rc::new(7)).await.unwrap(), 7);
 }
+
+/// rustc forgets lifetimes when it checks that an async block is `Send`, so this is easy to break.
+#[tokio::test]
+async fn stacks_over_boxed_futures_and_errors_can_be_awaited_and_joined_in_a_spawned_task() {
+    let users = Registry::new().command("users");
+    let layers = (
+        (FallbackLayer::value(&users, 0), tower_hystrix::RetryLayer::new(&users)),
+        (tower_hystrix::HedgeLayer::new(&users), StandardLayer::new(&users, 8, SECOND)),
+    );
+    let mut mocked = layers.layer(Mock::<(), u32>::new(Reply::ok(1)));
+    let mut boxed = layers.layer(service_fn(|()| async { Ok::<_, BoxError>(2) }).boxed_clone());
+    let task = tokio::spawn(async move {
+        let (called, oneshot) = tokio::join!(mocked.call(()), mocked.clone().oneshot(()));
+        [called, oneshot, boxed.ready().await?.call(()).await].into_iter().sum::<Result<u32, _>>()
+    });
+    assert_eq!(task.await.unwrap().unwrap(), 4);
+}
