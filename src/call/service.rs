@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use tower::Service;
 
 use super::record::Visit;
-use super::{Call, Policy, ResponseFuture, chain, frame};
+use super::{Call, Policy, ResponseFuture, Step, chain, frame};
 
 /// The service `S` inside the layer `L`. Every layer's service is one of these, under an alias such as
 /// [`Timeout`](crate::timeout::Timeout).
@@ -39,10 +39,10 @@ impl<L, S> Guarded<L, S> {
     }
 }
 
-impl<L: Policy<S, Request>, S, Request> Service<Request> for Guarded<L, S> {
-    type Response = L::Response;
-    type Error = L::Error;
-    type Future = ResponseFuture<L::Step>;
+impl<L, S: Service<Request>, Request: Through<L, S>> Service<Request> for Guarded<L, S> {
+    type Response = Request::Response;
+    type Error = Request::Error;
+    type Future = ResponseFuture<Request::Step>;
 
     #[inline]
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
@@ -50,8 +50,31 @@ impl<L: Policy<S, Request>, S, Request> Service<Request> for Guarded<L, S> {
     }
 
     #[inline(always)]
-    fn call(&mut self, mut request: Request) -> Self::Future {
-        let command = &self.layer.command().state;
+    fn call(&mut self, request: Request) -> Self::Future {
+        Request::send(request, &self.layer, &mut self.inner)
+    }
+}
+
+/// A request that can go through the layer `L` to the service `S`.
+///
+/// This is [`Policy`] with the request as `Self`, so that rustc puts it off until it has inferred the request's
+/// type. Working on it before then takes twelve times longer for each layer, and minutes for six.
+pub trait Through<L, S>: Sized {
+    type Response;
+    type Error;
+    type Step: Step<Response = Self::Response, Error = Self::Error>;
+
+    fn send(request: Self, layer: &L, inner: &mut S) -> ResponseFuture<Self::Step>;
+}
+
+impl<L: Policy<S, Request>, S, Request> Through<L, S> for Request {
+    type Response = L::Response;
+    type Error = L::Error;
+    type Step = L::Step;
+
+    #[inline(always)]
+    fn send(mut request: Self, layer: &L, inner: &mut S) -> ResponseFuture<L::Step> {
+        let command = &layer.command().state;
         let visit = (!chain::is_invited(command.key())).then(|| Visit::begin(command));
         let started = frame::top(|frame| frame.started.get());
         // It never fetches the command, so it has nothing to drop.
@@ -59,7 +82,7 @@ impl<L: Policy<S, Request>, S, Request> Service<Request> for Guarded<L, S> {
             ManuallyDrop::new(Call::new(Some(command), started, visit.as_ref().is_some_and(Visit::is_owner)));
         call.receive::<L::Protocol, _>(&mut request);
         // No user code runs after this. With nothing to drop on a panic, the step is built where it ends up.
-        let step = ManuallyDrop::new(self.layer.start(&mut self.inner, request, &mut call));
+        let step = ManuallyDrop::new(layer.start(inner, request, &mut call));
         let record = visit.map(|visit| visit.begun(command));
         chain::reply(record.is_none());
         ResponseFuture::new(started, record, ManuallyDrop::into_inner(step))

@@ -170,10 +170,12 @@ async fn requests_and_futures_need_not_be_send_and_the_service_can_be_a_field() 
 async fn stacks_over_boxed_futures_and_errors_can_be_awaited_and_joined_in_a_spawned_task() {
     let users = Registry::new().command("users");
     let layers = (
+        tower_hystrix::RequestCacheLayer::new(&users, |(): &()| None::<u32>),
+        tower_hystrix::CacheLayer::new(&users, SECOND, |(): &()| None::<u32>),
         (FallbackLayer::value(&users, 0), tower_hystrix::RetryLayer::new(&users)),
         (tower_hystrix::HedgeLayer::new(&users), StandardLayer::new(&users, 8, SECOND)),
     );
-    let mut mocked = layers.layer(Mock::<(), u32>::new(Reply::ok(1)));
+    let mut mocked = layers.layer(Mock::new(Reply::ok(1)));
     let mut boxed = layers.layer(service_fn(|()| async { Ok::<_, BoxError>(2) }).boxed_clone());
     let task = tokio::spawn(async move {
         let (called, oneshot) = tokio::join!(mocked.call(()), mocked.clone().oneshot(()));
