@@ -9,7 +9,7 @@ use tower_hystrix::{CircuitBreakerLayer, Error, FallbackLayer, Registry, Timeout
 
 async fn look_up(id: u32) -> Result<String, BoxError> {
     if id > 2 {
-        tokio::time::sleep(Duration::from_secs(60)).await;
+        tokio::time::sleep(Duration::from_mins(1)).await;
     }
     Ok(format!("user {id}"))
 }

@@ -193,7 +193,7 @@ impl fmt::Debug for Error {
         if let Some(fallback) = self.fallback_error() {
             fields.field("fallback_error", &fallback);
         }
-        fields.finish()
+        fields.finish_non_exhaustive()
     }
 }
 

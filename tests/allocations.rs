@@ -16,7 +16,7 @@ use tower_hystrix::{
 #[global_allocator]
 static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-const HOUR: Duration = Duration::from_secs(3_600);
+const HOUR: Duration = Duration::from_hours(1);
 const COMMAND_BUDGET: usize = 32 * 1_024;
 
 fn echo(id: u32) -> Ready<Result<u32, std::fmt::Error>> {

@@ -16,7 +16,7 @@ use tower_hystrix::{CacheLayer, Registry, StandardLayer};
 
 use crate::harness::{Contender, Load};
 
-const HOUR: Duration = Duration::from_secs(3_600);
+const HOUR: Duration = Duration::from_hours(1);
 const FRAME: Bytes = Bytes::from_static(&[0; 100]);
 
 type Handler = ServiceFn<fn(Request<Body>) -> std::future::Ready<Result<Response<Body>, Infallible>>>;

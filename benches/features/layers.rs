@@ -20,7 +20,7 @@ use tower_hystrix::{
 
 use crate::harness::{Contender, Echo, Load};
 
-const HOUR: Duration = Duration::from_secs(3_600);
+const HOUR: Duration = Duration::from_hours(1);
 
 fn command() -> Command {
     Registry::new().command("bench")

@@ -13,7 +13,7 @@ use tower_hystrix::{Registry, Standard, StandardLayer, prometheus};
 
 use crate::harness::{Contender, Echo, Load, race};
 
-const HOUR: Duration = Duration::from_secs(3_600);
+const HOUR: Duration = Duration::from_hours(1);
 
 fn stacks(commands: usize, load: Load) -> (Registry, Vec<Standard<Echo>>) {
     let registry = Registry::new();
@@ -61,7 +61,7 @@ fn in_flight(name: &'static str, calls: usize) -> Contender {
 fn reading(commands: usize) -> [f64; 2] {
     let (registry, mut stacks) = stacks(commands, Load::A);
     for id in 0..20 {
-        stacks.iter_mut().for_each(|stack| assert!(stack.call(id).now_or_never().is_some()));
+        assert!(stacks.iter_mut().all(|stack| stack.call(id).now_or_never().is_some()));
     }
     let mut exporter = prometheus_client::registry::Registry::default();
     exporter.register_collector(Box::new(prometheus::Collector::new(&registry)));

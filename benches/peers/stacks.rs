@@ -12,7 +12,7 @@ use tower_resilience::{bulkhead, cache, circuitbreaker, fallback, timelimiter};
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 pub const LIMIT: usize = 1_000;
-pub const HOUR: Duration = Duration::from_secs(3_600);
+pub const HOUR: Duration = Duration::from_hours(1);
 pub const FALLBACK: u64 = u64::MAX;
 
 type Out = Result<u64, Error>;

@@ -39,12 +39,6 @@ impl Rare {
         }
     }
 
-    #[inline(never)]
-    pub(super) fn hide_remote_deadline(mut self: Box<Self>) -> Box<Self> {
-        self.shown = None;
-        self
-    }
-
     /// Clears the service of what the caller itself did.
     #[inline(never)]
     fn excuse(&self, command: &State, outcome: Outcome, started: Tick, at: Tick, latency: u64) -> (Outcome, u64) {

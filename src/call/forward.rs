@@ -57,6 +57,7 @@ impl<S: Service<Request>, Request, P> Inner<S, Request, P> {
 
     #[cold]
     #[inline(never)]
+    #[expect(clippy::unnecessary_box_returns, reason = "the usual path then has no room to make for it")]
     fn set_aside(
         inner: &mut S,
         request: Request,

@@ -117,7 +117,11 @@ impl Stay {
                 self.outside.restore(frame);
                 return ((None, None), None);
             }
-            ((frame.command.take(), frame.rare.take().map(Rare::hide_remote_deadline)), frame.report.take())
+            let mut rare = frame.rare.take();
+            if let Some(rare) = &mut rare {
+                rare.shown = None;
+            }
+            ((frame.command.take(), rare), frame.report.take())
         });
         self.entry.leave();
         left

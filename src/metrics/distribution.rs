@@ -43,6 +43,7 @@ pub(crate) struct Distribution {
 }
 
 #[cold]
+#[expect(clippy::unnecessary_box_returns, reason = "it is what `get_or` keeps")]
 fn zeroed<const N: usize>() -> Box<[AtomicU64; N]> {
     Box::new(array::from_fn(|_| AtomicU64::new(0)))
 }
