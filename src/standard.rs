@@ -6,7 +6,7 @@ use tower_layer::{Identity, Layer};
 
 use crate::circuit_breaker::CircuitBreaker;
 use crate::fallback::FromCause;
-use crate::protocol::Plain;
+use crate::protocol::{CloneService, Plain};
 use crate::semaphore::Semaphore;
 use crate::timeout::Timeout;
 use crate::{
@@ -112,9 +112,9 @@ impl<P, C, F, T> StandardLayer<P, C, F, T> {
     }
 }
 
-impl<S, P: Clone, C, F, T> Layer<S> for StandardLayer<P, C, F, T>
+impl<S: CloneService, P: Clone, C, F, T> Layer<S> for StandardLayer<P, C, F, T>
 where
-    T: Layer<S>,
+    T: Layer<S, Service: CloneService>,
     F: Layer<Standard<T::Service, P>>,
     C: Layer<F::Service>,
 {

@@ -168,7 +168,7 @@ async fn the_layers_wait_for_tower_tests_mock_and_pass_on_what_it_sends() {
 async fn a_seed_decides_which_calls_meet_a_fault() {
     let failures = async |seed| {
         let (users, mock) = (Registry::new().command("users"), Mock::new(Reply::ok(())));
-        let mut service = FaultLayer::new(&users).errors(30).seed(seed).layer(mock.clone());
+        let mut service = FaultLayer::new(&users).error_percent(30).seed(seed).layer(mock.clone());
         let failed: Vec<_> = join_all((0..1_000).map(|_| service.call(()))).await.iter().map(Result::is_err).collect();
         let count = failed.iter().filter(|failed| **failed).count();
         assert!((250..350).contains(&count) && mock.calls() == 1_000 - count);

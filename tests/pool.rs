@@ -14,7 +14,7 @@ use tower::{Layer, Service};
 use tower_hystrix::metrics::PoolSnapshot;
 use tower_hystrix::settings::{Scope, Setting, Value};
 use tower_hystrix::testing::{Gate, Mock, Reply};
-use tower_hystrix::thread_pool::Offload;
+use tower_hystrix::thread_pool::ThreadPoolService;
 use tower_hystrix::{Command, Error, ErrorKind, Registry, ThreadPool, ThreadPoolBuilder, ThreadPoolLayer};
 
 /// Only a broken test waits this long.
@@ -51,7 +51,7 @@ impl Db {
         ThreadPoolLayer::new(&self.command, &self.pool)
     }
 
-    fn offload<S>(&self, service: S) -> Offload<S> {
+    fn offload<S: Clone>(&self, service: S) -> ThreadPoolService<S> {
         self.layer().layer(service)
     }
 

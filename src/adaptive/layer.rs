@@ -6,7 +6,7 @@ use super::step::AdaptiveStep;
 use crate::admission::{BoundsArgs, Entry, PermitStep};
 use crate::call::{Call, Forward, Inner, Policy};
 use crate::priority::{Rank, Ranked, Unranked};
-use crate::protocol::{Plain, Protocol};
+use crate::protocol::{CloneService, Plain, Protocol};
 use crate::settings::Setting;
 use crate::{Command, Guarded, Priority};
 
@@ -77,7 +77,7 @@ impl<P, R> AdaptiveLimitLayer<P, R> {
     }
 }
 
-impl<S, P: Clone, R: Clone> Layer<S> for AdaptiveLimitLayer<P, R> {
+impl<S: CloneService, P: Clone, R: Clone> Layer<S> for AdaptiveLimitLayer<P, R> {
     type Service = AdaptiveLimit<S, P, R>;
 
     fn layer(&self, inner: S) -> Self::Service {

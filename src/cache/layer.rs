@@ -7,7 +7,7 @@ use tower_layer::Layer;
 
 use super::Cache;
 use crate::call::{Call, Policy};
-use crate::protocol::{Audience, Cacheable, Plain, SendService};
+use crate::protocol::{Audience, Cacheable, CloneService, Plain, SendService};
 use crate::reuse::{Key, ReuseStep, Reusing, Store, Terms};
 use crate::settings::{Arg, Setting};
 use crate::{Command, Guarded};
@@ -93,7 +93,7 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
     }
 }
 
-impl<S, F: Clone, K: Clone, P: Clone> Layer<S> for CacheLayer<F, K, P> {
+impl<S: CloneService, F: Clone, K: Clone, P: Clone> Layer<S> for CacheLayer<F, K, P> {
     type Service = Cache<S, F, K, P>;
 
     fn layer(&self, inner: S) -> Self::Service {

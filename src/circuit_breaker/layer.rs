@@ -6,7 +6,7 @@ use tower_layer::Layer;
 use super::CircuitBreaker;
 use crate::call::{Admitted, Call, Forward, Inner, Policy};
 use crate::circuit::TermsArgs;
-use crate::protocol::{Plain, Protocol};
+use crate::protocol::{CloneService, Plain, Protocol};
 use crate::settings::{Setting, Value};
 use crate::{Action, Command, ErrorKind, Guarded};
 
@@ -116,7 +116,7 @@ impl<P> CircuitBreakerLayer<P> {
     }
 }
 
-impl<S, P: Clone> Layer<S> for CircuitBreakerLayer<P> {
+impl<S: CloneService, P: Clone> Layer<S> for CircuitBreakerLayer<P> {
     type Service = CircuitBreaker<S, P>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -8,7 +8,7 @@ use super::respond::{Accepts, Prepare, Respond};
 use super::step::FallbackStep;
 use super::{Fallback, FallbackError, FromCause, FromRequest, FromService, FromValue};
 use crate::call::{Call, Forward, Inner, Policy};
-use crate::protocol::Plain;
+use crate::protocol::{CloneService, Plain};
 use crate::settings::{Arg, Setting};
 use crate::{Command, Error, Guarded};
 
@@ -81,7 +81,7 @@ impl<F, P> FallbackLayer<F, P> {
     }
 }
 
-impl<S, F: Clone, P: Clone> Layer<S> for FallbackLayer<F, P> {
+impl<S: CloneService, F: Clone, P: Clone> Layer<S> for FallbackLayer<F, P> {
     type Service = Fallback<S, F, P>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -10,7 +10,7 @@ use tower::{BoxError, Service};
 
 use super::FallbackError;
 use crate::Error;
-use crate::protocol::{Protocol, Substitute};
+use crate::protocol::{FallbackFitsResponse, Protocol};
 
 /// Keeps what a fallback will need, since the request is gone by the time it runs.
 pub trait Prepare<Request> {
@@ -30,12 +30,12 @@ type Output<F, Request> = <<F as Prepare<Request>>::Prepared as Respond>::Output
 
 /// A protocol that takes the answer of the fallback `F` for that of the service `S`.
 pub trait Accepts<F: Prepare<Request>, S: Service<Request>, Request>:
-    Protocol<S, Request> + Substitute<Output<F, Request>, <Self as Protocol<S, Request>>::Response>
+    Protocol<S, Request> + FallbackFitsResponse<Output<F, Request>, <Self as Protocol<S, Request>>::Response>
 {
 }
 
 impl<P, F: Prepare<Request>, S: Service<Request>, Request> Accepts<F, S, Request> for P where
-    P: Protocol<S, Request> + Substitute<Output<F, Request>, <P as Protocol<S, Request>>::Response>
+    P: Protocol<S, Request> + FallbackFitsResponse<Output<F, Request>, <P as Protocol<S, Request>>::Response>
 {
 }
 

@@ -9,7 +9,7 @@ use crate::call::{self, Answer, Call, Step};
 use crate::circuit::CallId;
 use crate::clock::Tick;
 use crate::command::Handle;
-use crate::protocol::{Judge, Substitute};
+use crate::protocol::{FallbackFitsResponse, Judge};
 use crate::settings::{Arg, Setting};
 use crate::{Action, Error, Outcome};
 
@@ -57,7 +57,7 @@ pin_project! {
 
 impl<F, R, Fut, T, E> Step for FallbackStep<F, R, Fut, Result<T, E>>
 where
-    F: Step<Response = T, Error = E, Protocol: Substitute<R::Output, T>>,
+    F: Step<Response = T, Error = E, Protocol: FallbackFitsResponse<R::Output, T>>,
     R: Respond<Future = Fut>,
     Fut: Future<Output = Result<R::Output, FallbackError>>,
 {
@@ -81,7 +81,7 @@ where
 
 impl<F, R, Fut, T, E> FallbackStep<F, R, Fut, Result<T, E>>
 where
-    F: Step<Response = T, Error = E, Protocol: Substitute<R::Output, T>>,
+    F: Step<Response = T, Error = E, Protocol: FallbackFitsResponse<R::Output, T>>,
     R: Respond<Future = Fut>,
     Fut: Future<Output = Result<R::Output, FallbackError>>,
 {

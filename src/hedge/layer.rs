@@ -9,7 +9,7 @@ use super::latencies::Latencies;
 use super::step::{HedgeStep, Waiting};
 use crate::attempts::{self, Repeatable, Spare};
 use crate::call::{Call, Inner, Policy};
-use crate::protocol::Plain;
+use crate::protocol::{CloneService, Plain};
 use crate::replay::{ByProtocol, CopyWith, Keep};
 use crate::settings::{Arg, Setting};
 use crate::{Command, Guarded};
@@ -90,7 +90,7 @@ impl<P, C> HedgeLayer<P, C> {
     }
 }
 
-impl<S, P: Clone, C: Clone> Layer<S> for HedgeLayer<P, C> {
+impl<S: CloneService, P: Clone, C: Clone> Layer<S> for HedgeLayer<P, C> {
     type Service = Hedge<S, P, C>;
 
     fn layer(&self, inner: S) -> Self::Service {

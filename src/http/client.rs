@@ -7,7 +7,9 @@ use tower::BoxError;
 
 use super::dialect::{self, HttpService};
 use super::{Body, Dialect, Reply, Side, Speaks, cast, upload};
-use crate::protocol::{BodyLimits, Caller, Fallible, Judge, Protocol, Receive, Role, Rules, Substitute, Tail};
+use crate::protocol::{
+    BodyLimits, Caller, FallbackFitsResponse, Fallible, Judge, Protocol, Receive, Role, Rules, Tail,
+};
 use crate::{Error, ErrorKind, Outcome};
 
 /// The protocol of a client that speaks `W`. See [`HttpClient`](super::HttpClient).
@@ -92,7 +94,7 @@ impl<W: Dialect> Judge<Result<Response<Body>, Error>> for Client<W> {
     }
 }
 
-impl<W: Dialect, T: Reply<W>> Substitute<T, Response<Body>> for Client<W> {
+impl<W: Dialect, T: Reply<W>> FallbackFitsResponse<T, Response<Body>> for Client<W> {
     fn substitute(answer: T) -> Response<Body> {
         answer.into_reply()
     }

@@ -9,7 +9,7 @@ use tower::BoxError;
 
 use super::dialect::{self, HttpService};
 use super::{Body, Dialect, Reply, Side, Speaks, upload};
-use crate::protocol::{BodyLimits, Caller, Judge, Protocol, Receive, Role, Rules, Substitute, Tail};
+use crate::protocol::{BodyLimits, Caller, FallbackFitsResponse, Judge, Protocol, Receive, Role, Rules, Tail};
 use crate::{Command, Error, ErrorKind, Outcome};
 
 /// The protocol of a server that speaks `W`. See [`HttpServer`](super::HttpServer).
@@ -113,7 +113,7 @@ fn judge_error<W: Dialect>(rules: &Rules, error: &dyn Any) -> Outcome {
     rules.classify(error).map_or_else(|| W::judge_error(rules, error, Side::Server), Outcome::from)
 }
 
-impl<W: Dialect, T: Reply<W>> Substitute<T, Response<Body>> for Server<W> {
+impl<W: Dialect, T: Reply<W>> FallbackFitsResponse<T, Response<Body>> for Server<W> {
     fn substitute(answer: T) -> Response<Body> {
         answer.into_reply()
     }

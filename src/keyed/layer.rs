@@ -6,7 +6,7 @@ use tower_layer::Layer;
 
 use super::table::{Bounds, Table};
 use super::{ByClosure, Keyed};
-use crate::protocol::{Plain, Role};
+use crate::protocol::{CloneService, Plain, Role};
 use crate::settings::{Arg, Setting};
 use crate::{Command, Registry};
 
@@ -116,7 +116,7 @@ impl<K, L, P: Role> KeyedLayer<K, L, P> {
     }
 }
 
-impl<S, K: Clone, L, P> Layer<S> for KeyedLayer<K, L, P> {
+impl<S: CloneService, K: Clone, L, P> Layer<S> for KeyedLayer<K, L, P> {
     type Service = Keyed<S, K, L, P>;
 
     fn layer(&self, inner: S) -> Self::Service {

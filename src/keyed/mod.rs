@@ -45,4 +45,4 @@ pub use self::key::ByMethod;
 #[cfg(feature = "axum")]
 pub use self::key::ByRoute;
 pub use self::layer::KeyedLayer;
-pub use self::service::{Keyed, KeyedFuture};
+pub use self::service::{Keyed, ResponseFuture};

@@ -48,7 +48,7 @@ where
 {
     type Response = <L::Service as Service<Request>>::Response;
     type Error = <L::Service as Service<Request>>::Error;
-    type Future = KeyedFuture<Oneshot<L::Service, Request>>;
+    type Future = ResponseFuture<Oneshot<L::Service, Request>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
         Poll::Ready(Ok(()))
@@ -58,21 +58,21 @@ where
         let KeyedLayer { key, table, bounds } = &self.layer;
         let wrap = |stack: &L| stack.layer(self.inner.clone());
         let (service, in_use) = table.with_stack(key.key(&request).as_deref(), *bounds, wrap);
-        KeyedFuture { future: Oneshot::new(service, request), _in_use: in_use }
+        ResponseFuture { future: Oneshot::new(service, request), _in_use: in_use }
     }
 }
 
 pin_project! {
     /// The future of [`Keyed`]. Its key is not forgotten while it lives.
     #[must_use = "futures do nothing unless polled"]
-    pub struct KeyedFuture<F> {
+    pub struct ResponseFuture<F> {
         #[pin]
         future: F,
         _in_use: Option<InUse>,
     }
 }
 
-impl<F: Future> Future for KeyedFuture<F> {
+impl<F: Future> Future for ResponseFuture<F> {
     type Output = F::Output;
 
     #[inline]
@@ -81,9 +81,9 @@ impl<F: Future> Future for KeyedFuture<F> {
     }
 }
 
-impl<F> fmt::Debug for KeyedFuture<F> {
+impl<F> fmt::Debug for ResponseFuture<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KeyedFuture").finish_non_exhaustive()
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }
 }
 

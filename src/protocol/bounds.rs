@@ -12,6 +12,18 @@ use super::{Protocol, Reuse};
 pub(crate) type AnswerOf<S, Request, P> =
     Result<<P as Protocol<S, Request>>::Response, <P as Protocol<S, Request>>::Error>;
 
+/// `Clone`, which every layer asks for when it is applied. Asked only of a call, it could not say what to do: rustc
+/// shows no such note for a method that it cannot find.
+#[diagnostic::on_unimplemented(
+    message = "the service `{Self}` is not `Clone`",
+    label = "these layers need a service that is `Clone`",
+    note = "derive `Clone` for it, or wrap it in `tower_hystrix::Shared::new(..)`"
+)]
+pub trait CloneService: Clone {}
+
+#[diagnostic::do_not_recommend]
+impl<S: Clone> CloneService for S {}
+
 /// A service whose error can become this crate's.
 pub trait Fallible<Request>: Service<Request, Response: 'static, Error: Into<BoxError> + 'static> {}
 

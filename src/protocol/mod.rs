@@ -5,6 +5,8 @@
 
 mod bounds;
 mod caller;
+#[cfg(feature = "axum")]
+mod infallible;
 mod plain;
 mod reuse;
 mod rules;
@@ -12,12 +14,12 @@ mod tail;
 
 use tower::Service;
 
-pub(crate) use self::bounds::{AnswerOf, Cacheable, Fallible, Portable, SendService};
+pub(crate) use self::bounds::{AnswerOf, Cacheable, CloneService, Fallible, Portable, SendService};
 pub(crate) use self::caller::{Caller, Upload};
 pub use self::plain::Plain;
 pub(crate) use self::reuse::{Asked, Audience, Reuse};
 pub(crate) use self::rules::Rules;
-pub(crate) use self::sealed::{Judge, Receive, Role, Substitute};
+pub(crate) use self::sealed::{FallbackFitsResponse, Judge, Receive, Role};
 pub(crate) use self::tail::{BodyLimits, Guard, Tail};
 use crate::{Error, Outcome};
 
@@ -25,7 +27,7 @@ use crate::{Error, Outcome};
 #[diagnostic::on_unimplemented(
     message = "a `{Self}` command cannot guard `{S}`",
     label = "the command's protocol does not fit this service",
-    note = "`registry.command(..)` guards a service whose error converts into `BoxError`",
+    note = "`registry.command(..)` guards any service whose error converts into `BoxError`",
     note = "`registry.http_server(..)` and its siblings guard a service from `http::Request` to `http::Response`"
 )]
 pub trait Protocol<S: Service<Request>, Request>:
@@ -84,12 +86,12 @@ mod sealed {
         fn limit_body(_answer: &mut Answer, _limits: impl FnOnce() -> BodyLimits) {}
     }
 
-    /// Turns what a fallback returns into a layer's response.
+    /// Turns what a fallback returns into a layer's response. rustc shows this name where it shows no note.
     #[diagnostic::on_unimplemented(
-        message = "a fallback on a `{Self}` command cannot answer with `{T}`",
-        note = "the fallback must give something that stands in for `{Response}`"
+        message = "the fallback answers with `{T}`, but the service with `{Response}`",
+        note = "on a plain command, a fallback must give the service's own response type"
     )]
-    pub trait Substitute<T, Response>: Role {
+    pub trait FallbackFitsResponse<T, Response>: Role {
         fn substitute(answer: T) -> Response;
     }
 }

@@ -2,7 +2,7 @@ use std::any::type_name;
 use std::future;
 use std::time::Duration;
 
-use super::{Asked, Audience, Fallible, Judge, Protocol, Receive, Reuse, Role, Rules, Substitute};
+use super::{Asked, Audience, FallbackFitsResponse, Fallible, Judge, Protocol, Receive, Reuse, Role, Rules};
 use crate::{Error, ErrorKind, Outcome, Verdict};
 
 /// The protocol of [`Registry::command`](crate::Registry::command): `Err` is a failure, and every layer
@@ -76,13 +76,14 @@ impl<T: 'static> Judge<Result<T, Error>> for Plain {
     }
 }
 
-impl<T> Substitute<T, T> for Plain {
+impl<T> FallbackFitsResponse<T, T> for Plain {
     #[inline]
     fn substitute(answer: T) -> T {
         answer
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<Request, T: Clone + Send + Sync + 'static> Reuse<Request, Result<T, Error>> for Plain {
     type Question = ();
     type Copy = Result<T, Error>;

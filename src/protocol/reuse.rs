@@ -25,7 +25,7 @@ pub enum Asked<Question> {
 }
 
 #[diagnostic::on_unimplemented(
-    message = "a cache on a `{Self}` command cannot copy `{Answer}`",
+    message = "a cache on a `{Self}` command cannot copy the response in `{Answer}`",
     note = "a cached response must be `Clone + Send + Sync + 'static`: wrap it in an `Arc` if it is not"
 )]
 pub trait Reuse<Request, Answer>: Judge<Answer> {

@@ -8,7 +8,7 @@ use super::RateLimit;
 use super::bucket::{Bucket, Rate};
 use crate::call::{Admitted, Call, Forward, Inner, Policy};
 use crate::priority::{Rank, Ranked, Unranked};
-use crate::protocol::{Plain, Protocol};
+use crate::protocol::{CloneService, Plain, Protocol};
 use crate::settings::{Arg, Setting};
 use crate::sync::Mutex;
 use crate::{Command, ErrorKind, Guarded, Priority};
@@ -92,7 +92,7 @@ impl<P, R> RateLimitLayer<P, R> {
     }
 }
 
-impl<S, P: Clone, R: Clone> Layer<S> for RateLimitLayer<P, R> {
+impl<S: CloneService, P: Clone, R: Clone> Layer<S> for RateLimitLayer<P, R> {
     type Service = RateLimit<S, P, R>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -68,6 +68,7 @@ impl<Request, Response> Pacing<Request, Response> for Plain {}
 #[derive(Debug)]
 pub struct Cloned<Request>(Request);
 
+#[diagnostic::do_not_recommend]
 impl<Request: Clone> Keep<Plain, Request> for ByProtocol {
     type Original = Cloned<Request>;
 

@@ -11,7 +11,7 @@ use crate::call::{Call, Policy};
 use crate::clock::MAX_NANOS;
 use crate::command::Warning;
 use crate::context::LayerId;
-use crate::protocol::{Audience, Cacheable, Plain, SendService};
+use crate::protocol::{Audience, Cacheable, CloneService, Plain, SendService};
 use crate::reuse::{Key, ReuseStep, Reusing, Store, Terms};
 use crate::settings::{Arg, Setting};
 use crate::{Command, Guarded, RequestContext};
@@ -92,7 +92,7 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> RequestCacheLayer<F, K,
     }
 }
 
-impl<S, F: Clone, K: Clone, P: Clone> Layer<S> for RequestCacheLayer<F, K, P> {
+impl<S: CloneService, F: Clone, K: Clone, P: Clone> Layer<S> for RequestCacheLayer<F, K, P> {
     type Service = RequestCache<S, F, K, P>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -9,7 +9,7 @@ use super::step::{RetryStep, Retrying};
 use super::{ByProtocol, CopyWith, Retry};
 use crate::attempts::{self, Repeatable, Spare};
 use crate::call::{Call, Forward, Inner, Policy};
-use crate::protocol::Plain;
+use crate::protocol::{CloneService, Plain};
 use crate::replay::Keep;
 use crate::settings::{Arg, Setting};
 use crate::{Command, Error, Guarded};
@@ -99,7 +99,7 @@ impl<P, C> RetryLayer<P, C> {
     }
 }
 
-impl<S, P: Clone, C: Clone> Layer<S> for RetryLayer<P, C> {
+impl<S: CloneService, P: Clone, C: Clone> Layer<S> for RetryLayer<P, C> {
     type Service = Retry<S, P, C>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -8,7 +8,7 @@ use crate::admission::{Entry, PermitStep, Place, Waiting};
 use crate::call::{Call, Forward, Inner, Policy};
 use crate::command::Permits;
 use crate::priority::{Rank, Ranked, Unranked};
-use crate::protocol::{Plain, Protocol};
+use crate::protocol::{CloneService, Plain, Protocol};
 use crate::settings::{Arg, Setting};
 use crate::{Command, Guarded, Priority};
 
@@ -88,7 +88,7 @@ impl<P, R> SemaphoreLayer<P, R> {
     }
 }
 
-impl<S, P: Clone, R: Clone> Layer<S> for SemaphoreLayer<P, R> {
+impl<S: CloneService, P: Clone, R: Clone> Layer<S> for SemaphoreLayer<P, R> {
     type Service = Semaphore<S, P, R>;
 
     fn layer(&self, inner: S) -> Self::Service {

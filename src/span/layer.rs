@@ -5,7 +5,7 @@ use tracing::field;
 use super::Span;
 use super::step::SpanStep;
 use crate::call::{Call, Forward, Inner, Policy};
-use crate::protocol::{Plain, Protocol};
+use crate::protocol::{CloneService, Plain, Protocol};
 use crate::{Command, Guarded};
 
 /// Gives each call a span. See the [module](super).
@@ -22,7 +22,7 @@ impl<P> SpanLayer<P> {
     }
 }
 
-impl<S, P: Clone> Layer<S> for SpanLayer<P> {
+impl<S: CloneService, P: Clone> Layer<S> for SpanLayer<P> {
     type Service = Span<S, P>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -8,10 +8,10 @@ use super::carry::{self, Carried, Hook};
 use super::job;
 use super::mailbox::{Mailbox, Reply};
 use super::step::{Offloaded, Stop, ThreadPoolStep};
-use super::{Offload, ThreadPool};
+use super::{ThreadPool, ThreadPoolService};
 use crate::call::{self, Admitted, Call, Detached, Forward, Inner, Policy};
 use crate::pool::Job;
-use crate::protocol::{Plain, Portable};
+use crate::protocol::{CloneService, Plain, Portable};
 use crate::settings::{Arg, Setting};
 use crate::{Command, ErrorKind, Guarded};
 
@@ -99,8 +99,8 @@ impl<P> ThreadPoolLayer<P> {
     }
 }
 
-impl<S, P: Clone> Layer<S> for ThreadPoolLayer<P> {
-    type Service = Offload<S, P>;
+impl<S: CloneService, P: Clone> Layer<S> for ThreadPoolLayer<P> {
+    type Service = ThreadPoolService<S, P>;
 
     fn layer(&self, inner: S) -> Self::Service {
         Guarded::new(self.clone(), inner)

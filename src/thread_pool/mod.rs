@@ -52,4 +52,4 @@ pub use crate::pool::{ThreadPool, ThreadPoolBuilder};
 use crate::protocol::Plain;
 
 /// The service of [`ThreadPoolLayer`].
-pub type Offload<S, P = Plain> = Guarded<ThreadPoolLayer<P>, S>;
+pub type ThreadPoolService<S, P = Plain> = Guarded<ThreadPoolLayer<P>, S>;

@@ -7,7 +7,7 @@ use tower_layer::Layer;
 use super::Timeout;
 use super::step::TimeoutStep;
 use crate::call::{Call, Forward, Inner, Policy};
-use crate::protocol::{Plain, Protocol};
+use crate::protocol::{CloneService, Plain, Protocol};
 use crate::settings::{Arg, Setting};
 use crate::{Command, Guarded, clock};
 
@@ -108,7 +108,7 @@ impl<P, D> TimeoutLayer<P, D> {
     }
 }
 
-impl<S, P: Clone, D: Clone> Layer<S> for TimeoutLayer<P, D> {
+impl<S: CloneService, P: Clone, D: Clone> Layer<S> for TimeoutLayer<P, D> {
     type Service = Timeout<S, P, D>;
 
     fn layer(&self, inner: S) -> Self::Service {

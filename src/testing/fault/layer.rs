@@ -8,7 +8,7 @@ use tower_layer::Layer;
 use super::Fault;
 use super::step::FaultStep;
 use crate::call::{Call, Forward, Inner, Policy};
-use crate::protocol::{Plain, Protocol};
+use crate::protocol::{CloneService, Plain, Protocol};
 use crate::settings::{Arg, Setting};
 use crate::sync::Mutex;
 use crate::{Action, Command, Guarded};
@@ -43,15 +43,15 @@ impl<P> FaultLayer<P> {
     /// Fails this share of calls.
     #[must_use]
     #[track_caller]
-    pub fn errors(mut self, percent: u8) -> Self {
+    pub fn error_percent(mut self, percent: u8) -> Self {
         self.error_percent = self.command.arg(Setting::FaultErrorPercent, usize::from(percent));
         self
     }
 
-    /// Holds this share of calls back for `delay`.
+    /// Holds `percent` of calls back for `delay`.
     #[must_use]
     #[track_caller]
-    pub fn delays(mut self, percent: u8, delay: Duration) -> Self {
+    pub fn delays(mut self, delay: Duration, percent: u8) -> Self {
         self.delay_percent = self.command.arg(Setting::FaultDelayPercent, usize::from(percent));
         self.delay = self.command.arg(Setting::FaultDelay, delay);
         self
@@ -79,7 +79,7 @@ impl<P> FaultLayer<P> {
     }
 }
 
-impl<S, P: Clone> Layer<S> for FaultLayer<P> {
+impl<S: CloneService, P: Clone> Layer<S> for FaultLayer<P> {
     type Service = Fault<S, P>;
 
     fn layer(&self, inner: S) -> Self::Service {
