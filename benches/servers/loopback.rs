@@ -16,13 +16,14 @@ use tonic::transport::{Endpoint, Server};
 use tonic_health::pb::health_client::HealthClient;
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus};
 use tower::Layer;
+use tower::layer::util::Identity;
 use tower_hystrix::{Registry, StandardLayer};
 
 use crate::harness::median;
 
-const CONNECTIONS: usize = 16;
+const CONNECTIONS: usize = 64;
 const ROUNDS: usize = 101;
-const CALLS_EACH: usize = 100;
+const CALLS_EACH: usize = 25;
 const SECOND: Duration = Duration::from_secs(1);
 
 pub fn one_worker() -> Runtime {
@@ -107,17 +108,28 @@ pub fn run() {
 
     let guard = StandardLayer::new(&registry.http_server("axum"), 64, SECOND).fallback(|_| async { Ok("sorry") });
     let hello = || get(async || "hello");
-    let apps = [hello(), hello().layer(guard)].map(|route| Router::new().route("/", route));
-    compare::<TcpStream>("axum, HTTP/1", apps.map(|app| serve_axum(&server, app)));
+    let routes = [
+        ("axum, control: bare on both sides", hello()),
+        ("axum, control: a layer that does nothing", hello().layer(Identity::new())),
+        ("axum, HTTP/1", hello().layer(guard)),
+    ];
+    for (name, route) in routes {
+        compare::<TcpStream>(name, [hello(), route].map(|route| serve_axum(&server, Router::new().route("/", route))));
+    }
 
     let guard = StandardLayer::new(&registry.grpc_server("tonic"), 64, SECOND);
     let guard = guard.fallback(|_| async { Ok(Status::unavailable("sorry")) });
     let (_reporter, health) = tonic_health::server::health_reporter();
-    let routers = [Server::builder().add_service(health.clone()), Server::builder().add_service(guard.layer(health))];
-    let addresses = routers.map(|router| {
-        let (listener, address) = listen(&server);
-        server.spawn(router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))));
-        address
-    });
-    compare::<HealthClient<_>>("tonic, unary", addresses);
+    let routers = [
+        ("tonic, control: bare on both sides", Server::builder().add_service(health.clone())),
+        ("tonic, unary", Server::builder().add_service(guard.layer(health.clone()))),
+    ];
+    for (name, router) in routers {
+        let addresses = [Server::builder().add_service(health.clone()), router].map(|router| {
+            let (listener, address) = listen(&server);
+            server.spawn(router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))));
+            address
+        });
+        compare::<HealthClient<_>>(name, addresses);
+    }
 }
