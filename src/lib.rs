@@ -48,6 +48,8 @@
 //! | `prometheus`, `opentelemetry` | exporters |
 //! | `testing` | mocks, assertions and fault injection |
 //! | `full` | all but `zookeeper` |
+//!
+//! The package's `docs` folder is the manual. Start with `docs/layers.md`, on choosing and ordering layers.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
