@@ -12,6 +12,7 @@ mod http {
     mod privacy;
     mod routes;
     mod settle;
+    mod sharing;
     mod site;
     mod stacks;
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use http::header::CONTENT_TYPE;
 use http::response::Parts;
-use http::{HeaderMap, Response, StatusCode};
+use http::{HeaderMap, Request, Response, StatusCode};
 use tonic::{Code, Status, TimeoutExpired};
 use tower::BoxError;
 
 use super::reply::status_for;
-use super::{Trailers, status, timeout};
+use super::{Trailers, status, stream, timeout};
+use crate::context::deadline::{self, Deadline};
 use crate::http::{Body, Dialect, Ending, Side, judge_status};
 use crate::protocol::Rules;
 use crate::{Error, Outcome, UseFallback};
@@ -100,9 +101,12 @@ impl Dialect for Grpc {
         timeout::read(headers)
     }
 
-    fn send_deadline(headers: &mut HeaderMap, remaining: impl FnOnce() -> Option<u64>) {
-        if let Some(remaining) = remaining() {
-            timeout::shorten(headers, remaining);
+    /// The header covers the whole call. So does a remote caller's deadline, but a timeout covers only the head.
+    fn send_deadline<B: 'static>(request: &mut Request<B>, remaining: impl FnOnce() -> Option<u64>) {
+        if let Some(remaining) = remaining()
+            && (deadline::current().is_some_and(Deadline::is_remote) || !stream::is_stream(request))
+        {
+            timeout::shorten(request.headers_mut(), remaining);
         }
     }
 }

@@ -27,11 +27,12 @@
 //! when open, from a server and from a wrapped channel alike.
 //!
 //! **Deadlines.** A server honours `grpc-timeout` without blaming itself for it, and a client sends the
-//! time that remains.
+//! time that remains. A timeout covers only the head, so it is not sent with a call that looks like a stream.
 
 mod dialect;
 mod reply;
 mod status;
+mod stream;
 mod timeout;
 
 use std::sync::Arc;
@@ -88,8 +89,11 @@ impl<P: Speaks<Dialect = Grpc>> Command<P> {
 impl Command<GrpcClient> {
     /// Sets whether calls carry the time that remains as `grpc-timeout`. By default they do.
     ///
-    /// gRPC has that header cover the whole call, where a timeout here covers the head. So switch it off
-    /// for long streams from a server that enforces it to the end, as those of Go and Java do.
+    /// gRPC has that header cover the whole call, where a timeout here covers the head. So a stream carries
+    /// only a remote caller's deadline. A call is taken for a stream if its request has messages still to come,
+    /// or its method has `Download`, `Follow`, `Listen`, `Stream`, `Subscribe`, `Tail` or `Watch` in its name.
+    /// Switch this off for any other long stream from a server that enforces the header to the end, as those
+    /// of Go and Java do.
     pub fn send_deadline(self, send: bool) -> Self {
         self.set(Setting::DeadlineSend, send)
     }

@@ -124,6 +124,21 @@ impl Body {
         Self(Kind::Stream { stream: SyncWrapper::new(Box::pin(Streaming::new(body, ending()))), size })
     }
 
+    /// The body as good as it was, and whether all of it was ready now, in a frame or two.
+    #[cfg(feature = "tonic")]
+    pub(crate) fn peek(body: impl Payload) -> (Self, bool) {
+        let mut rest = Self::new(body);
+        // If it is pending, the reader asks again with a real waker.
+        let ready =
+            std::iter::from_fn(|| match Pin::new(&mut rest).poll_frame(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(frame) => frame,
+                Poll::Pending => None,
+            });
+        let ahead: Vec<_> = ready.take(2).collect();
+        let has_ended = rest.is_end_stream();
+        (Self::new(Chain::new(ahead, rest)), has_ended)
+    }
+
     /// Whether no trailers can follow.
     #[cfg(feature = "tonic")]
     pub(crate) fn is_only_data(&self) -> bool {

@@ -30,7 +30,7 @@ impl<W: Dialect, B: http_body::Body + 'static> Receive<Request<B>> for Client<W>
 
     #[inline]
     fn send_deadline(request: &mut Request<B>, remaining: impl FnOnce() -> Option<u64>) {
-        W::send_deadline(request.headers_mut(), remaining);
+        W::send_deadline(request, remaining);
     }
 }
 
@@ -96,6 +96,6 @@ impl<W: Dialect> Judge<Result<Response<Body>, Error>> for Client<W> {
 
 impl<W: Dialect, T: Reply<W>> FallbackFitsResponse<T, Response<Body>> for Client<W> {
     fn substitute(answer: T) -> Response<Body> {
-        answer.into_reply()
+        dialect::substitute(answer)
     }
 }

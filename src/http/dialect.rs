@@ -2,8 +2,9 @@
 
 use std::error::Error as StdError;
 
+use http::header::CACHE_CONTROL;
 use http::response::Parts;
-use http::{HeaderMap, Response};
+use http::{HeaderMap, HeaderValue, Request, Response};
 use tower::{BoxError, Service};
 
 use super::{Body, Ending, Payload};
@@ -42,7 +43,7 @@ pub trait Dialect: Sized + 'static {
     }
 
     #[inline]
-    fn send_deadline(_headers: &mut HeaderMap, _remaining: impl FnOnce() -> Option<u64>) {}
+    fn send_deadline<B: 'static>(_request: &mut Request<B>, _remaining: impl FnOnce() -> Option<u64>) {}
 }
 
 /// The protocol of a server or a client.
@@ -95,6 +96,15 @@ pub(super) fn adopt<W: Dialect>(rules: &Rules, response: impl HttpResponse, side
         tail.limit(BodyLimits { idle: 0, total });
     }
     Response::from_parts(head, body)
+}
+
+/// A fallback's answer, which caches further along must not keep unless it says so itself.
+pub(super) fn substitute<W: Dialect>(answer: impl Reply<W>) -> Response<Body> {
+    let mut response = answer.into_reply();
+    if !W::IS_GRPC {
+        response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    }
+    response
 }
 
 /// The limit on a body's total time. Middleware may wrap the body, and the layers outside that must still

@@ -115,6 +115,6 @@ fn judge_error<W: Dialect>(rules: &Rules, error: &dyn Any) -> Outcome {
 
 impl<W: Dialect, T: Reply<W>> FallbackFitsResponse<T, Response<Body>> for Server<W> {
     fn substitute(answer: T) -> Response<Body> {
-        answer.into_reply()
+        dialect::substitute(answer)
     }
 }

@@ -24,6 +24,8 @@ struct Progress {
     /// The tick since which it waits for the next, or zero.
     waiting_since: AtomicU64,
     broke: AtomicBool,
+    ended: AtomicBool,
+    is_remote: bool,
     /// Whether the service usually answers while the body is still open, as in a gRPC stream.
     duplex: bool,
 }
@@ -41,6 +43,14 @@ impl Upload for Progress {
                 _ => took_half,
             }
     }
+
+    fn has_arrived(&self) -> bool {
+        self.ended.load(Relaxed) || !(self.is_remote || self.is_awaited())
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.waiting_since.load(Relaxed) > 0
+    }
 }
 
 /// A body of a type that cannot be rebuilt around a watcher, so any wait may have been for it.
@@ -50,6 +60,14 @@ struct Unwatched;
 impl Upload for Unwatched {
     fn excuses(&self, outcome: Outcome, _: Tick, _: Tick) -> bool {
         outcome != Outcome::Failure
+    }
+
+    fn has_arrived(&self) -> bool {
+        false
+    }
+
+    fn is_awaited(&self) -> bool {
+        false
     }
 }
 
@@ -64,7 +82,10 @@ impl<B: Payload + Unpin> http_body::Body for Watched<B> {
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let poll = Pin::new(&mut self.body).poll_frame(cx);
-        let Progress { waited, waiting_since, broke, .. } = &*self.progress;
+        let Progress { waited, waiting_since, broke, ended, .. } = &*self.progress;
+        if matches!(poll, Poll::Ready(None)) || self.body.is_end_stream() {
+            ended.store(true, Relaxed);
+        }
         match (&poll, waiting_since.load(Relaxed)) {
             (Poll::Pending, 0) => waiting_since.store(Tick::now().0, Relaxed),
             (Poll::Ready(_), since @ 1..) => {
@@ -97,11 +118,12 @@ impl<B: Payload + Unpin> http_body::Body for Watched<B> {
 /// Puts a watcher inside the body, if it is a `T`.
 fn watch_as<T: Payload + Default + Unpin>(
     body: &mut dyn Any,
+    side: Side,
     duplex: bool,
     rebuild: fn(Watched<T>) -> T,
 ) -> Option<Arc<dyn Upload>> {
     let body = body.downcast_mut::<T>()?;
-    let progress = Arc::new(Progress { duplex, ..Progress::default() });
+    let progress = Arc::new(Progress { is_remote: side == Side::Server, duplex, ..Progress::default() });
     *body = rebuild(Watched { body: mem::take(body), progress: progress.clone() });
     Some(progress)
 }
@@ -112,11 +134,11 @@ pub(super) fn watch<B: http_body::Body + 'static>(body: &mut B, side: Side, dupl
     if in_memory || body.is_end_stream() {
         return None;
     }
-    let watched = watch_as(body, duplex, Body::new);
+    let watched = watch_as(body, side, duplex, Body::new);
     #[cfg(feature = "axum")]
-    let watched = watched.or_else(|| watch_as(body, duplex, axum::body::Body::new));
+    let watched = watched.or_else(|| watch_as(body, side, duplex, axum::body::Body::new));
     #[cfg(feature = "tonic")]
-    let watched = watched.or_else(|| watch_as(body, duplex, tonic::body::Body::new));
+    let watched = watched.or_else(|| watch_as(body, side, duplex, tonic::body::Body::new));
     // A client's body is the application's own, unless it passes on what a server is still receiving.
     let is_remote = || side == Side::Server || type_name::<B>().contains("hyper::body::incoming::Incoming");
     watched.or_else(|| is_remote().then(|| Arc::new(Unwatched) as _))

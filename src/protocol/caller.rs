@@ -17,4 +17,10 @@ pub(crate) trait Upload: std::fmt::Debug + Send + Sync {
     /// Whether a call that ran between these times may owe its fault, or a success its slowness, to the
     /// request's body.
     fn excuses(&self, outcome: Outcome, started: Tick, now: Tick) -> bool;
+
+    /// Whether the body is sure to hold up nobody who joins its call.
+    fn has_arrived(&self) -> bool;
+
+    /// Whether the service is waiting for the body now.
+    fn is_awaited(&self) -> bool;
 }

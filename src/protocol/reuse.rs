@@ -45,6 +45,11 @@ pub trait Reuse<Request, Answer>: Judge<Answer> {
     /// An answer from a copy of this age, if it fits. `on_error` says that the service has just failed.
     fn reuse(copy: &Self::Copy, question: &Self::Question, age: Duration, on_error: bool) -> Option<Answer>;
 
+    /// Whether the answer to `first` is worth waiting for. `earlier` is an old one under the same key.
+    fn may_share(_first: &Self::Question, _question: &Self::Question, _earlier: Option<&Self::Copy>) -> bool {
+        true
+    }
+
     /// Whether the copy is for this question, however old, so that a new one takes its place.
     fn answers(copy: &Self::Copy, question: &Self::Question) -> bool;
 }

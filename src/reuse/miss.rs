@@ -14,7 +14,7 @@ use super::lookup::{Hit, Lookup};
 use super::shelf::Variants;
 use super::{Key, OVER};
 use crate::Action;
-use crate::call::{Call, Forward, Step};
+use crate::call::{self, Call, Forward, Step};
 use crate::clock::Tick;
 use crate::protocol::{Protocol, Reuse};
 
@@ -107,6 +107,9 @@ where
             };
             if let Stage::Leading(_) = self.stage {
                 claim(call);
+                if landing.degraded {
+                    call::mark_degraded();
+                }
                 let original = landing.original.lock().take().expect("a call has one leader");
                 return Poll::Ready(original.unwrap_or_else(|panic| resume_unwind(panic)));
             }

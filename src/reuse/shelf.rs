@@ -21,6 +21,9 @@ pub(super) struct Kept {
     pub(super) degraded: bool,
 }
 
+/// Kept in place of a copy, to say that callers waited for an answer that was not for sharing.
+pub(super) struct Unshared;
+
 /// The answers under one key, newest first. HTTP has several when they vary by a header.
 pub(super) type Variants = Arc<[Kept]>;
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::Key;
 use super::shelf::{Kept, Shelf, Variants};
-use crate::protocol::Audience;
+use crate::protocol::{Audience, Upload};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -16,6 +16,7 @@ const MAX_VARIANTS: usize = 8;
 #[derive(Default)]
 pub(super) struct Status {
     leader_left: AtomicBool,
+    followed: AtomicBool,
 }
 
 impl Status {
@@ -30,12 +31,29 @@ impl Status {
     pub(super) fn has_leader(&self) -> bool {
         !self.leader_left.load(Relaxed)
     }
+
+    pub(super) fn follow(&self) {
+        self.followed.store(true, Relaxed);
+    }
+
+    pub(super) fn is_followed(&self) -> bool {
+        self.followed.load(Relaxed)
+    }
 }
 
 pub(super) struct Listing {
     pub(super) status: Arc<Status>,
-    /// A weak handle to the shared future, whose type only its callers know.
+    /// A weak handle to the shared future, and its question. Only its callers know their types.
     pub(super) flight: Box<dyn Any + Send>,
+    /// The request's body, if its leader had not sent it all.
+    pub(super) upload: Option<Arc<dyn Upload>>,
+}
+
+impl Listing {
+    /// Whether the call may be hung. Callers that kept joining it would keep it so for ever.
+    pub(super) fn is_stalled(&self) -> bool {
+        !self.status.has_leader() || self.upload.as_ref().is_some_and(|upload| upload.is_awaited())
+    }
 }
 
 pub struct Store<K> {

@@ -1,12 +1,31 @@
 //! A gRPC call is cached only by a key that the user supplies.
 
-use tonic::Code;
-use tower::Layer;
-use tower_hystrix::http::by_url;
-use tower_hystrix::{CacheLayer, Outcome, Registry};
+use std::convert::Infallible;
+use std::time::Duration;
 
-use super::puppet::{Client, Order, Puppet, drain, given_key, serve, with_header};
-use crate::settle::{LONG, assert_settles};
+use futures::future::join_all;
+use futures::{FutureExt, stream};
+use tokio::time::{Instant, sleep};
+use tonic::Code;
+use tonic::body::Body;
+use tower::{Layer, ServiceExt, service_fn};
+use tower_hystrix::http::by_url;
+use tower_hystrix::{CacheLayer, Outcome, Registry, TimeoutLayer};
+
+use super::puppet::{Client, Order, Puppet, drain, framed, given_key, raw, serve, with_header};
+use crate::settle::{LONG, SHORT, assert_settles};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn item(headers: &[(&str, &str)]) -> http::Request<Body> {
+    raw("/test.Puppet/Unary", &[&[("x-item", "1")], headers].concat(), framed(&Order::OK))
+}
+
+/// A call whose message never comes.
+fn trickled_item() -> http::Request<Body> {
+    let frames = stream::pending::<Result<http_body::Frame<bytes::Bytes>, Infallible>>();
+    item(&[]).map(|_| Body::new(http_body_util::StreamBody::new(frames)))
+}
 
 #[tokio::test]
 async fn call_with_no_key_is_never_cached_even_by_its_url() {
@@ -47,4 +66,20 @@ async fn stream_that_fails_or_never_ends_is_passed_on_and_not_kept() {
     assert_eq!(watch.message().await.unwrap(), Some(0));
     drop(watch);
     assert_settles(&api, &[(Outcome::Failure, 1), (Outcome::BadRequest, 1), (Outcome::Success, 1)]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn caller_who_trickles_its_message_holds_up_nobody_and_the_others_still_share() {
+    let api = Registry::new().grpc_server("api");
+    let slow = service_fn(|request| Puppet.oneshot(request).then(|response| sleep(SHORT).map(|()| response)));
+    let service = (TimeoutLayer::new(&api, SECOND), CacheLayer::new(&api, LONG, given_key)).layer(slow);
+    let send = async |(delay, request)| {
+        sleep(Duration::from_millis(delay)).await;
+        let started = Instant::now();
+        service.clone().oneshot(request).await.unwrap();
+        started.elapsed().as_millis()
+    };
+    let took = join_all([(0, trickled_item()), (10, item(&[])), (20, item(&[]))].map(&send)).await;
+    assert_eq!(took, [1_000, 50, 40]);
+    assert_settles(&api, &[(Outcome::Cancelled, 1), (Outcome::Success, 1), (Outcome::CacheHit, 1)]).await;
 }

@@ -13,9 +13,9 @@ use futures::{StreamExt, stream};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use tokio::time::{Instant, advance};
-use tower::ServiceExt;
+use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::http::by_url;
-use tower_hystrix::{CacheLayer, Outcome, Registry, SemaphoreLayer, TimeoutLayer};
+use tower_hystrix::{CacheLayer, Outcome, Registry, RequestCacheLayer, RequestContext, SemaphoreLayer, TimeoutLayer};
 
 use super::settle::{LONG, SHORT, assert_settles};
 use super::site::{Site, VERSIONS, feeds, next_chunk, text};
@@ -100,7 +100,7 @@ async fn response_that_a_shared_cache_may_not_reuse_is_not_kept() {
         let route = Numbered::new(headers);
         assert_eq!([route.get(&[]).await, route.get(&[]).await], ["1", "2"], "{headers:?}");
     }
-    for status in [202, 206, 302, 404, 500] {
+    for status in [202, 206, 302, 304, 404, 500] {
         let route = Numbered::new(&[]);
         route.status.store(status, SeqCst);
         assert_eq!([route.get(&[]).await, route.get(&[]).await], ["1", "2"], "{status}");
@@ -239,4 +239,36 @@ async fn trailers_are_kept_with_the_body() {
         assert_eq!(whole.to_bytes(), "data");
     }
     assert_settles(&api, &[(Outcome::Success, 1), (Outcome::CacheHit, 1)]).await;
+}
+
+#[tokio::test]
+async fn what_a_proxy_says_of_the_url_tells_requests_apart_and_what_it_says_of_the_caller_does_not() {
+    let route = Numbered::new(&[]);
+    let requests: [(Headers, &str); 7] = [
+        (&[], "1"),
+        (&[("forwarded", "for=192.0.2.1;host=a.test")], "2"),
+        (&[("forwarded", "for=192.0.2.2;host=a.test")], "2"),
+        (&[("forwarded", "for=192.0.2.2; Host=b.test")], "3"),
+        (&[("forwarded", "for=192.0.2.1;host=a.test;proto=https")], "4"),
+        (&[("x-forwarded-port", "81")], "5"),
+        (&[("x-forwarded-prefix", "/shop")], "6"),
+    ];
+    for (headers, number) in requests {
+        assert_eq!(route.get(headers).await, number, "{headers:?}");
+    }
+}
+
+#[tokio::test]
+async fn request_cache_gives_not_modified_only_to_the_same_condition() {
+    let origin = service_fn(|request: Request<String>| async move {
+        let is_current = request.headers().get("if-none-match").is_some_and(|tag| tag == "new");
+        Response::builder().status(if is_current { 304 } else { 200 }).body(String::new())
+    });
+    let service = RequestCacheLayer::new(&Registry::new().http_client("api"), by_url).layer(origin);
+    let context = RequestContext::new();
+    for (header, status) in [(("if-none-match", "new"), 304), (("if-none-match", "old"), 200), (("accept", "*/*"), 200)]
+    {
+        let request = Request::get("/").header(header.0, header.1).body(String::new()).unwrap();
+        assert_eq!(context.scope(service.clone().oneshot(request)).await.unwrap().status(), status, "{header:?}");
+    }
 }

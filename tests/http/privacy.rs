@@ -1,10 +1,13 @@
 //! Two users must never see each other's response, whether it is kept or still in flight.
 
+use std::convert::Infallible;
+
 use axum::Router;
 use axum::body::Body;
 use axum::response::AppendHeaders;
 use axum::routing::get;
-use http::HeaderMap;
+use futures::stream;
+use http::{HeaderMap, Request};
 use tower::{Layer, ServiceExt};
 use tower_hystrix::http::by_url;
 use tower_hystrix::testing::Gate;
@@ -32,6 +35,12 @@ async fn users_get_their_own_response_at_once_and_later() {
         ("cookie", None),
         ("x-api-key", None),
         ("x-session-id", None),
+        ("x-user-id", None),
+        ("x-forwarded-email", None),
+        ("x-forwarded-client-cert", None),
+        ("x-tenant", None),
+        ("x-amzn-oidc-identity", None),
+        ("x-ms-client-principal", None),
         ("x-name", Some(("cache-control", "private"))),
         ("x-name", Some(("set-cookie", "id=1"))),
         ("x-name", Some(("vary", "x-name"))),
@@ -52,10 +61,11 @@ async fn users_get_their_own_response_at_once_and_later() {
 
 #[tokio::test]
 async fn strangers_share_one_call_for_a_public_page() {
+    static BROWSER: [(&str, &str); 2] = [("user-agent", "Firefox"), ("sec-fetch-user", "?1")];
     for version in VERSIONS {
         let (api, gate) = (Registry::new().http_server("api"), Gate::new());
         let site = Site::serve(version, mirror("x-name", None, &gate).layer(CacheLayer::new(&api, LONG, by_url))).await;
-        let calls: Vec<_> = (0..5).map(|_| tokio::spawn(site.get("/"))).collect();
+        let calls: Vec<_> = (0..5).map(|_| tokio::spawn(site.get_with("/", &BROWSER))).collect();
         until_in_flight(&api, 5).await;
         gate.let_through(1);
         for call in calls {
@@ -110,4 +120,50 @@ async fn client_keeps_nothing_for_a_sensitive_header_or_a_user_in_the_url() {
         }
     }
     assert_settles(&command, &[(Outcome::Success, 4)]).await;
+}
+
+#[tokio::test]
+async fn fallback_for_one_user_is_not_kept_by_a_cache_across_the_wire() {
+    let registry = Registry::new();
+    let (api, proxy) = (registry.http_server("api"), registry.http_client("proxy"));
+    let fallback =
+        FallbackLayer::with_head(&api, |_, head| async move { Ok(head.headers["x-name"].to_str()?.to_owned()) });
+    let site = Site::serve(VERSIONS[0], super::site::statuses().layer(fallback)).await;
+    let service = CacheLayer::new(&proxy, LONG, by_url).layer(client(site.version));
+    for name in ["ada", "bob"] {
+        let request = site.request("GET", "/500", &[("x-name", name)], Body::empty());
+        assert_eq!(text(service.clone().oneshot(request).await.unwrap()).await, name);
+    }
+}
+
+/// A cached route whose body is made while it is read.
+fn streamed<F: Future<Output = &'static str> + Send + 'static>(make: fn() -> F) -> Router {
+    let body = move || async move { Body::from_stream(stream::once(async move { Ok::<_, Infallible>(make().await) })) };
+    Router::new().route("/", get(body)).layer(CacheLayer::new(&Registry::new().http_server("api"), LONG, by_url))
+}
+
+#[tokio::test]
+async fn body_that_is_read_for_everyone_sees_no_callers_context() {
+    let app = streamed(|| async { RequestContext::current().and_then(|context| context.get()).unwrap_or("nobody") });
+    for name in ["ada", "bob"] {
+        let context = RequestContext::new();
+        context.insert(name);
+        let response = context.scope(app.clone().oneshot(Request::new(Body::empty()))).await.unwrap();
+        assert_eq!(text(response).await, "nobody");
+    }
+}
+
+#[tokio::test]
+async fn body_that_a_fallback_had_a_part_in_is_not_kept() {
+    let app = streamed(|| {
+        let down = tower::service_fn(|()| async { Err::<u8, _>(std::io::Error::other("down")) });
+        let guarded = FallbackLayer::value(&Registry::new().command("users"), 0).layer(down);
+        async { guarded.oneshot(()).await.map_or("failed", |_| "guest") }
+    });
+    let app = app.layer(CacheLayer::new(&Registry::new().http_server("site"), LONG, by_url));
+    for _ in 0..2 {
+        let response = app.clone().oneshot(Request::new(Body::empty())).await.unwrap();
+        assert!(!response.headers().contains_key("age"));
+        assert_eq!(text(response).await, "guest");
+    }
 }

@@ -44,6 +44,11 @@ impl Demands {
             min_fresh: seconds("min-fresh").unwrap_or_default(),
         }
     }
+
+    /// Whether any fresh response will do.
+    pub(super) fn is_lax(&self) -> bool {
+        self.max_age.is_none() && self.min_fresh.is_zero()
+    }
 }
 
 #[derive(Debug)]

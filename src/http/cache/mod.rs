@@ -8,9 +8,9 @@ use std::any::Any;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AGE, CONNECTION, SET_COOKIE, VARY};
+use http::header::{AGE, CONNECTION, IF_MODIFIED_SINCE, IF_NONE_MATCH, SET_COOKIE, VARY};
 use http::response::Parts;
-use http::{HeaderMap, HeaderName, Request, Response};
+use http::{HeaderMap, HeaderName, Request, Response, StatusCode};
 
 use self::freshness::Freshness;
 use self::question::Question;
@@ -65,6 +65,10 @@ where
         Some(Ok(Response::from_parts(head, Body::buffered(data.clone(), trailers.clone()))))
     }
 
+    fn may_share(first: &Question, question: &Question, earlier: Option<&Copy>) -> bool {
+        question.demands().is_lax() && first.is_same(question, earlier.map_or(&[], |copy| &copy.vary))
+    }
+
     fn answers(copy: &Copy, question: &Question) -> bool {
         copy.question.is_same(question, &copy.vary)
     }
@@ -85,7 +89,7 @@ async fn copy<E: 'static>(
             return (Err(error), copy);
         }
     };
-    let Some((freshness, vary)) = terms(&question, &head).zip(vary(&head.headers)) else {
+    let Some((freshness, vary)) = terms(&question, &head).zip(vary(&head)) else {
         return (Ok(Response::from_parts(head, body)), None);
     };
     let whole = buffer::read(&head.headers, &mut body, max_body).await;
@@ -118,8 +122,10 @@ fn members(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> 
 }
 
 /// `None` if the response depends on more than a request's headers can show.
-fn vary(headers: &HeaderMap) -> Option<Vec<HeaderName>> {
-    members(headers, VARY).map(|name| name.parse().ok().filter(|_| name != "*")).collect()
+fn vary(head: &Parts) -> Option<Vec<HeaderName>> {
+    let named = members(&head.headers, VARY).map(|name| name.parse().ok().filter(|_| name != "*"));
+    let conditions = (head.status == StatusCode::NOT_MODIFIED).then_some([IF_NONE_MATCH, IF_MODIFIED_SINCE]);
+    named.chain(conditions.into_iter().flatten().map(Some)).collect()
 }
 
 /// The head without what belongs to one connection or one caller.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::{CONTENT_TYPE, HOST, IF_MATCH, IF_RANGE, IF_UNMODIFIED_SINCE, RANGE, UPGRADE};
+use http::header::{CONTENT_TYPE, FORWARDED, HOST, IF_MATCH, IF_RANGE, IF_UNMODIFIED_SINCE, RANGE, UPGRADE};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
 
@@ -10,10 +10,39 @@ use super::freshness::Demands;
 use crate::protocol::{Asked, Audience};
 
 /// Parts of a header's name that mark it as saying who asks, as in `cookie` or `x-api-key`.
-const CREDENTIALS: [&str; 7] = ["auth", "cookie", "jwt", "key", "secret", "session", "token"];
+const CREDENTIALS: [&str; 17] = [
+    "account",
+    "auth",
+    "cert",
+    "cookie",
+    "credential",
+    "email",
+    "identity",
+    "jwt",
+    "key",
+    "password",
+    "principal",
+    "secret",
+    "session",
+    "signature",
+    "tenant",
+    "token",
+    "user",
+];
+
+/// Headers that every browser sends, and that only look like credentials.
+const ANONYMOUS: [&str; 2] = ["user-agent", "sec-fetch-user"];
 
 /// Headers that change an answer whether or not it has a `Vary` to say so.
-const ALWAYS_VARY: [&str; 4] = ["host", "x-forwarded-host", "x-forwarded-proto", "grpc-accept-encoding"];
+const ALWAYS_VARY: [&str; 7] = [
+    "host",
+    "x-forwarded-host",
+    "x-forwarded-port",
+    "x-forwarded-prefix",
+    "x-forwarded-proto",
+    "content-type",
+    "grpc-accept-encoding",
+];
 
 #[derive(Clone, Debug)]
 pub struct Question(Arc<Asking>);
@@ -72,7 +101,15 @@ fn is_grpc(headers: &HeaderMap) -> bool {
 }
 
 fn is_credential((name, value): &(&HeaderName, &HeaderValue)) -> bool {
-    value.is_sensitive() || CREDENTIALS.iter().any(|part| name.as_str().contains(part))
+    let name = name.as_str();
+    value.is_sensitive() || (!ANONYMOUS.contains(&name) && CREDENTIALS.iter().any(|part| name.contains(part)))
+}
+
+/// What `Forwarded` says of the URL. The rest of it differs from caller to caller.
+fn forwarded(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    let pairs = headers.get_all(FORWARDED).into_iter().flat_map(|line| line.as_bytes().split(|at| b",;".contains(at)));
+    let starts = |pair: &[u8], name: &[u8]| pair.get(..name.len()).is_some_and(|own| own.eq_ignore_ascii_case(name));
+    pairs.map(<[u8]>::trim_ascii).filter(move |pair| !starts(pair, b"for=") && !starts(pair, b"by="))
 }
 
 impl Question {
@@ -124,6 +161,7 @@ impl Question {
         let user = |uri: &Uri| uri.authority().and_then(|at| Some(at.as_str().rsplit_once('@')?.0.to_owned()));
         (this.is_grpc, &this.method, &this.uri) == (other.is_grpc, &other.method, &other.uri)
             && user(&this.uri) == user(&other.uri)
+            && forwarded(&this.headers).eq(forwarded(&other.headers))
             && named.chain(ALWAYS_VARY).all(|name| this.headers.get_all(name) == other.headers.get_all(name))
     }
 }
