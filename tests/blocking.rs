@@ -224,3 +224,27 @@ fn runtime_stops_with_the_last_handle() {
 async fn blocking_in_async_code_is_refused() {
     Blocking::new().unwrap().execute(&Mock::new(Reply::ok(())), ()).unwrap();
 }
+
+#[test]
+fn future_that_blocks_times_out_and_the_next_fallback_hears_that_the_pool_is_full() {
+    let (registry, blocking, gate) = (Registry::new(), Blocking::new().unwrap(), Gate::new());
+    let (users, pool) = (registry.command("users"), registry.thread_pool("db").threads(1).queue(0).build().unwrap());
+    let (entered, inside) = mpsc::channel();
+    let stuck = service_fn(move |gate: Gate| {
+        let entered = entered.clone();
+        async move {
+            entered.send(()).unwrap();
+            gate.pass_blocking();
+            io::Result::Ok(None)
+        }
+    });
+    let layers =
+        StandardLayer::new(&users, 8, SHORT * 50).fallback(|cause: Error| async move { Ok(Some(cause.kind())) });
+    let service = layers.thread_pool(&pool).layer(stuck);
+
+    let first = blocking.queue(&service, gate.clone());
+    inside.recv_timeout(AMPLE).unwrap();
+    assert_eq!(first.wait().unwrap(), Some(ErrorKind::Timeout));
+    assert_eq!(blocking.execute(&service, gate.clone()).unwrap(), Some(ErrorKind::PoolFull));
+    gate.open();
+}

@@ -46,6 +46,9 @@ impl Default for Kind {
     }
 }
 
+/// Known by its address.
+static GLANCE: &Waker = Waker::noop();
+
 /// Gives `value` back as a `T`, if that is its type.
 #[inline]
 pub(crate) fn cast<T: 'static, V: 'static>(value: V) -> Result<T, V> {
@@ -67,6 +70,16 @@ impl Body {
     #[must_use]
     pub fn empty() -> Self {
         Self::default()
+    }
+
+    /// Takes a frame only if it is ready. Nobody waits if it is not, and the reader asks again with a real waker.
+    #[inline]
+    pub(crate) fn glance() -> Context<'static> {
+        Context::from_waker(GLANCE)
+    }
+
+    pub(super) fn is_glance(cx: &Context<'_>) -> bool {
+        std::ptr::eq(cx.waker(), GLANCE)
     }
 
     /// A body that was read earlier.
@@ -104,8 +117,7 @@ impl Body {
         if body.size_hint().exact().is_none_or(|size| size == 0) {
             return Self::stream(body, ending);
         }
-        // If it is pending, the reader asks again with a real waker.
-        match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
+        match Pin::new(&mut body).poll_frame(&mut Self::glance()) {
             Poll::Ready(Some(Ok(frame))) if frame.is_data() && body.is_end_stream() => {
                 frame.into_data().unwrap_or_default().into()
             }
@@ -128,12 +140,10 @@ impl Body {
     #[cfg(feature = "tonic")]
     pub(crate) fn peek(body: impl Payload) -> (Self, bool) {
         let mut rest = Self::new(body);
-        // If it is pending, the reader asks again with a real waker.
-        let ready =
-            std::iter::from_fn(|| match Pin::new(&mut rest).poll_frame(&mut Context::from_waker(Waker::noop())) {
-                Poll::Ready(frame) => frame,
-                Poll::Pending => None,
-            });
+        let ready = std::iter::from_fn(|| match Pin::new(&mut rest).poll_frame(&mut Self::glance()) {
+            Poll::Ready(frame) => frame,
+            Poll::Pending => None,
+        });
         let ahead: Vec<_> = ready.take(2).collect();
         let has_ended = rest.is_end_stream();
         (Self::new(Chain::new(ahead, rest)), has_ended)

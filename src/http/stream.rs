@@ -11,6 +11,7 @@ use tower::BoxError;
 use super::Payload;
 use super::ending::Ending;
 use crate::Outcome;
+use crate::clock::Tick;
 use crate::protocol::Tail;
 
 pub(super) enum Polled {
@@ -34,12 +35,41 @@ pin_project! {
         body: B,
         ending: Ending,
         tail: Tail,
+        reading: Reading,
+    }
+}
+
+/// How a body's time divides between waiting for its source and waiting for its reader.
+struct Reading {
+    started: Tick,
+    /// Nanoseconds for which the reader has waited for frames.
+    waited: u64,
+    waiting_since: Option<Tick>,
+}
+
+impl Reading {
+    /// No source gives up on a reader that has been away for less. In nanoseconds.
+    const BRIEF_ABSENCE: u64 = 1_000_000_000;
+
+    fn note(&mut self, is_pending: bool) {
+        if is_pending {
+            self.waiting_since.get_or_insert_with(Tick::now);
+        } else if let Some(since) = self.waiting_since.take() {
+            self.waited += Tick::now().since(since);
+        }
+    }
+
+    /// Whether a source that failed may have given up on its reader, as one with a write timeout does.
+    fn was_slow(&self) -> bool {
+        let absence = Tick::now().since(self.started).saturating_sub(self.waited);
+        absence > self.waited.max(Self::BRIEF_ABSENCE)
     }
 }
 
 impl<B> Streaming<B> {
     pub(super) fn new(body: B, ending: Ending) -> Self {
-        Self { body, ending, tail: Tail::default() }
+        let reading = Reading { started: Tick::now(), waited: 0, waiting_since: None };
+        Self { body, ending, tail: Tail::default(), reading }
     }
 }
 
@@ -66,6 +96,7 @@ impl<B: Payload> Stream for Streaming<B> {
             None => this.body.as_mut().poll_frame(cx).map(Ok),
         };
         polling.unwinding = false;
+        this.reading.note(polled.is_pending());
 
         let (outcome, last) = match ready!(polled) {
             Ok(Some(Ok(frame))) => {
@@ -82,7 +113,8 @@ impl<B: Payload> Stream for Streaming<B> {
             Ok(None) => (this.ending.at_end(None), None),
             Err(outcome) => (outcome, Some(this.ending.cut(outcome))),
         };
-        polling.tail.end(outcome);
+        let is_excused = outcome == Outcome::Failure && this.reading.was_slow();
+        polling.tail.end(if is_excused { Outcome::Cancelled } else { outcome });
         Poll::Ready(Polled::Last(last))
     }
 

@@ -87,7 +87,7 @@ impl<B: Payload + Unpin> http_body::Body for Watched<B> {
             ended.store(true, Relaxed);
         }
         match (&poll, waiting_since.load(Relaxed)) {
-            (Poll::Pending, 0) => waiting_since.store(Tick::now().0, Relaxed),
+            (Poll::Pending, 0) if !Body::is_glance(cx) => waiting_since.store(Tick::now().0, Relaxed),
             (Poll::Ready(_), since @ 1..) => {
                 waited.fetch_add(Tick::now().since(Tick(since)), Relaxed);
                 waiting_since.store(0, Relaxed);

@@ -30,7 +30,9 @@ impl<P: Speaks + Role, B: Replayable> Keep<P, Request<B>> for ByProtocol {
 
     fn keep(&self, request: Request<B>, max_body: u64) -> (Request<B>, Option<KeptRequest<B>>) {
         let marked = request.extensions().get().map(|&Idempotent(marked)| marked);
-        if !marked.unwrap_or(self.idempotent || request.method().is_idempotent()) {
+        // tonic runs a method whichever HTTP method its caller chose.
+        let by_method = !P::Dialect::IS_GRPC && request.method().is_idempotent();
+        if !marked.unwrap_or(self.idempotent || by_method) {
             return (request, None);
         }
         if request.body().size_hint().lower() > max_body {

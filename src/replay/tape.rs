@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use bytes::{Bytes, BytesMut};
 use http::HeaderMap;
@@ -75,10 +75,9 @@ impl<B: Body<Data = Bytes> + Unpin> Player<B> {
     }
 
     pub(super) fn read_ahead(&mut self) {
-        // If it is pending, the reader asks again with a real waker.
         while self.tape.is_some()
             && self.ahead.len() < MAX_FRAMES_AHEAD
-            && let Poll::Ready(Some(item)) = self.read(&mut Context::from_waker(Waker::noop()))
+            && let Poll::Ready(Some(item)) = self.read(&mut crate::http::Body::glance())
         {
             self.ahead.push_back(item);
         }

@@ -23,12 +23,12 @@ use tonic_health::pb::health_client::HealthClient;
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_hystrix::Action::{Hedged, NotReplayable, Retried};
-use tower_hystrix::Outcome::{Failure, Success};
+use tower_hystrix::Outcome::{Failure, Success, Timeout};
 use tower_hystrix::http::HttpClient;
 use tower_hystrix::retry::{Idempotent, Retry};
 use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::testing::{assert_actions, assert_counts, assert_idle};
-use tower_hystrix::{HedgeLayer, Registry, RetryLayer, grpc};
+use tower_hystrix::{HedgeLayer, Registry, RetryLayer, TimeoutLayer, grpc};
 
 use crate::{MILLISECOND, SECOND, timed};
 
@@ -290,4 +290,28 @@ async fn tonic_channel_retries_and_hedges_a_call_that_is_marked() {
     assert_counts(&command, &[(Failure, 2), (Success, 1)]);
     assert_actions(&command, &[(Retried, 1), (Hedged, 1)]);
     assert_idle(&command);
+}
+
+#[tokio::test(start_paused = true)]
+async fn grpc_call_is_not_sent_again_because_its_caller_chose_another_http_method() {
+    let origin = Origin::answering([Some(Status::unavailable("").into_http::<Body>())]);
+    let layer = RetryLayer::new(&Registry::new().grpc_server("origin"));
+    layer.layer(origin.router()).oneshot(put(kibibytes(1))).await.unwrap();
+    assert_eq!(origin.seen().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn looking_ahead_in_a_body_does_not_excuse_a_service_that_never_reads_it() {
+    let registry = Registry::new();
+    let command = registry.http_client("origin");
+    let hung = service_fn(|_| std::future::pending::<std::io::Result<Response>>());
+    let stack = (TimeoutLayer::new(&command, SECOND), RetryLayer::new(&command));
+    stack.layer(hung).oneshot(put(kibibytes(1))).await.unwrap_err();
+    assert_counts(&command, &[(Timeout, 1)]);
+
+    let command = registry.grpc_client("chat");
+    let hung = service_fn(|_| std::future::pending::<std::io::Result<Response>>());
+    let request = Request::new(tonic::body::Body::new(kibibytes(1)));
+    TimeoutLayer::new(&command, SECOND).layer(hung).oneshot(request).await.unwrap_err();
+    assert_counts(&command, &[(Timeout, 1)]);
 }

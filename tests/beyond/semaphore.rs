@@ -187,3 +187,22 @@ async fn no_permit_is_lost_however_calls_end() {
     let _held: Vec<_> = (0..4).map(|_| service.call(3)).collect();
     assert_eq!(mock.in_flight(), 4);
 }
+
+#[tokio::test]
+async fn two_layers_on_one_name_share_the_count_and_each_applies_its_own_limit() {
+    for one_is_first in [true, false] {
+        let registry = Registry::new();
+        let limited = |limit| SemaphoreLayer::new(&registry.command("db"), limit).layer(mock(Reply::hang()));
+        let (mut one, mut two) = if one_is_first {
+            (limited(1), limited(2))
+        } else {
+            let two = limited(2);
+            (limited(1), two)
+        };
+        let _first = two.call(7);
+        assert_eq!(one.call(7).await.unwrap_err().kind(), ErrorKind::SemaphoreFull);
+        let _second = two.call(7);
+        assert_eq!(two.call(7).await.unwrap_err().kind(), ErrorKind::SemaphoreFull);
+        assert_eq!(registry.command("db").snapshot().permits, 2);
+    }
+}

@@ -179,3 +179,26 @@ async fn timeout_with_a_body_that_cannot_be_watched_counts_once_that_body_is_wra
     layer.layer(hang).oneshot(request().map(tower_hystrix::http::Body::new)).await.unwrap();
     assert_counts(&api, &[(Outcome::Cancelled, 1), (Outcome::Timeout, 1)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn source_that_gives_up_on_a_slow_reader_harms_neither_a_proxy_nor_its_upstream() {
+    let minute = Duration::from_mins(1);
+    for (reader_pauses, source_pauses, outcome) in
+        [(minute, Duration::ZERO, Outcome::Cancelled), (SHORT * 100, minute, Outcome::Failure)]
+    {
+        let ((api, layer), backend) = (touchy(LONG), Registry::new().http_client("backend"));
+        let upstream = tower::service_fn(move |_| async move {
+            let cut = stream::once(async move {
+                sleep(source_pauses).await;
+                Err::<Bytes, _>(std::io::Error::other("the connection was reset"))
+            });
+            Ok::<_, Infallible>(http::Response::new(Body::from_stream(cut)))
+        });
+        let proxy = (layer, TimeoutLayer::new(&backend, LONG)).layer(upstream);
+        let response = proxy.oneshot(Request::new(Body::empty())).await.unwrap();
+        sleep(reader_pauses).await;
+        http_body_util::BodyExt::collect(response).await.unwrap_err();
+        assert_counts(&backend, &[(outcome, 1)]);
+        assert_counts(&api, &[(outcome, 1)]);
+    }
+}
