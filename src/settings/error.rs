@@ -1,7 +1,7 @@
 use std::fmt;
 
 /// Why settings were refused. The message names the source, the key and what was expected.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct SettingsError(String);
 
 impl SettingsError {
@@ -18,6 +18,13 @@ impl SettingsError {
 }
 
 impl fmt::Display for SettingsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The message as it is, since this is what `main` prints when it returns the error.
+impl fmt::Debug for SettingsError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }

@@ -12,8 +12,14 @@ use crate::sync::Mutex;
 const OVERRIDE: u64 = 1 << 63;
 
 /// A layer's argument for one setting, already checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Arg(u64);
+
+impl fmt::Debug for Arg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.given().fmt(f)
+    }
+}
 
 impl Arg {
     pub(crate) const NONE: Self = Self(u64::MAX);
