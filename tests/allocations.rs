@@ -112,8 +112,9 @@ async fn commands_stay_in_budget_and_give_it_back() {
 
 #[tokio::test(start_paused = true)]
 async fn calls_allocate_nothing_and_commands_stay_in_budget() {
+    // First, while no other command is there to be freed.
+    commands_stay_in_budget_and_give_it_back().await;
     successes_and_rejections_allocate_nothing();
     a_call_that_waits_under_a_timeout_allocates_nothing();
     a_cache_hit_allocates_nothing();
-    commands_stay_in_budget_and_give_it_back().await;
 }

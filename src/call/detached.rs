@@ -10,6 +10,7 @@ use futures_util::{FutureExt, future};
 use pin_project_lite::pin_project;
 use tower::Service;
 
+use super::ending::Rare;
 use super::frame::{self, Entry, Frame, HIDDEN, Inside, Side};
 use super::{Call, Guarded, report};
 use crate::command::Handle;
@@ -35,6 +36,7 @@ impl Detached {
         let copy = |frame: &Frame| Frame {
             key: frame.key.clone(),
             command: frame.command().map(Handle::into_arc).into(),
+            rare: Rare::copy_of(frame).into(),
             call: frame.call.clone(),
             spare_permit: frame.spare_permit.take().into(),
             ..Frame::vacant()
@@ -112,7 +114,8 @@ fn carry_back(carried: &Frame, frame: &Frame) {
         frame.spare_permit.set(true);
     }
     if let Some(report) = carried.report.take() {
-        report::replace(frame, report);
+        // A shared call ran with no deadline, though its request may have told the service of one.
+        report::replace(frame, report::blamed(report));
     }
     if !matches!(carried.inside.get(), Inside::Quiet | Inside::Running) {
         frame.hear(carried.inside.get());

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::frame::Frame;
 use crate::circuit::CallId;
 use crate::clock::Tick;
 use crate::command::{Handle, State};
@@ -31,6 +32,14 @@ pub(super) struct Rare {
 }
 
 impl Rare {
+    /// What excuses the attempts that are counted away from the caller.
+    pub(super) fn copy_of(frame: &Frame) -> Option<Box<Self>> {
+        let rare = frame.rare.take()?;
+        let copy = Self { remote_deadline: rare.remote_deadline, upload: rare.upload.clone(), ..Self::default() };
+        frame.rare.set(Some(rare));
+        Some(Box::new(copy))
+    }
+
     pub(super) fn show_remote_deadline(&mut self) {
         if let Some(at) = self.remote_deadline
             && deadline::current().is_none_or(|enclosing| at < enclosing.at)

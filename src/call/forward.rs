@@ -118,7 +118,7 @@ where
             }
         };
         if joined {
-            return Poll::Ready(P::adopt(call, result));
+            return Poll::Ready(P::adopt_own(call, result));
         }
         let answer = P::adopt(call, result);
         call.observe::<P>(P::judge(&call.command().rules, &answer));

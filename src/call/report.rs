@@ -104,8 +104,12 @@ fn overrule(frame: &Frame, seen: Outcome, started: Tick) {
 #[inline(always)]
 fn report(frame: &Frame, seen: Outcome, started: Tick) {
     let at = if seen == Outcome::CircuitOpen { started } else { Tick::now() };
-    let outcome = if seen.is_fault() { blame(seen, started, at) } else { seen };
-    leave(frame, Report { outcome, started, at }, seen.is_unanswered());
+    leave(frame, blamed(Report { outcome: seen, started, at }), seen.is_unanswered());
+}
+
+#[inline(always)]
+pub(super) fn blamed(Report { outcome, started, at }: Report) -> Report {
+    Report { outcome: if outcome.is_fault() { blame(outcome, started, at) } else { outcome }, started, at }
 }
 
 #[inline]

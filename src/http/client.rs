@@ -55,6 +55,11 @@ where
             }),
         }
     }
+
+    #[inline(always)]
+    fn adopt_own(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, Error> {
+        cast(result).unwrap_or_else(|result| <Self as Protocol<S, _>>::adopt(rules, result))
+    }
 }
 
 #[cold]

@@ -65,7 +65,7 @@ pub trait Reply<W> {
     message = "an HTTP or gRPC command guards a service that answers with `http::Response`, not `{Self}`",
     note = "for reqwest, put `.map_response(http::Response::from)` inside the layers"
 )]
-pub trait HttpResponse {
+pub trait HttpResponse: 'static {
     type Body: Payload;
 
     fn split(self) -> (Parts, Self::Body);

@@ -8,7 +8,7 @@ use http::{Request, Response};
 use tower::BoxError;
 
 use super::dialect::{self, HttpService};
-use super::{Body, Dialect, Reply, Side, Speaks, upload};
+use super::{Body, Dialect, Reply, Side, Speaks, cast, upload};
 use crate::protocol::{BodyLimits, Caller, FallbackFitsResponse, Judge, Protocol, Receive, Role, Rules, Tail};
 use crate::{Command, Error, ErrorKind, Outcome};
 
@@ -58,6 +58,11 @@ impl<W: Dialect, S: HttpService<Request<B>>, B: http_body::Body + 'static> Proto
     #[inline]
     fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, S::Error> {
         result.map(|response| dialect::adopt::<W>(rules.as_ref(), response, Side::Server))
+    }
+
+    #[inline(always)]
+    fn adopt_own(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, S::Error> {
+        cast(result).unwrap_or_else(|result| <Self as Protocol<S, _>>::adopt(rules, result))
     }
 }
 

@@ -41,6 +41,16 @@ pub trait Protocol<S: Service<Request>, Request>:
     /// Turns the inner service's result into a layer's own. Doing so again changes nothing.
     #[doc(hidden)]
     fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Self::Response, Self::Error>;
+
+    /// The same for the result of a layer of this very command, which a protocol may pass on unseen.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn adopt_own(
+        rules: &impl AsRef<Rules>,
+        result: Result<S::Response, S::Error>,
+    ) -> Result<Self::Response, Self::Error> {
+        Self::adopt(rules, result)
+    }
 }
 
 mod sealed {

@@ -35,7 +35,8 @@ impl<P> RetryLayer<P> {
         Self { command, plan: Plan::default(), max_body: Arg::NONE, copier: ByProtocol::default() }
     }
 
-    /// Copies requests with a closure, such as reqwest's `try_clone`. `None` gives a request one attempt.
+    /// Copies requests with a closure. `None` gives a request one attempt, and the closure alone decides what is
+    /// safe to repeat. For reqwest: `|request| request.try_clone().filter(|_| request.method().is_idempotent())`.
     ///
     /// The closure alone decides what is safe to send again, on HTTP and gRPC too.
     #[must_use]

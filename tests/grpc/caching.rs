@@ -10,7 +10,7 @@ use tonic::Code;
 use tonic::body::Body;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::http::by_url;
-use tower_hystrix::{CacheLayer, Outcome, Registry, TimeoutLayer};
+use tower_hystrix::{CacheLayer, CircuitBreakerLayer, Outcome, Registry, RetryLayer, TimeoutLayer};
 
 use super::puppet::{Client, Order, Puppet, drain, framed, given_key, raw, serve, with_header};
 use crate::settle::{LONG, SHORT, assert_settles};
@@ -82,4 +82,26 @@ async fn caller_who_trickles_its_message_holds_up_nobody_and_the_others_still_sh
     let took = join_all([(0, trickled_item()), (10, item(&[])), (20, item(&[]))].map(&send)).await;
     assert_eq!(took, [1_000, 50, 40]);
     assert_settles(&api, &[(Outcome::Cancelled, 1), (Outcome::Success, 1), (Outcome::CacheHit, 1)]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn trickled_message_harms_no_health_in_attempts_inside_the_cache() {
+    let api = Registry::new().grpc_server("api");
+    let attempts = (RetryLayer::new(&api).idempotent(), TimeoutLayer::new(&api, SECOND));
+    (CacheLayer::new(&api, LONG, given_key), attempts).layer(Puppet).oneshot(trickled_item()).await.unwrap();
+    assert_settles(&api, &[(Outcome::Cancelled, 3)]).await;
+}
+
+#[tokio::test]
+async fn callers_short_deadline_harms_no_dependency_behind_a_cache() {
+    let registry = Registry::new();
+    let (front, back) = (registry.grpc_server("front"), registry.grpc_client("back"));
+    let stack = (CacheLayer::new(&back, LONG, given_key), TimeoutLayer::new(&back, LONG));
+    let dependency = Client(stack.layer(serve(Puppet)));
+    let handler = service_fn(|_| async {
+        let status = dependency.unary(with_header("x-item", "1", Order::HANG)).await.unwrap_err();
+        Ok::<_, Infallible>(status.into_http::<Body>())
+    });
+    CircuitBreakerLayer::new(&front).layer(handler).oneshot(item(&[("grpc-timeout", "20m")])).await.unwrap();
+    assert_settles(&back, &[(Outcome::Cancelled, 1)]).await;
 }
