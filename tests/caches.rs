@@ -3,6 +3,7 @@
 
 mod caches {
     mod both;
+    mod panicking_key;
     mod request;
     mod shared;
 }

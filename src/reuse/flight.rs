@@ -1,7 +1,7 @@
 //! One call that several callers share. Any of them polls it, so it outlives the one that started it.
 
 use std::future::poll_fn;
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::thread;
@@ -55,7 +55,10 @@ struct Listed<K: Key, Q> {
 
 impl<K: Key, Q> Drop for Listed<K, Q> {
     fn drop(&mut self) {
-        self.lookup.store.land(&self.lookup.key, &self.status, None, |_| false);
+        // A panic from the key would leak an answer that is being returned. A listing that stays behind is dead, and
+        // the key's next call replaces it.
+        let _ =
+            catch_unwind(AssertUnwindSafe(|| self.lookup.store.land(&self.lookup.key, &self.status, None, |_| false)));
     }
 }
 
