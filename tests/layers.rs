@@ -4,6 +4,7 @@
 
 mod layers {
     mod counting;
+    mod crossing;
     mod errors;
     mod fallback;
     mod logs;

@@ -64,3 +64,52 @@ impl<T> Window<T> {
         read(oldest.map(|(_, totals)| totals))
     }
 }
+
+#[cfg(all(test, not(tower_hystrix_shuttle)))]
+mod tests {
+    use super::*;
+
+    /// Each mark is the time at which it was made.
+    fn advance(window: &Window<u64>, now: u64) -> bool {
+        window.advance(Tick(now), || now)
+    }
+
+    fn start(window: &Window<u64>, now: u64) -> Option<u64> {
+        window.read(Tick(now), |mark| Some(*mark?))
+    }
+
+    #[test]
+    fn a_slice_begins_once_and_lasts_its_share_of_the_span() {
+        let window = Window::new(100, 4);
+        assert_eq!([1_000, 1_000, 1_024, 1_025].map(|now| advance(&window, now)), [true, false, false, true]);
+        assert_eq!([1_099, 1_100, 1_125].map(|now| start(&window, now)), [Some(1_000), Some(1_025), None]);
+    }
+
+    #[test]
+    fn a_call_that_loses_the_race_to_begin_a_slice_leaves_no_mark() {
+        let window = Window::new(100, 4);
+        advance(&window, 1_000);
+        assert!(!window.begin_slice(Tick(1_001), || 1_001));
+        assert_eq!(start(&window, 1_100), None);
+    }
+
+    #[test]
+    fn only_a_new_span_ends_the_slice_early() {
+        let window = Window::new(100, 4);
+        advance(&window, 1_000);
+        window.set_span(100);
+        assert!(!advance(&window, 1_001));
+        window.set_span(8);
+        assert_eq!([1_002, 1_003, 1_004].map(|now| advance(&window, now)), [true, false, true]);
+    }
+
+    #[test]
+    fn a_window_that_grows_keeps_its_start_and_no_more_marks_than_slices() {
+        let window = Window::new(100, 4);
+        assert_eq!([1_000, 1_025, 1_050, 1_075].map(|now| advance(&window, now)), [true; 4]);
+        window.set_span(400);
+        assert_eq!([1_100, 1_200].map(|now| advance(&window, now)), [true; 2]);
+        assert_eq!([1_399, 1_400].map(|now| start(&window, now)), [Some(1_000), Some(1_075)]);
+        assert_eq!(window.marks.lock().totals.len(), 4);
+    }
+}

@@ -49,3 +49,15 @@ impl Directory {
         self.0.lock().values().filter_map(Weak::upgrade).map(ThreadPool).collect()
     }
 }
+
+#[cfg(all(test, not(tower_hystrix_shuttle)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_of_pools_that_are_gone_do_not_pile_up() {
+        let (directory, settings) = (Directory::default(), Stack::default());
+        (0..200).for_each(|name| drop(directory.get(&name.to_string().into(), &settings)));
+        assert!(directory.0.lock().len() <= 64);
+    }
+}

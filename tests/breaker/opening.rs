@@ -56,6 +56,7 @@ async fn successes_that_leave_the_window_can_open_it() {
     repeat(&service, Do::Succeed, 100).await;
     advance(6 * SECOND).await;
     repeat(&service, Do::Fail, 30).await;
+    ask(&service, Do::Succeed).await;
     assert_eq!(state(&command), Closed);
     advance(5 * SECOND).await;
     ask(&service, Do::Succeed).await;
@@ -141,6 +142,23 @@ async fn slow_successes_open_it() {
     assert_eq!((state(&command), command.snapshot().health.slow), (Closed, 2));
     ask(&service, Do::SucceedAfter(SECOND)).await;
     assert_eq!(state(&command), Open);
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_success_opens_it_without_waiting_for_the_window_to_move() {
+    let (command, service) = breaker(|breaker| breaker.min_calls(2).slow_calls(MILLISECOND, 50));
+    ask(&service, Do::Succeed).await;
+    ask(&service, Do::SucceedAfter(MILLISECOND)).await;
+    assert_eq!(state(&command), Open);
+    assert_actions(&command, &[]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_call_is_slow_unless_the_breaker_names_a_time() {
+    let (command, service) = breaker(|breaker| breaker);
+    ask(&service, Do::SucceedAfter(SECOND)).await;
+    let health = command.snapshot().health;
+    assert_eq!((health.calls, health.slow), (1, 0));
 }
 
 #[tokio::test(start_paused = true)]

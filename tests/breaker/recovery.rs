@@ -32,6 +32,18 @@ async fn one_probe_goes_through_after_the_open_time_and_closes_it_with_fresh_hea
 }
 
 #[tokio::test(start_paused = true)]
+async fn health_that_opened_it_is_shown_until_it_closes() {
+    let (command, service) = breaker(|breaker| breaker.probes(2));
+    repeat(&service, Do::Fail, 20).await;
+    advance(OPEN_FOR).await;
+    for expected in [(HalfOpen, 21, 20), (Closed, 1, 0)] {
+        ask(&service, Do::Succeed).await;
+        let now = command.snapshot();
+        assert_eq!((now.circuit, now.health.calls, now.health.errors), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn failed_probe_reopens_it_for_the_whole_time() {
     let (command, service) = breaker(|breaker| breaker);
     await_probe(&command).await;
@@ -221,6 +233,16 @@ async fn breaker_that_opened_it_sets_the_terms_of_recovery() {
         ask(&other, Do::Succeed).await;
         assert_eq!(state(&command), expected);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn breaker_that_opened_it_says_which_probe_is_slow() {
+    let (command, strict) = breaker(|breaker| breaker.min_calls(1).slow_calls(MILLISECOND, 50));
+    let lenient = CircuitBreakerLayer::new(&command).slow_calls(SECOND, 50).layer(obedient());
+    ask(&strict, Do::Fail).await;
+    advance(OPEN_FOR).await;
+    assert!(ask(&lenient, Do::SucceedAfter(10 * MILLISECOND)).await.is_none());
+    assert_eq!(state(&command), Open);
 }
 
 #[tokio::test(start_paused = true)]

@@ -107,6 +107,18 @@ async fn each_transition_is_one_change() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn change_that_a_call_makes_as_it_comes_in_is_told_at_once() {
+    let registry = Registry::new();
+    let service = CircuitBreakerLayer::new(&command_in(&registry)).layer(obedient());
+    repeat(&service, Do::Fail, 5).await;
+    registry.source("operator").set(Scope::command("users"), Setting::BreakerMinCalls, 5).unwrap();
+    let mut changes = registry.changes();
+    assert!(is_short_circuited(&service).await);
+    let Some(Some(Event::Change(change))) = changes.next().now_or_never() else { panic!("nothing was told") };
+    assert_eq!(transition(&change), (Closed, Open));
+}
+
+#[tokio::test(start_paused = true)]
 async fn subscriber_may_read_and_reset_the_circuit_that_it_hears_of() {
     let (command, service) = breaker(|breaker| breaker.min_calls(1));
     let resets = Arc::new(AtomicUsize::new(0));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tower::{Layer, Service, service_fn};
 use tower_hystrix::testing::{Mock, MockError, Reply};
-use tower_hystrix::{Registry, StandardLayer, TimeoutLayer};
+use tower_hystrix::{Registry, StandardLayer, ThreadPoolLayer, TimeoutLayer};
 use tracing::subscriber::DefaultGuard;
 
 const MS: Duration = Duration::from_millis(1);
@@ -71,4 +71,18 @@ async fn blocking_past_the_timeout_warns_once_and_names_the_cure() {
         service.call(()).await.unwrap_err();
     }
     assert!(matches!(&log.lines()[..], [line] if line.contains("ThreadPoolLayer")), "{:#?}", log.lines());
+}
+
+#[tokio::test]
+async fn pool_that_cannot_start_a_thread_says_so_once() {
+    let log = Log::default();
+    let _capture = log.capture();
+    let registry = Registry::new();
+    // No address space holds such a stack.
+    let pool = registry.thread_pool("db").stack_size(usize::MAX / 4).build().unwrap();
+    let mut service = ThreadPoolLayer::new(&registry.command("users"), &pool).layer(Mock::new(Reply::ok(())));
+    for call in 0..3 {
+        service.call(call).await.unwrap_err();
+    }
+    assert_eq!(log.lines().iter().filter(|line| line.contains("cannot start a thread")).count(), 1);
 }

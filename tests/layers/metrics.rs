@@ -75,6 +75,20 @@ async fn percentiles_are_within_two_percent_from_milliseconds_to_minutes() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn latencies_of_microseconds_each_have_their_place() {
+    let users = Registry::new().command("users");
+    let mut service = sleeper(&users);
+    for micros in 1..=200 {
+        let (call, time) = (service.call(Some(Duration::ZERO)), Duration::from_micros(micros));
+        tokio::time::advance(time).await;
+        call.await.unwrap();
+        let latency = users.snapshot().latency;
+        assert_eq!(latency.count(), micros);
+        assert!(latency.percentile(100.0).unwrap().abs_diff(time) <= time / 50, "{time:?}: {latency:?}");
+    }
+}
+
 #[test]
 fn counts_from_many_threads_add_up_exactly_with_no_runtime() {
     let users = Registry::new().command("users").window(MS);

@@ -3,9 +3,9 @@ use std::time::Duration;
 use futures::future::join_all;
 use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_hystrix::metrics::Latency;
-use tower_hystrix::settings::Setting;
+use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::testing::{Gate, Mock, Reply, assert_counts, assert_idle};
-use tower_hystrix::{ErrorKind, Outcome, Registry, ThreadPoolLayer};
+use tower_hystrix::{ErrorKind, Outcome, Registry, ThreadPoolBuilder, ThreadPoolLayer};
 
 use crate::{Db, answer, blocked_by, call_each};
 
@@ -78,6 +78,13 @@ async fn a_job_that_calls_its_own_pool_gets_a_free_thread_or_is_rejected() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_job_may_wait_in_the_queue_of_another_pool() {
+    let [first, second] = [2, 1].map(|threads| Db::with(|pool| pool.threads(threads).queue(1).inline()));
+    let mut service = first.offload(second.offload(Mock::new(Reply::ok(7).after(Duration::from_secs(1)))));
+    assert_eq!(join_all(call_each(&mut service, 0..2).into_iter().map(answer)).await, [Ok(7), Ok(7)]);
+}
+
 #[tokio::test]
 async fn a_job_that_comes_back_to_its_pool_through_another_is_rejected() {
     let (first, second) = (Db::new(1, 10), Db::new(1, 10));
@@ -129,6 +136,18 @@ async fn queue_time_and_run_time_are_reported_apart() {
     assert_eq!([&pool.run_time, &pool.lifetime_queue_time, &pool.lifetime_run_time].map(seconds), [0, 3, 4]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_new_window_applies_to_the_counts_and_times_of_a_pool() {
+    let (db, second) = (Db::with(ThreadPoolBuilder::inline), Duration::from_secs(1));
+    db.registry.source("test").set(Scope::pool("db"), Setting::MetricsWindow, 60 * second).unwrap();
+    db.offload(Mock::new(Reply::ok(()))).oneshot(1).await.unwrap();
+    for (wait, jobs) in [(59 * second, 1), (second, 0)] {
+        tokio::time::advance(wait).await;
+        let pool = db.pool.snapshot();
+        assert_eq!([pool.rolling.completed, pool.queue_time.count(), pool.run_time.count()], [jobs; 3]);
+    }
+}
+
 #[test]
 fn a_pool_is_built_with_no_runtime_and_refuses_impossible_or_conflicting_sizes() {
     let registry = Registry::new();
@@ -137,6 +156,17 @@ fn a_pool_is_built_with_no_runtime_and_refuses_impossible_or_conflicting_sizes()
 
     assert_eq!(registry.thread_pool("db").threads(2).build().unwrap().snapshot().threads, 0);
     assert_eq!(registry.thread_pool("db").build().unwrap().snapshot().max_threads, 2);
+    assert!(registry.thread_pool("db").threads(2).build().is_ok());
     let refusal = registry.thread_pool("db").threads(3).build().unwrap_err().to_string();
     assert!(refusal.contains("already built with 2"), "{refusal}");
+}
+
+#[test]
+fn a_registry_finds_each_of_many_pools_again() {
+    let registry = Registry::new();
+    let pool = |size: usize| registry.thread_pool(&size.to_string());
+    (1..=9).for_each(|size| drop(pool(size).threads(size).build().unwrap()));
+    for size in 1..=9 {
+        assert_eq!(pool(size).build().unwrap().snapshot().max_threads, size as u64);
+    }
 }

@@ -47,6 +47,18 @@ async fn blocked_jobs_hold_their_threads_after_their_callers_time_out() {
 }
 
 #[tokio::test]
+async fn a_running_job_counts_as_abandoned_once_its_caller_leaves() {
+    let (db, gate) = (Db::new(1, 0), Gate::new());
+    let mock = Mock::new(Reply::ok(()).behind(&gate));
+    let call = db.layer().interrupt(false).layer(mock.clone()).call(1);
+    mock.until_called(1).await;
+    assert_eq!(db.pool.snapshot().abandoned, 0);
+    drop(call);
+    assert_eq!(db.pool.snapshot().abandoned, 1);
+    gate.open();
+}
+
+#[tokio::test]
 async fn a_running_job_is_dropped_at_its_next_await() {
     let db = Db::new(1, 0);
     let mock = Mock::<_, ()>::new(Reply::hang());

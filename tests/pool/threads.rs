@@ -106,7 +106,7 @@ async fn queued_jobs_outlive_the_pool_and_its_registry() {
 #[tokio::test]
 async fn a_thread_is_named_after_the_pool_that_code_group_or_settings_choose() {
     let db = Db::new(1, 0);
-    assert_eq!(thread_of(db.layer()).await.name(), Some("db"));
+    assert_eq!((db.pool.name(), thread_of(db.layer()).await.name()), ("db", Some("db")));
     db.set(Setting::ThreadPoolName, "spare");
     assert_eq!(thread_of(db.layer()).await.name(), Some("spare"));
     db.set(Setting::ThreadPoolEnabled, false);
