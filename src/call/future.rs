@@ -68,3 +68,23 @@ impl<F> fmt::Debug for ResponseFuture<F> {
         f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tower::{Service, service_fn};
+
+    use crate::Registry;
+    use crate::call::{Forward, Guarded};
+
+    #[test]
+    fn a_layer_joins_the_chain_of_its_own_command_only() {
+        let registry = Registry::new();
+        let service = service_fn(|()| std::future::ready(std::io::Result::Ok(())));
+        for (outer, joins) in [("users", true), ("orders", false)] {
+            let inner = Guarded::new(registry.command("users"), service);
+            let call = Guarded::new(registry.command(outer), inner).call(());
+            let Some(Forward::Called { future, joined, .. }) = &call.step else { panic!("the service is ready") };
+            assert_eq!((call.record.is_some(), *joined, future.record.is_none()), (true, joins, joins));
+        }
+    }
+}

@@ -104,14 +104,5 @@ fn resembles(given: &str, word: &str) -> bool {
 
 /// The Levenshtein distance, blind to case.
 fn edits(from: &str, to: &str) -> usize {
-    let mut row: Vec<_> = (0..=to.len()).collect();
-    for (done, old) in from.bytes().enumerate() {
-        let mut diagonal = std::mem::replace(&mut row[0], done + 1);
-        for (column, new) in to.bytes().enumerate() {
-            let replace = diagonal + usize::from(!old.eq_ignore_ascii_case(&new));
-            diagonal = row[column + 1];
-            row[column + 1] = replace.min(diagonal + 1).min(row[column] + 1);
-        }
-    }
-    row[to.len()]
+    strsim::levenshtein(&from.to_ascii_lowercase(), &to.to_ascii_lowercase())
 }
