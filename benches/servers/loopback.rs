@@ -120,11 +120,11 @@ pub fn run() {
     let guard = StandardLayer::new(&registry.grpc_server("tonic"), 64, SECOND);
     let guard = guard.fallback(|_| async { Ok(Status::unavailable("sorry")) });
     let (_reporter, health) = tonic_health::server::health_reporter();
-    let routers = [
+    let servers = [
         ("tonic, control: bare on both sides", Server::builder().add_service(health.clone())),
         ("tonic, unary", Server::builder().add_service(guard.layer(health.clone()))),
     ];
-    for (name, router) in routers {
+    for (name, router) in servers {
         let addresses = [Server::builder().add_service(health.clone()), router].map(|router| {
             let (listener, address) = listen(&server);
             server.spawn(router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))));
