@@ -82,22 +82,24 @@ fn a_cache_hit_allocates_nothing() {
     assert_eq!(allocations_in_1000(|| assert_eq!(now(&service), Ok(7))), 0);
 }
 
-/// Fills the window with latencies from nothing to minutes, which is as large as a command gets.
+/// Fills the window with latencies from a microsecond to minutes, which is as large as a command gets on one thread.
 async fn wear(command: &Command) {
     let mut service = TimeoutLayer::new(command, HOUR).layer(service_fn(echo));
     for step in 0..60 {
         let call = service.call(7);
-        advance(Duration::from_secs([0, 1, 1_000][step % 3])).await;
+        advance(Duration::from_micros([1, 1_000_000, 1_000_000_000][step % 3])).await;
         call.await.unwrap();
     }
 }
 
 async fn commands_stay_in_budget_and_give_it_back() {
     let registry = Registry::new();
+    // What the registry and the thread set up once is not the command's.
+    wear(&registry.command("first")).await;
     let baseline = live_bytes();
     wear(&registry.command("worn")).await;
     assert!(live_bytes() - baseline <= COMMAND_BUDGET, "{} bytes", live_bytes() - baseline);
-    assert!(registry.remove_command("worn"));
+    assert!(registry.remove_command("first") && registry.remove_command("worn"));
 
     let names = || (0..10_000).map(|number| format!("command {number}"));
     for name in names() {
