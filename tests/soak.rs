@@ -15,8 +15,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use futures::executor::block_on;
+use futures::future::try_join_all;
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 use tokio::runtime::Builder;
+use tokio::sync::watch;
 use tower_hystrix::settings::Setting;
 use tower_hystrix::testing::assert_idle;
 use tower_hystrix::{Outcome, Registry};
@@ -94,14 +97,20 @@ fn counts_balance_and_nothing_grows() {
     for _ in 0..ROUNDS {
         let chaos = runtimes[0].spawn(chaos::disturb(registry.clone(), targets.clone()));
         thread::scope(|threads| {
+            // Pool jobs and shared calls can outlive their callers, and still need the timers of their runtimes.
+            let (_round, over) = watch::channel(());
             for runtime in &runtimes {
-                let callers = (0..CALLERS).map(|_| runtime.spawn(soak::traffic::call(targets.clone(), calls_each)));
-                threads.spawn(|| runtime.block_on(futures::future::try_join_all(callers)).unwrap());
+                let mut over = over.clone();
+                threads.spawn(move || runtime.block_on(over.changed()));
             }
+            let callers = runtimes.iter().flat_map(|runtime| {
+                (0..CALLERS).map(|_| runtime.spawn(soak::traffic::call(targets.clone(), calls_each)))
+            });
+            block_on(try_join_all(callers)).unwrap();
+            chaos.abort();
+            assert!(block_on(chaos).unwrap_err().is_cancelled());
+            at_rest(&registry);
         });
-        chaos.abort();
-        assert!(runtimes[0].block_on(chaos).unwrap_err().is_cancelled());
-        at_rest(&registry);
         targets.iter().for_each(check);
         usage.push(at_rest(&registry));
     }
