@@ -124,6 +124,12 @@ impl Frame {
         has_rare
     }
 
+    /// Whether the `call` that was just made reached another layer of this command.
+    #[inline]
+    pub(super) fn has_just_started(&self) -> bool {
+        self.just_heard.get() && matches!(self.inside.get(), Inside::Running)
+    }
+
     #[inline]
     pub(super) fn hear(&self, inside: Inside) {
         self.inside.set(inside);

@@ -45,7 +45,7 @@ impl Visit {
     #[inline(always)]
     pub(super) fn begun(self, command: &Handle) -> Record {
         let (id, direct) = frame::top(|frame| {
-            let direct = frame.just_heard.get() && matches!(frame.inside.get(), Inside::Running);
+            let direct = frame.has_just_started();
             frame.started.set(NOT_OFFERED);
             frame.hear(Inside::Running);
             (frame.call.get(), direct)

@@ -88,7 +88,7 @@ fn reject(seen: Outcome, started: Tick, is_server: bool) {
 
 /// Follows a `call` of the inner service from a poll. If that reached the next layer, the two are surely one call.
 pub(crate) fn note_late_call() {
-    frame::top(|frame| frame.direct.set(frame.just_heard.get() && matches!(frame.inside.get(), Inside::Running)));
+    frame::top(|frame| frame.direct.set(frame.has_just_started()));
 }
 
 pub(super) fn panicked(started: Tick) {

@@ -72,9 +72,9 @@ pub async fn wait_for_event(events: &mut Events, within: Duration, mut matches: 
     let mut others = VecDeque::new();
     let search = async {
         loop {
-            let event = events.next().await?;
+            let event = events.next().await.expect("a stream of events never ends");
             if matches(&event) {
-                return Some(event);
+                return event;
             }
             if others.len() == EVENTS_SHOWN {
                 others.pop_front();
@@ -83,8 +83,7 @@ pub async fn wait_for_event(events: &mut Events, within: Duration, mut matches: 
         }
     };
     match tokio::time::timeout(within, search).await {
-        Ok(Some(event)) => event,
-        Ok(None) => panic!("no event matched before the registry was dropped; the latest were {others:#?}"),
+        Ok(event) => event,
         Err(Elapsed { .. }) => panic!("no event matched within {within:?}; the latest were {others:#?}"),
     }
 }

@@ -71,6 +71,7 @@ impl<F: Step> Step for TimeoutStep<F> {
             *this.blocked = deadline.is_some_and(|deadline| stopwatch.blocked_past(deadline.at, started));
             match (ManuallyDrop::into_inner(poll), deadline) {
                 (poll, None) => return poll,
+                // Moved before it is dropped, so that an answer in time can stay in registers.
                 (late, _) if *this.blocked => drop(Some(late)),
                 (Poll::Ready(mut answer), _) => {
                     F::Protocol::limit_body(&mut answer, || {
