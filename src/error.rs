@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tower::BoxError;
 
-use crate::recycled::{Recycle, Recycled, Spares};
+use crate::runtime::recycled::{Recycle, Recycled, Spares};
 
 /// The reason for an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

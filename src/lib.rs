@@ -53,69 +53,40 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-pub mod adaptive;
-pub mod blocking;
-pub mod cache;
-pub mod circuit_breaker;
-pub mod collapser;
 pub mod context;
-pub mod fallback;
-pub mod hedge;
-pub mod keyed;
 pub mod metrics;
-pub mod priority;
 pub mod protocol;
-pub mod rate_limit;
-pub mod request_cache;
-pub mod retry;
-pub mod semaphore;
 pub mod settings;
-pub mod span;
-pub mod thread_pool;
-pub mod timeout;
-
-#[cfg(feature = "config")]
-pub mod config;
-#[cfg(feature = "dashboard")]
-pub mod dashboard;
-#[cfg(feature = "tonic")]
-pub mod grpc;
-#[cfg(feature = "http")]
-pub mod http;
-#[cfg(feature = "opentelemetry")]
-pub mod opentelemetry;
-#[cfg(feature = "prometheus")]
-pub mod prometheus;
 #[cfg(feature = "testing")]
 pub mod testing;
-#[cfg(feature = "zookeeper")]
-pub mod zookeeper;
 
-#[cfg(any(feature = "opentelemetry", feature = "prometheus"))]
-mod export;
-#[cfg(all(test, tower_hystrix_shuttle))]
-mod interleavings;
-#[cfg(all(doctest, feature = "full", feature = "zookeeper"))]
-mod manual;
-
-mod admission;
-mod attempts;
-mod backoff;
 mod call;
-mod circuit;
-mod clock;
 mod command;
 mod error;
+mod integrations;
+mod layers;
 mod outcome;
-mod pool;
-mod recycled;
-mod registry;
-mod replay;
-mod reuse;
-mod shared;
-mod standard;
-mod sync;
-mod timer;
+mod runtime;
+
+#[cfg(feature = "config")]
+pub use self::integrations::config;
+#[cfg(feature = "dashboard")]
+pub use self::integrations::dashboard;
+#[cfg(feature = "opentelemetry")]
+pub use self::integrations::export::opentelemetry;
+#[cfg(feature = "prometheus")]
+pub use self::integrations::export::prometheus;
+#[cfg(feature = "tonic")]
+pub use self::integrations::grpc;
+#[cfg(feature = "http")]
+pub use self::integrations::http;
+#[cfg(feature = "zookeeper")]
+pub use self::integrations::zookeeper;
+pub use self::layers::cache::{request as request_cache, shared as cache};
+pub use self::layers::limit::{adaptive, priority, rate_limit, semaphore};
+pub use self::layers::retry::{hedge, retry};
+pub use self::layers::thread_pool::{blocking, offload as thread_pool};
+pub use self::layers::{circuit_breaker, collapser, fallback, keyed, span, timeout};
 
 pub use self::adaptive::AdaptiveLimitLayer;
 pub use self::blocking::Blocking;
@@ -124,22 +95,22 @@ pub use self::call::{Guarded, ResponseFuture};
 pub use self::circuit_breaker::CircuitBreakerLayer;
 pub use self::collapser::Collapser;
 pub use self::command::Command;
+pub use self::command::registry::Registry;
 pub use self::context::{RequestContext, RequestContextLayer};
 pub use self::error::{Error, ErrorKind, Panicked, UseFallback};
 pub use self::fallback::{FallbackError, FallbackLayer};
 pub use self::hedge::HedgeLayer;
 pub use self::keyed::KeyedLayer;
+pub use self::layers::shared::Shared;
+pub use self::layers::standard::{Standard, StandardLayer};
 pub use self::metrics::{CircuitState, Event, Snapshot};
 pub use self::outcome::{Action, Outcome, Verdict};
 pub use self::priority::Priority;
 pub use self::protocol::Protocol;
 pub use self::rate_limit::RateLimitLayer;
-pub use self::registry::Registry;
 pub use self::request_cache::RequestCacheLayer;
 pub use self::retry::RetryLayer;
 pub use self::semaphore::SemaphoreLayer;
-pub use self::shared::Shared;
 pub use self::span::SpanLayer;
-pub use self::standard::{Standard, StandardLayer};
 pub use self::thread_pool::{ThreadPool, ThreadPoolBuilder, ThreadPoolLayer, blocking_fn, is_cancelled};
 pub use self::timeout::TimeoutLayer;

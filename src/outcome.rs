@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::ErrorKind;
+use crate::error::ErrorKind;
 
 /// How a call ended. Each call has exactly one outcome, whichever layers it crossed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

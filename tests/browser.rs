@@ -215,8 +215,11 @@ fn five_hundred_commands_are_drawn_only_near_the_screen_and_can_be_filtered_and_
 
 #[test]
 fn page_has_a_word_for_every_outcome_and_action() {
-    let script =
-        [include_str!("../src/dashboard/page/history.js"), include_str!("../src/dashboard/page/card.js")].concat();
+    let script = [
+        include_str!("../src/integrations/dashboard/page/history.js"),
+        include_str!("../src/integrations/dashboard/page/card.js"),
+    ]
+    .concat();
     let names = Outcome::ALL.iter().map(|outcome| outcome.name()).chain(Action::ALL.iter().map(|action| action.name()));
     for name in names {
         assert!(script.contains(&format!("  {name}: [")) || script.contains(&format!("actions.{name}")), "{name}");

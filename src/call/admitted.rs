@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 use pin_project_lite::pin_project;
 
 use super::{Answer, Call, Step};
-use crate::ErrorKind;
+use crate::error::ErrorKind;
 
 pin_project! {
     /// The step of a layer that decides in `call` whether a call may go on.

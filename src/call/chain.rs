@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 use super::Guarded;
 use super::frame::{self, NOT_OFFERED};
-use crate::sync::thread_local;
+use crate::runtime::sync::thread_local;
 
 thread_local! {
     /// The key of the command that may join, on the way in. Whether it did, on the way out.

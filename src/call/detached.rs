@@ -13,10 +13,10 @@ use tower::Service;
 use super::ending::Rare;
 use super::frame::{self, Entry, Frame, HIDDEN, Inside, Side};
 use super::{Call, Guarded, report};
-use crate::command::Handle;
+use crate::command::{Command, Handle};
+use crate::context::RequestContext;
 use crate::context::deadline::{self, Deadline};
 use crate::protocol::Protocol;
-use crate::{Command, RequestContext};
 
 /// What a detached call came to: its answer or its panic, and the reports that its caller must `rejoin`.
 pub(crate) type Landed<Answer> = (Result<Answer, Box<dyn Any + Send>>, Detached);

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::frame::Frame;
-use crate::circuit::CallId;
-use crate::clock::Tick;
+use crate::command::circuit::CallId;
 use crate::command::{Handle, State};
 use crate::context::deadline::{self, Deadline};
 use crate::context::{Logged, RequestContext};
+use crate::outcome::{Action, Outcome};
 use crate::protocol::{Guard, Tail, Upload};
+use crate::runtime::clock::Tick;
 use crate::settings::Setting;
-use crate::{Action, Outcome};
 
 /// An ending that has been seen and not yet counted.
 #[derive(Clone, Copy, Debug)]

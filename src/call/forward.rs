@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use tower::Service;
 
 use super::{Answer, Call, Policy, Step, chain};
-use crate::Command;
+use crate::command::Command;
 use crate::protocol::Protocol;
 
 /// The [`Forward`] for a service.

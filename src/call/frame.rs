@@ -8,11 +8,11 @@ use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
 use super::ending::{Rare, Report};
-use crate::Outcome;
-use crate::circuit::CallId;
-use crate::clock::Tick;
+use crate::command::circuit::CallId;
 use crate::command::{Handle, State};
-use crate::sync::thread_local;
+use crate::outcome::Outcome;
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::thread_local;
 
 /// Values of `Frame::key` that are no command's.
 pub(super) const VACANT: usize = 0;

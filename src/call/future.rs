@@ -7,8 +7,8 @@ use pin_project_lite::pin_project;
 
 use super::record::{Record, Visit};
 use super::{Answer, Call, Step};
-use crate::clock::Tick;
 use crate::protocol::Judge;
+use crate::runtime::clock::Tick;
 
 pin_project! {
     /// The future of every [`Guarded`](super::Guarded) service. Dropping it cancels the call.
@@ -73,8 +73,8 @@ impl<F> fmt::Debug for ResponseFuture<F> {
 mod tests {
     use tower::{Service, service_fn};
 
-    use crate::Registry;
     use crate::call::{Forward, Guarded};
+    use crate::command::registry::Registry;
 
     #[test]
     fn a_layer_joins_the_chain_of_its_own_command_only() {

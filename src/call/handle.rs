@@ -5,12 +5,12 @@ use std::fmt;
 
 use super::ending;
 use super::frame::{self, HIDDEN};
-use crate::Action;
-use crate::circuit::CallId;
-use crate::clock::Tick;
 use crate::command::Handle;
+use crate::command::circuit::CallId;
 use crate::context::deadline;
+use crate::outcome::Action;
 use crate::protocol::{Caller, Receive, Rules};
+use crate::runtime::clock::Tick;
 use crate::settings::Setting;
 
 /// While this lives, the command's frame is on top whenever the layer's own code runs.

@@ -35,7 +35,7 @@ pub use self::future::ResponseFuture;
 pub(crate) use self::handle::Call;
 pub(crate) use self::report::note_late_call;
 pub use self::service::Guarded;
-use crate::Command;
+use crate::command::Command;
 use crate::protocol::{Judge, Receive};
 
 /// What a step resolves to.

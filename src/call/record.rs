@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::ending::{self, Rare, Report};
 use super::frame::{self, Inside, NOT_OFFERED};
 use super::stay::Stay;
-use crate::Outcome;
-use crate::circuit::CallId;
-use crate::clock::Tick;
+use crate::command::circuit::CallId;
 use crate::command::{Handle, State};
 use crate::context::deadline;
+use crate::outcome::Outcome;
 use crate::protocol::Tail;
+use crate::runtime::clock::Tick;
 use crate::settings::{Arg, Setting};
 
 const LENT: &str = "a response future was polled after it had panicked";

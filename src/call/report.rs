@@ -4,10 +4,11 @@ use super::Call;
 use super::ending::{self, Report};
 use super::frame::{self, Frame, Inside};
 use super::handle::fetch_command;
-use crate::clock::Tick;
 use crate::context::deadline;
+use crate::error::Error;
+use crate::outcome::Outcome;
 use crate::protocol::{Judge, Role};
-use crate::{Error, Outcome};
+use crate::runtime::clock::Tick;
 
 #[allow(clippy::unused_self, reason = "a call at hand shows that its frame is on top")]
 impl Call<'_> {

@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::ending::{self, Rare, Report};
 use super::frame::{self, Entry, Frame, Inside, NOT_OFFERED, VACANT};
 use super::report;
-use crate::Outcome;
-use crate::circuit::CallId;
-use crate::clock::Tick;
+use crate::command::circuit::CallId;
 use crate::command::{Handle, State};
+use crate::outcome::Outcome;
 use crate::protocol::Tail;
-use crate::sync::thread_local;
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::thread_local;
 
 /// How to undo an entry. It fits in a register.
 #[derive(Clone, Copy)]

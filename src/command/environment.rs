@@ -1,7 +1,7 @@
+use crate::layers::thread_pool::pool::Directory;
 use crate::metrics::Hub;
-use crate::pool::Directory;
+use crate::runtime::sync::Mutex;
 use crate::settings::Stack;
-use crate::sync::Mutex;
 
 /// What the commands of one registry share. It holds no command, so there is no cycle.
 #[derive(Default)]

@@ -1,6 +1,6 @@
 use super::State;
-use crate::recycled::{Recycle, Recycled, Spares};
-use crate::sync::thread_local;
+use crate::runtime::recycled::{Recycle, Recycled, Spares};
+use crate::runtime::sync::thread_local;
 
 /// Shared ownership of a command's state.
 pub(crate) type Handle = Recycled<State>;

@@ -1,9 +1,10 @@
 //! A name's shared state, and the handle that layers are built from.
 
-mod circuit;
+pub(crate) mod circuit;
 mod environment;
 mod handle;
 mod permits;
+pub(crate) mod registry;
 mod state;
 
 use std::error::Error as StdError;
@@ -14,12 +15,12 @@ use std::time::Duration;
 pub use self::circuit::Circuit;
 pub(crate) use self::environment::Environment;
 pub(crate) use self::handle::Handle;
-pub(crate) use self::permits::Permits;
+pub(crate) use self::permits::{Permits, Ticket};
 pub(crate) use self::state::{State, Warning};
-use crate::Verdict;
-use crate::clock::Tick;
 use crate::metrics::CommandSnapshot;
+use crate::outcome::Verdict;
 use crate::protocol::Plain;
+use crate::runtime::clock::Tick;
 use crate::settings::{Arg, InForce, Setting, Value};
 
 /// One dependency: the counts, circuit and permits that all layers built from it share.

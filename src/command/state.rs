@@ -10,13 +10,14 @@ use arc_swap::ArcSwapOption;
 
 use super::circuit::CircuitCell;
 use super::{Circuit, Environment, Permits};
-use crate::circuit::CallId;
-use crate::clock::Tick;
+use crate::command::circuit::CallId;
+use crate::layers::thread_pool::pool::ThreadPool;
 use crate::metrics::{CommandSnapshot, Event, Meter, Sample};
+use crate::outcome::{Action, Outcome};
 use crate::protocol::Rules;
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::Mutex;
 use crate::settings::{Arg, Origin, Scope, Setting, Stack, Tuning, Value};
-use crate::sync::Mutex;
-use crate::{Action, Outcome, ThreadPool};
 
 /// The pool that settings name for a command, or that it gets for want of any other.
 pub(crate) struct AssignedPool {

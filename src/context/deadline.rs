@@ -3,9 +3,9 @@
 use std::cell::Cell;
 use std::num::NonZeroU64;
 
-use crate::Outcome;
-use crate::clock::{MAX_NANOS, Tick};
-use crate::sync::thread_local;
+use crate::outcome::Outcome;
+use crate::runtime::clock::{MAX_NANOS, Tick};
+use crate::runtime::sync::thread_local;
 
 thread_local! {
     static CURRENT: Cell<Option<Deadline>> = const { Cell::new(None) };

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::circuit::CallId;
-use crate::{Action, Outcome};
+use crate::command::circuit::CallId;
+use crate::outcome::{Action, Outcome};
 
 const MAX_RECORDS: usize = 512;
 

@@ -37,8 +37,8 @@ pub use self::future::Scoped;
 pub use self::layer::{RequestContextLayer, RequestContextService};
 pub use self::log::{LogEntry, RequestLog};
 pub(crate) use self::log::{Logged, Records};
-use crate::clock::Tick;
-use crate::sync::Mutex;
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::Mutex;
 
 tokio::task_local! {
     static CURRENT: Option<RequestContext>;

@@ -3,9 +3,9 @@
 use std::array;
 
 use super::window::Window;
-use crate::clock::Tick;
-use crate::sync::ThreadLocal;
-use crate::sync::atomic::{AtomicU64, Ordering};
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::ThreadLocal;
+use crate::runtime::sync::atomic::{AtomicU64, Ordering};
 
 const SLICES: usize = 20;
 

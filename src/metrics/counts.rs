@@ -1,7 +1,7 @@
 use std::fmt;
 use std::ops::Index;
 
-use crate::{Action, Outcome};
+use crate::outcome::{Action, Outcome};
 
 pub(super) const OUTCOMES: usize = Outcome::ALL.len();
 pub(super) const COUNTS: usize = OUTCOMES + Action::ALL.len();

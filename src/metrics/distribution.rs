@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::Histogram;
 use super::histogram::{BINS, bin_of};
 use super::window::Window;
-use crate::clock::Tick;
-use crate::sync::ThreadLocal;
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::ThreadLocal;
 
 /// Few, because each holds a copy of the bins in use.
 const SLICES: usize = 4;

@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::CircuitState;
+use crate::outcome::{Action, Outcome};
 use crate::settings::{SettingChange, SettingsError};
-use crate::{Action, Outcome};
 
 /// Something that happened in a registry.
 #[derive(Clone, Debug, PartialEq, Eq)]

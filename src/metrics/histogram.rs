@@ -156,7 +156,7 @@ impl fmt::Debug for Latency {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::clock;
+    use crate::runtime::clock;
 
     #[test]
     fn every_latency_from_a_microsecond_to_minutes_reads_back_within_two_percent() {

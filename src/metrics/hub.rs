@@ -13,7 +13,7 @@ use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::{Change, ChangeKind, Event};
-use crate::sync::Mutex;
+use crate::runtime::sync::Mutex;
 
 /// How far a subscriber may fall behind.
 const BACKLOG: usize = 1024;

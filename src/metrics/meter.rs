@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 
 use super::counts::{COUNTS, OUTCOMES};
 use super::{Counters, Counts, Distribution, Health, Histogram, Latency};
-use crate::clock::Tick;
-use crate::sync::Mutex;
-use crate::{Action, Outcome};
+use crate::outcome::{Action, Outcome};
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::Mutex;
 
 const ERRORS: usize = COUNTS;
 const SLOW: usize = COUNTS + 1;

@@ -40,4 +40,4 @@ pub use self::hub::Events;
 pub(crate) use self::hub::Hub;
 pub(crate) use self::meter::{Meter, Sample};
 pub use self::snapshot::{CircuitState, CommandSnapshot, PoolCounts, PoolSnapshot, Snapshot};
-pub use crate::registry::Snapshots;
+pub use crate::command::registry::Snapshots;

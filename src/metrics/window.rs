@@ -5,9 +5,10 @@
 
 use std::collections::VecDeque;
 
-use crate::clock::Tick;
-use crate::sync::Mutex;
-use crate::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::Mutex;
+use crate::runtime::sync::atomic::AtomicU64;
+use crate::runtime::sync::atomic::Ordering::{Acquire, Release};
 
 pub(super) struct Window<T> {
     slice_end: AtomicU64,

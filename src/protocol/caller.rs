@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::Outcome;
-use crate::clock::Tick;
+use crate::outcome::Outcome;
+use crate::runtime::clock::Tick;
 
 #[derive(Debug, Default)]
 pub struct Caller {

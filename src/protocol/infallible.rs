@@ -5,7 +5,7 @@
 
 use std::convert::Infallible;
 
-use crate::Error;
+use crate::error::Error;
 
 #[diagnostic::on_unimplemented(
     message = "these layers return `tower_hystrix::Error`, but an axum route cannot fail",

@@ -21,7 +21,8 @@ pub(crate) use self::reuse::{Asked, Audience, Reuse};
 pub(crate) use self::rules::Rules;
 pub(crate) use self::sealed::{FallbackFitsResponse, Judge, Receive, Role};
 pub(crate) use self::tail::{BodyLimits, Guard, Tail};
-use crate::{Error, Outcome};
+use crate::error::Error;
+use crate::outcome::Outcome;
 
 /// A protocol whose commands can guard the service `S`. Only this crate implements it.
 #[diagnostic::on_unimplemented(

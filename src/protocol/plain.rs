@@ -3,7 +3,8 @@ use std::future;
 use std::time::Duration;
 
 use super::{Asked, Audience, FallbackFitsResponse, Fallible, Judge, Protocol, Receive, Reuse, Role, Rules};
-use crate::{Error, ErrorKind, Outcome, Verdict};
+use crate::error::{Error, ErrorKind};
+use crate::outcome::{Outcome, Verdict};
 
 /// The protocol of [`Registry::command`](crate::Registry::command): `Err` is a failure, and every layer
 /// returns [`Error`].

@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arc_swap::ArcSwap;
 use tower::BoxError;
 
-use crate::error::Name;
-use crate::recycled::Recycled;
-use crate::{Error, ErrorKind, UseFallback, Verdict};
+use crate::error::{Error, ErrorKind, Name, UseFallback};
+use crate::outcome::Verdict;
+use crate::runtime::recycled::Recycled;
 
 /// The user's closures, found by their type and read with no lock.
 #[derive(Default)]

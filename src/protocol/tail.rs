@@ -7,7 +7,7 @@ use std::fmt;
 
 pub(crate) use self::limits::BodyLimits;
 use self::limits::Limiter;
-use crate::Outcome;
+use crate::outcome::Outcome;
 
 /// Something held until a body ends. Dropping it means that the reader left after a good head.
 pub(crate) trait Guard: Send {

@@ -38,4 +38,4 @@ pub use self::table::Setting;
 pub(crate) use self::tuning::{Arg, Tuning};
 pub use self::tuning::{InForce, Origin};
 pub use self::value::{Value, ValueKind};
-pub use crate::registry::Source;
+pub use crate::command::registry::Source;

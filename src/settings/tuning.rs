@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Levels, Setting, SettingsError, Value};
-use crate::sync::Mutex;
+use crate::runtime::sync::Mutex;
 
 /// Marks a word that beats the argument in code.
 const OVERRIDE: u64 = 1 << 63;

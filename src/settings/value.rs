@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::clock;
+use crate::runtime::clock;
 
 /// The value of a [`Setting`](super::Setting).
 #[derive(Clone, Debug, PartialEq, Eq)]

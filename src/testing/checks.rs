@@ -8,8 +8,9 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use tokio::time::error::Elapsed;
 
-use crate::metrics::{CommandSnapshot, Counts, Events};
-use crate::{Action, Command, Event, Outcome};
+use crate::command::Command;
+use crate::metrics::{CommandSnapshot, Counts, Event, Events};
+use crate::outcome::{Action, Outcome};
 
 const EVENTS_SHOWN: usize = 32;
 

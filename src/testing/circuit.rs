@@ -1,4 +1,5 @@
-use crate::{CircuitState, Command};
+use crate::command::Command;
+use crate::metrics::CircuitState;
 
 /// Puts the command's circuit in this state, whatever calls it has had. It goes on from there as usual.
 ///

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use crate::pool::Executor;
+use crate::layers::thread_pool::pool::Executor;
 
 /// Holds calls until the test lets them go. Clones are the same gate. See [`Reply::behind`](super::Reply::behind).
 #[derive(Clone, Debug)]

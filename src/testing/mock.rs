@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tower::Service;
 
 use super::{MockError, Reply};
-use crate::sync::Mutex;
+use crate::runtime::sync::Mutex;
 
 const REQUESTS_KEPT: usize = 1024;
 

@@ -25,6 +25,10 @@ mod checks;
 mod circuit;
 pub mod fault;
 mod gate;
+#[cfg(all(test, tower_hystrix_shuttle))]
+pub(crate) mod interleavings;
+#[cfg(all(doctest, feature = "full", feature = "zookeeper"))]
+mod manual;
 mod mock;
 mod reply;
 

@@ -9,10 +9,11 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
 use super::Guards;
-use crate::Outcome;
-use crate::clock::Tick;
-use crate::sync::Mutex;
-use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use crate::outcome::Outcome;
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::Mutex;
+use crate::runtime::sync::atomic::AtomicBool;
+use crate::runtime::sync::atomic::Ordering::Relaxed;
 
 /// Bounds on a body, in nanoseconds. Zero means none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

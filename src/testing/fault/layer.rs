@@ -7,11 +7,12 @@ use tower_layer::Layer;
 
 use super::Fault;
 use super::step::FaultStep;
-use crate::call::{Call, Forward, Inner, Policy};
+use crate::call::{Call, Forward, Guarded, Inner, Policy};
+use crate::command::Command;
+use crate::outcome::Action;
 use crate::protocol::{CloneService, Plain, Protocol};
+use crate::runtime::sync::Mutex;
 use crate::settings::{Arg, Setting};
-use crate::sync::Mutex;
-use crate::{Action, Command, Guarded};
 
 /// Fails or delays a share of calls on purpose. See the [module](super).
 ///

@@ -32,7 +32,7 @@ mod step;
 use std::fmt;
 
 pub use self::layer::FaultLayer;
-use crate::Guarded;
+use crate::call::Guarded;
 use crate::protocol::Plain;
 
 /// The service of [`FaultLayer`].

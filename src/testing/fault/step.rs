@@ -5,9 +5,9 @@ use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep_until};
 
 use super::InjectedFault;
-use crate::ErrorKind;
 use crate::call::{Answer, Call, Step};
-use crate::clock::Tick;
+use crate::error::ErrorKind;
+use crate::runtime::clock::Tick;
 
 pin_project! {
     pub struct FaultStep<F> {

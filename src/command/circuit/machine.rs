@@ -1,0 +1,131 @@
+use super::Terms;
+use super::probes::Probes;
+use super::recent::Recent;
+use crate::metrics::{CircuitState, Health, Sample};
+use crate::runtime::clock::Tick;
+
+/// Tells calls apart, so that only a probe's own outcome decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallId(pub(crate) u64);
+
+#[derive(Debug)]
+enum Phase {
+    Closed(Recent),
+    Open { since: Tick, jitter: f64 },
+    HalfOpen(Probes),
+}
+
+#[derive(Debug)]
+pub(crate) struct Machine {
+    phase: Phase,
+    failed_probes: u32,
+    /// The errors in the window would open the circuit, were there enough calls.
+    awaits_volume: bool,
+}
+
+impl Machine {
+    pub(crate) fn new() -> Self {
+        Self { phase: Phase::Closed(Recent::default()), failed_probes: 0, awaits_volume: false }
+    }
+
+    pub(crate) fn state(&self) -> CircuitState {
+        match self.phase {
+            Phase::Closed(_) => CircuitState::Closed,
+            Phase::Open { .. } => CircuitState::Open,
+            Phase::HalfOpen(_) => CircuitState::HalfOpen,
+        }
+    }
+
+    /// While open, when the next probe is admitted.
+    pub(crate) fn open_until(&self, terms: &Terms) -> Option<Tick> {
+        match self.phase {
+            Phase::Open { since, jitter } => Some(since + terms.open_time(self.failed_probes, jitter)),
+            _ => None,
+        }
+    }
+
+    /// Whether `record` must hear of every call, and not only of errors and slow calls.
+    pub(crate) fn needs_every_call(&self, terms: &Terms) -> bool {
+        match &self.phase {
+            Phase::Closed(recent) => self.awaits_volume || terms.watched_calls > 0 || recent.errors_in_a_row > 0,
+            Phase::Open { .. } => false,
+            Phase::HalfOpen(_) => true,
+        }
+    }
+
+    /// Lets a call in, or says how long until one can be.
+    pub(crate) fn admit(&mut self, now: Tick, call: CallId, terms: &Terms) -> Result<(), u64> {
+        if let Some(until) = self.open_until(terms) {
+            if now < until {
+                return Err(until.since(now));
+            }
+            self.half_open();
+        }
+        self.probes().map_or(Ok(()), |probes| probes.admit(now, call, terms))
+    }
+
+    pub(crate) fn record(&mut self, call: CallId, sample: &Sample, terms: &Terms) {
+        match &mut self.phase {
+            Phase::Closed(recent) if sample.bears_on_health() => recent.push(sample, terms.watched_calls),
+            Phase::HalfOpen(probes) => probes.record(call, sample, terms),
+            Phase::Closed(_) | Phase::Open { .. } => {}
+        }
+    }
+
+    /// Opens or closes the circuit if what has been recorded calls for it.
+    pub(crate) fn review(&mut self, now: Tick, terms: &Terms, health: impl FnOnce() -> Health) {
+        match &mut self.phase {
+            Phase::Closed(recent) => {
+                let health = if terms.count_window > 0 { recent.health(terms.count_window) } else { health() };
+                let (sick, volume) = (terms.is_too_sick(health), terms.has_volume(health));
+                self.awaits_volume = sick && !volume;
+                if (sick && volume) || (1..=recent.errors_in_a_row).contains(&terms.consecutive_failures) {
+                    self.open(now);
+                }
+            }
+            Phase::HalfOpen(probes) => {
+                probes.pass_lasting_streams(now, terms);
+                if probes.have_failed() {
+                    self.failed_probes = self.failed_probes.saturating_add(1);
+                    self.open(now);
+                } else if probes.have_passed(terms) {
+                    *self = Self::new();
+                }
+            }
+            Phase::Open { .. } => {}
+        }
+    }
+
+    pub(crate) fn open(&mut self, now: Tick) {
+        self.phase = Phase::Open { since: now, jitter: fastrand::f64() };
+    }
+
+    pub(crate) fn half_open(&mut self) {
+        self.phase = Phase::HalfOpen(Probes::default());
+    }
+
+    pub(crate) fn note_streaming(&mut self, call: CallId) {
+        if let Some(probes) = self.probes() {
+            probes.note_streaming(call);
+        }
+    }
+
+    pub(crate) fn end_lease(&mut self, call: CallId) {
+        if let Some(probes) = self.probes() {
+            probes.end_lease(call);
+        }
+    }
+
+    pub(crate) fn rename(&mut self, from: CallId, to: CallId) {
+        if let Some(probes) = self.probes() {
+            probes.rename(from, to);
+        }
+    }
+
+    fn probes(&mut self) -> Option<&mut Probes> {
+        match &mut self.phase {
+            Phase::HalfOpen(probes) => Some(probes),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,122 @@
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::metrics::Health;
+use crate::runtime::backoff;
+use crate::settings::{Arg, Setting, Tuning};
+
+const SETTINGS: [Setting; 11] = [
+    Setting::BreakerObserveOnly,
+    Setting::BreakerMinCalls,
+    Setting::BreakerErrorPercent,
+    Setting::BreakerCountWindow,
+    Setting::BreakerConsecutiveFailures,
+    Setting::BreakerSlowCall,
+    Setting::BreakerSlowPercent,
+    Setting::BreakerOpenFor,
+    Setting::BreakerMaxOpenFor,
+    Setting::BreakerProbes,
+    Setting::BreakerProbeLease,
+];
+
+/// The arguments of one breaker layer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TermsArgs {
+    args: [Arg; SETTINGS.len()],
+    /// Stands for the arguments, so that a call tells in one load whether they are those in force. Never zero.
+    pub(crate) fingerprint: u64,
+}
+
+impl TermsArgs {
+    pub(crate) const NONE: Self = Self { args: [Arg::NONE; SETTINGS.len()], fingerprint: 1 };
+
+    fn index(setting: Setting) -> usize {
+        SETTINGS.iter().position(|&known| known == setting).expect("a term of the breaker")
+    }
+
+    pub(crate) fn get(&self, setting: Setting) -> Arg {
+        self.args[Self::index(setting)]
+    }
+
+    pub(crate) fn set(&mut self, setting: Setting, arg: Arg) {
+        self.args[Self::index(setting)] = arg;
+        let mut hasher = DefaultHasher::new();
+        self.args.hash(&mut hasher);
+        self.fingerprint = hasher.finish() | 1;
+    }
+
+    pub(crate) fn resolve(&self, watch: Watch, tuning: &Tuning) -> Terms {
+        let get = |setting| tuning.get(setting, self.get(setting));
+        let own_or = |setting, other| Some(get(setting)).filter(|own| *own > 0).unwrap_or(tuning.get(setting, other));
+        Terms {
+            observe_only: get(Setting::BreakerObserveOnly) != 0,
+            watched_calls: get(Setting::BreakerCountWindow).max(tuning.get(Setting::BreakerCountWindow, watch.calls)),
+            watched_slow_call: own_or(Setting::BreakerSlowCall, watch.slow_call),
+            min_calls: get(Setting::BreakerMinCalls),
+            error_percent: get(Setting::BreakerErrorPercent),
+            count_window: get(Setting::BreakerCountWindow),
+            consecutive_failures: get(Setting::BreakerConsecutiveFailures),
+            slow_call: get(Setting::BreakerSlowCall),
+            slow_percent: get(Setting::BreakerSlowPercent),
+            open_for: get(Setting::BreakerOpenFor),
+            max_open_for: get(Setting::BreakerMaxOpenFor),
+            probes: get(Setting::BreakerProbes),
+            probe_lease: get(Setting::BreakerProbeLease),
+        }
+    }
+}
+
+/// What any of a command's breakers needs measured, also while calls go through one that does not.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Watch {
+    calls: Arg,
+    slow_call: Arg,
+}
+
+impl Watch {
+    pub(crate) fn extend(&mut self, args: &TermsArgs) {
+        let [calls, slow_call] = [Setting::BreakerCountWindow, Setting::BreakerSlowCall].map(|term| args.get(term));
+        if calls.given() > self.calls.given() {
+            self.calls = calls;
+        }
+        if slow_call != Arg::NONE {
+            self.slow_call = slow_call;
+        }
+    }
+}
+
+/// When a circuit opens and how it recovers. Durations are in nanoseconds, and zero means off.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub(crate) observe_only: bool,
+    pub(crate) watched_calls: u64,
+    pub(crate) watched_slow_call: u64,
+    pub(crate) min_calls: u64,
+    pub(crate) error_percent: u64,
+    pub(crate) count_window: u64,
+    pub(crate) consecutive_failures: u64,
+    pub(crate) slow_call: u64,
+    pub(crate) slow_percent: u64,
+    pub(crate) open_for: u64,
+    pub(crate) max_open_for: u64,
+    pub(crate) probes: u64,
+    pub(crate) probe_lease: u64,
+}
+
+impl Terms {
+    pub(super) fn has_volume(&self, health: Health) -> bool {
+        // The two can come from different levels of settings, so a full window always suffices.
+        health.calls >= self.min_calls || (self.count_window > 0 && health.calls >= self.count_window)
+    }
+
+    pub(super) fn is_too_sick(&self, health: Health) -> bool {
+        health.error_percent() >= self.error_percent
+            || (self.slow_call > 0 && health.slow_percent() >= self.slow_percent)
+    }
+
+    /// How long to stay open after this many failed probes in a row. `jitter` is from 0 to 1.
+    ///
+    /// The time is drawn from the upper half of the doubled time, and is never under `open_for`.
+    pub(super) fn open_time(&self, failed_probes: u32, jitter: f64) -> u64 {
+        backoff::doubled(self.open_for, failed_probes, self.max_open_for, jitter).max(self.open_for)
+    }
+}

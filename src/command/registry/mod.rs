@@ -1,0 +1,145 @@
+//! Finds commands and pools by name, and reads them all at once.
+
+mod snapshots;
+mod source;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::snapshots::Snapshots;
+pub use self::source::Source;
+use crate::command::{Command, Environment, Handle, State};
+use crate::layers::thread_pool::pool::ThreadPoolBuilder;
+use crate::metrics::{Change, Events, Snapshot};
+use crate::protocol::Role;
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::Mutex;
+use crate::settings::Setting;
+
+/// The commands, pools, settings and metrics of one application.
+///
+/// Clones are handles to the same registry. Two registries share nothing, and building one needs no
+/// runtime.
+#[derive(Clone, Default)]
+pub struct Registry {
+    environment: Arc<Environment>,
+    commands: Arc<Mutex<BTreeMap<Arc<str>, Handle>>>,
+    /// Apart from the environment, which a command's spare handles can keep alive.
+    built_pools: Arc<Mutex<BTreeMap<String, crate::layers::thread_pool::pool::ThreadPool>>>,
+}
+
+impl Registry {
+    /// An empty registry.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The command of this name, for a service whose failures are `Err`s. It is created on first use.
+    #[must_use]
+    pub fn command(&self, name: &str) -> Command {
+        self.command_for(name)
+    }
+
+    pub(crate) fn command_for<P: Role>(&self, name: &str) -> Command<P> {
+        let known = self.commands.lock().get(name).cloned();
+        let state = known.unwrap_or_else(|| self.create(name.into()));
+        if P::SERVER {
+            state.tuning.set_built_in(Setting::HealthCountRejections, false.into());
+        }
+        Command::new(state)
+    }
+
+    fn create(&self, name: Arc<str>) -> Handle {
+        let settings = self.environment.settings.lock();
+        let mut commands = self.commands.lock();
+        let state = commands.entry(name).or_insert_with_key(|name| {
+            let state = Handle::new(State::new(name.clone(), self.environment.clone()));
+            state.retune(&settings);
+            state
+        });
+        let state = state.clone();
+        drop((commands, settings));
+        self.environment.hub.deliver();
+        state
+    }
+
+    /// Forgets a command, and returns whether it was there.
+    ///
+    /// Layers already built from it keep working, but are no longer reported or retuned.
+    #[allow(clippy::must_use_candidate)]
+    pub fn remove_command(&self, name: &str) -> bool {
+        let removed = self.commands.lock().remove(name);
+        removed.is_some()
+    }
+
+    /// Starts to build the thread pool of this name.
+    pub fn thread_pool(&self, name: &str) -> ThreadPoolBuilder {
+        let Self { environment, built_pools, .. } = self.clone();
+        ThreadPoolBuilder::new(name, move |spec| {
+            let pool = environment.pools.build(spec, &environment.settings.lock())?;
+            built_pools.lock().insert(pool.name().into(), pool.clone());
+            Ok(pool)
+        })
+    }
+
+    /// The source of settings of this name. A source created later wins over one created earlier.
+    #[must_use]
+    pub fn source(&self, name: &str) -> Source {
+        Source::new(self.clone(), name.into())
+    }
+
+    /// Every command and pool now.
+    #[must_use]
+    pub fn snapshot(&self) -> Snapshot {
+        let now = Tick::now();
+        Snapshot {
+            commands: self.states().iter().map(|state| state.snapshot(now)).collect(),
+            pools: self
+                .environment
+                .pools
+                .all()
+                .iter()
+                .map(crate::layers::thread_pool::pool::ThreadPool::snapshot)
+                .collect(),
+        }
+    }
+
+    /// A snapshot at once, and then one every `period`. A slow reader skips some and queues none.
+    ///
+    /// # Panics
+    ///
+    /// If `period` is zero.
+    #[track_caller]
+    pub fn snapshots(&self, period: Duration) -> Snapshots {
+        Snapshots::new(self.clone(), period)
+    }
+
+    /// Every outcome, action and change from now on.
+    pub fn events(&self) -> Events {
+        self.environment.hub.events()
+    }
+
+    /// Only the changes of circuits and settings from now on, which traffic cannot crowd out.
+    pub fn changes(&self) -> Events {
+        self.environment.hub.changes()
+    }
+
+    /// The latest 256 changes, oldest first.
+    #[must_use]
+    pub fn timeline(&self) -> Vec<Arc<Change>> {
+        self.environment.hub.timeline()
+    }
+
+    fn states(&self) -> Vec<Handle> {
+        self.commands.lock().values().cloned().collect()
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registry").field("commands", &self.states()).finish_non_exhaustive()
+    }
+}

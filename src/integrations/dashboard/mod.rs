@@ -1,0 +1,127 @@
+//! A live page that shows which dependency is sick and why, and the stream that Hystrix's own tools read.
+//!
+//! ```
+//! use axum::Router;
+//! use tower_hystrix::Registry;
+//! use tower_hystrix::dashboard::Dashboard;
+//!
+//! let registry = Registry::new();
+//! let dashboard = Dashboard::new(&registry).title("storefront");
+//! let app: Router = Router::new()
+//!     .nest_service("/hystrix", dashboard.router())
+//!     .route("/hystrix.stream", dashboard.stream());
+//! ```
+//!
+//! Both are read-only and open no port. They show names and settings to whoever can reach them, so put
+//! them behind your own authentication or on an internal port.
+//!
+//! **Defaults.** An update every second, to at most 32 subscribers. One more gets a 503.
+//!
+//! **Shutdown.** A graceful shutdown waits for every response, and a stream has no end. Call
+//! [`Dashboard::close`] when it begins.
+
+mod assets;
+mod feed;
+mod hystrix;
+mod subscribers;
+
+use std::future;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use axum::Router;
+use axum::http::Uri;
+use axum::routing::{MethodRouter, get};
+
+use self::feed::Feed;
+use self::subscribers::Subscribers;
+use crate::command::registry::Registry;
+
+/// The page and the event stream of one registry. See the [module](self).
+///
+/// Set its options before you take the [`router`](Self::router) or the [`stream`](Self::stream).
+#[derive(Clone, Debug)]
+pub struct Dashboard {
+    title: Option<Arc<str>>,
+    subscribers: Subscribers,
+}
+
+impl Dashboard {
+    /// A dashboard for this registry.
+    #[must_use]
+    pub fn new(registry: &Registry) -> Self {
+        Self { title: None, subscribers: Subscribers::new(registry) }
+    }
+
+    /// Sets the page's heading, such as the name of the service or the instance.
+    #[must_use]
+    pub fn title(self, title: &str) -> Self {
+        Self { title: Some(title.into()), ..self }
+    }
+
+    /// Sets the time between updates. The page's charts cover sixty of them.
+    ///
+    /// # Panics
+    ///
+    /// If `period` is under a millisecond or over an hour.
+    #[must_use]
+    #[track_caller]
+    pub fn period(mut self, period: Duration) -> Self {
+        let allowed = Duration::from_millis(1)..=Duration::from_hours(1);
+        assert!(allowed.contains(&period), "a dashboard's `period` must be from 1 ms to an hour, but is {period:?}");
+        self.subscribers.period = period;
+        self
+    }
+
+    /// Sets how many pages and readers of the stream may be connected at once, all together.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is zero.
+    #[must_use]
+    #[track_caller]
+    pub fn max_subscribers(mut self, limit: usize) -> Self {
+        assert!(limit > 0, "a dashboard's `max_subscribers` must be above zero");
+        self.subscribers.limit = limit;
+        self
+    }
+
+    /// The page, to mount at any path.
+    ///
+    /// It asks for everything at its own address, by query, so it also works behind a proxy that rewrites
+    /// paths. With [`Router::nest_service`] that address may end in a slash, and with [`Router::nest`] not.
+    pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
+        let Self { title, subscribers } = self.clone();
+        let page = move |uri: Uri| {
+            future::ready(match uri.query() {
+                Some("events") => {
+                    let mut feed = Feed::new(subscribers.registry.clone(), title, subscribers.period);
+                    subscribers.subscribe(move |snapshot| feed.next(snapshot))
+                }
+                query => assets::respond(query),
+            })
+        };
+        Router::new().route("/", get(page))
+    }
+
+    /// The server-sent events that Hystrix served at `/hystrix.stream`, for its dashboard and for Turbine.
+    pub fn stream<S: Clone + Send + Sync + 'static>(&self) -> MethodRouter<S> {
+        let subscribers = self.subscribers.clone();
+        get(move || future::ready(subscribers.subscribe(hystrix::events)))
+    }
+
+    /// How many pages and readers of the stream are connected.
+    #[must_use]
+    pub fn subscribers(&self) -> usize {
+        self.subscribers.count()
+    }
+
+    /// Ends every stream and refuses new ones, so that a graceful shutdown can finish.
+    pub fn close(&self) {
+        self.subscribers.close();
+    }
+}
+
+fn unix_millis(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+}

@@ -1,0 +1,93 @@
+//! A registry's metrics for Prometheus.
+//!
+//! ```
+//! use tower_hystrix::{Registry, prometheus};
+//!
+//! let registry = Registry::new();
+//! let _users = registry.command("users");
+//!
+//! let mut metrics = prometheus_client::registry::Registry::default();
+//! metrics.register_collector(Box::new(prometheus::Collector::new(&registry)));
+//!
+//! let mut text = String::new();
+//! prometheus_client::encoding::text::encode(&mut text, &metrics)?;
+//! assert!(text.contains(r#"hystrix_calls_total{command="users",outcome="timeout"} 0"#));
+//! # Ok::<_, std::fmt::Error>(())
+//! ```
+//!
+//! With no metrics of your own and the `axum` feature, route `/metrics` to `handler(&registry)`.
+//!
+//! Each scrape reads one snapshot, so calls pay nothing for it. Counters are there from zero, so that
+//! `rate` sees the first failure too. `docs/metrics.md` lists the metrics.
+
+#[cfg(feature = "axum")]
+mod handler;
+
+use std::fmt;
+
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Unit;
+
+#[cfg(feature = "axum")]
+pub use self::handler::handler;
+use crate::command::registry::Registry;
+use crate::integrations::export::{Kind, METRICS, Metric, Seen, Series};
+
+/// Adds every command and pool of a registry to a `prometheus_client` registry. See the [module](self).
+#[derive(Clone, Debug)]
+pub struct Collector {
+    registry: Registry,
+}
+
+impl Collector {
+    /// A collector for this registry, commands and pools that come later included.
+    #[must_use]
+    pub fn new(registry: &Registry) -> Self {
+        Self { registry: registry.clone() }
+    }
+}
+
+impl prometheus_client::collector::Collector for Collector {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let (snapshot, encoder) = (&self.registry.snapshot(), &mut encoder);
+        METRICS.iter().try_for_each(|metric| match metric.kind {
+            Kind::Counter(read) => family(encoder, metric, MetricType::Counter, &read(snapshot), |series, count| {
+                series.encode_counter::<NoLabelSet, _, u64>(count, None)
+            }),
+            Kind::Gauge(read) => family(encoder, metric, MetricType::Gauge, &read(snapshot), |series, &value| {
+                series.encode_gauge(&value)
+            }),
+            Kind::Histogram(bounds, read) => {
+                family(encoder, metric, MetricType::Histogram, &read(snapshot), |series, seen| {
+                    let count = seen.values.iter().map(|(_, count)| count).sum();
+                    series.encode_histogram::<NoLabelSet>(seen.sum, count, &buckets(bounds, seen), None)
+                })
+            }
+        })
+    }
+}
+
+fn family<T>(
+    encoder: &mut DescriptorEncoder<'_>,
+    metric: &Metric,
+    kind: MetricType,
+    series: &Series<'_, T>,
+    encode: impl Fn(&mut MetricEncoder<'_>, &T) -> fmt::Result,
+) -> fmt::Result {
+    if series.is_empty() {
+        return Ok(());
+    }
+    let (name, unit) = (metric.name.replace('.', "_"), metric.is_in_seconds().then_some(Unit::Seconds));
+    let mut family = encoder.encode_descriptor(&name, metric.help, unit.as_ref(), kind)?;
+    series.iter().try_for_each(|(labels, value)| encode(&mut family.encode_family(labels)?, value))
+}
+
+/// Each upper bound, and how many values are within it and not within the one before.
+fn buckets(bounds: &[f64], seen: &Seen) -> Vec<(f64, u64)> {
+    let mut buckets: Vec<_> = bounds.iter().chain(&[f64::INFINITY]).map(|&bound| (bound, 0)).collect();
+    for &(value, count) in &seen.values {
+        buckets[bounds.partition_point(|&bound| bound < value)].1 += count;
+    }
+    buckets
+}

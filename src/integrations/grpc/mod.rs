@@ -1,0 +1,111 @@
+//! Commands for tonic's servers and channels, on which every layer mounts with no glue.
+//!
+//! ```
+//! use std::time::Duration;
+//! use tonic::transport::{Channel, Server};
+//! use tonic_health::pb::health_client::HealthClient;
+//! use tower::Layer;
+//! use tower_hystrix::{Registry, StandardLayer};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! # let (_, service) = tonic_health::server::health_reporter();
+//! let registry = Registry::new();
+//! let guard = StandardLayer::new(&registry.grpc_server("health"), 64, Duration::from_secs(1));
+//! let server = Server::builder().add_service(guard.layer(service));
+//!
+//! let guard = StandardLayer::new(&registry.grpc_client("upstream"), 64, Duration::from_secs(1));
+//! let client = HealthClient::new(guard.layer(Channel::from_static("http://127.0.0.1:50051").connect_lazy()));
+//! # }
+//! ```
+//!
+//! **Defaults.** The status counts, whether it is in the head or the trailers. `UNKNOWN`, `INTERNAL`,
+//! `UNAVAILABLE`, `DATA_LOSS` and a stream with no status are failures, and on a client so is
+//! `RESOURCE_EXHAUSTED`. `DEADLINE_EXCEEDED` is a timeout. The other codes are bad requests, as is a
+//! request that tonic cannot decode.
+//!
+//! **Rejections.** `DEADLINE_EXCEEDED` for a timeout, `RESOURCE_EXHAUSTED` when full, and `UNAVAILABLE`
+//! when open, from a server and from a wrapped channel alike.
+//!
+//! **Deadlines.** A server honours `grpc-timeout` without blaming itself for it, and a client sends the
+//! time that remains. A timeout covers only the head, so it is not sent with a call that looks like a stream.
+
+mod dialect;
+mod reply;
+mod status;
+mod stream;
+mod timeout;
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+use tonic::Code;
+use tonic::server::NamedService;
+
+pub use self::dialect::Grpc;
+pub(crate) use self::reply::PUSHBACK;
+pub use self::reply::message;
+pub(crate) use self::status::Trailers;
+use crate::call::Guarded;
+use crate::command::Command;
+use crate::command::registry::Registry;
+use crate::context::RequestContextService;
+use crate::integrations::http::{Client, Server, Speaks};
+use crate::outcome::Verdict;
+use crate::settings::Setting;
+
+/// The protocol of [`Registry::grpc_server`].
+pub type GrpcServer = Server<Grpc>;
+
+/// The protocol of [`Registry::grpc_client`].
+pub type GrpcClient = Client<Grpc>;
+
+impl Registry {
+    /// The command of this name, for services that answer gRPC calls. See the [module](crate::grpc).
+    #[must_use]
+    pub fn grpc_server(&self, name: &str) -> Command<GrpcServer> {
+        self.command_for(name)
+    }
+
+    /// The command of this name, for a channel that makes gRPC calls. See the [module](crate::grpc).
+    #[must_use]
+    pub fn grpc_client(&self, name: &str) -> Command<GrpcClient> {
+        self.command_for(name)
+    }
+}
+
+#[allow(clippy::return_self_not_must_use, clippy::must_use_candidate)]
+impl<P: Speaks<Dialect = Grpc>> Command<P> {
+    /// Judges gRPC statuses by their code and the headers or trailers that it came in. `None` leaves one
+    /// to the default.
+    ///
+    /// Each layer may ask, so keep it cheap and free of side effects.
+    pub fn classify_statuses(
+        self,
+        classify: impl Fn(Code, &HeaderMap) -> Option<Verdict> + Send + Sync + 'static,
+    ) -> Self {
+        self.state.rules.answers.set::<Grpc>(Arc::new(classify) as status::Classifier);
+        self
+    }
+}
+
+#[allow(clippy::return_self_not_must_use, clippy::must_use_candidate)]
+impl Command<GrpcClient> {
+    /// Sets whether calls carry the time that remains as `grpc-timeout`. By default they do.
+    ///
+    /// gRPC has that header cover the whole call, where a timeout here covers the head. So a stream carries
+    /// only a remote caller's deadline. A call is taken for a stream if its request has messages still to come,
+    /// or its method has `Download`, `Follow`, `Listen`, `Stream`, `Subscribe`, `Tail` or `Watch` in its name.
+    /// Switch this off for any other long stream from a server that enforces the header to the end, as those
+    /// of Go and Java do.
+    pub fn send_deadline(self, send: bool) -> Self {
+        self.set(Setting::DeadlineSend, send)
+    }
+}
+
+impl<L, S: NamedService> NamedService for Guarded<L, S> {
+    const NAME: &'static str = S::NAME;
+}
+
+impl<S: NamedService> NamedService for RequestContextService<S> {
+    const NAME: &'static str = S::NAME;
+}

@@ -1,0 +1,97 @@
+//! Reads a body into memory, if it is small and comes soon.
+
+use std::mem;
+use std::panic::AssertUnwindSafe;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+use http_body::{Body as _, Frame};
+use http_body_util::BodyExt;
+use tokio::time::timeout_at;
+use tower::BoxError;
+
+use crate::context::deadline;
+use crate::error::Panicked;
+use crate::integrations::http::chain::Chain;
+use crate::integrations::http::{Body, Ending};
+use crate::outcome::Outcome;
+use crate::runtime::clock::Tick;
+
+/// The head waits while the body is read, and a body of unknown length may never end. In nanoseconds.
+const PATIENCE_IF_UNSIZED: u64 = 250_000_000;
+const PATIENCE_IF_SIZED: u64 = 2_000_000_000;
+
+/// Bounds a body of frames that are tiny or empty.
+const MAX_FRAMES: usize = 4_096;
+
+type Frames = Vec<Result<Frame<Bytes>, BoxError>>;
+
+/// The data and trailers of a body that ended well. Either way, `body` reads as it would have before.
+pub(super) async fn read(headers: &HeaderMap, body: &mut Body, max: u64) -> Option<(Bytes, Option<HeaderMap>)> {
+    let is_events = headers.get(CONTENT_TYPE).is_some_and(|media| media.as_bytes().starts_with(b"text/event-stream"));
+    if is_events || body.size_hint().lower() > max {
+        return None;
+    }
+    let ending = body.ending().cloned().unwrap_or_default();
+    let mut frames = Frames::new();
+    let has_ended = timeout_at(give_up_at(body).to_instant(), read_frames(body, &mut frames, max)).await == Ok(true);
+    let whole = has_ended.then(|| join(&frames, ending.clone())).flatten();
+    *body = match &whole {
+        Some((data, trailers)) => Body::buffered(data.clone(), trailers.clone()),
+        None => put_back(frames, mem::take(body), ending),
+    };
+    whole
+}
+
+fn give_up_at(body: &Body) -> Tick {
+    let now = Tick::now();
+    let patience = if body.size_hint().exact().is_some() { PATIENCE_IF_SIZED } else { PATIENCE_IF_UNSIZED };
+    // A timeout further out still waits for the head, which came in time.
+    now + deadline::current().map_or(patience, |deadline| patience.min(deadline.at.since(now) / 2))
+}
+
+/// Returns whether the body ended within the limits.
+async fn read_frames(body: &mut Body, frames: &mut Frames, max: u64) -> bool {
+    let mut length = 0;
+    while length <= max && frames.len() < MAX_FRAMES {
+        // Other callers may be polling this, and must not inherit a panic.
+        match AssertUnwindSafe(body.frame()).catch_unwind().await {
+            Ok(None) => return true,
+            Ok(Some(frame)) => {
+                length += Chain::length(&frame);
+                frames.push(frame);
+            }
+            Err(panic) => {
+                *body = Body::empty();
+                frames.push(Err(Panicked::new(&*panic).into()));
+            }
+        }
+    }
+    false
+}
+
+fn join(frames: &Frames, mut ending: Ending) -> Option<(Bytes, Option<HeaderMap>)> {
+    let mut data = Vec::with_capacity(frames.iter().map(Chain::length).sum::<u64>() as usize);
+    let mut trailers = None;
+    for frame in frames {
+        let frame = frame.as_ref().ok()?;
+        ending.count(frame);
+        data.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        trailers = frame.trailers_ref();
+    }
+    (ending.at_end(trailers) == Outcome::Success).then(|| (data.into(), trailers.cloned()))
+}
+
+fn put_back(frames: Frames, mut rest: Body, ending: Ending) -> Body {
+    if frames.is_empty() {
+        return if rest.is_end_stream() { Body::stream(Chain::ended(), || ending) } else { rest };
+    }
+    let tail = rest.tail().map(mem::take).unwrap_or_default();
+    let mut body = Body::stream(Chain::new(frames, rest), || ending);
+    if let Some(own) = body.tail() {
+        *own = tail;
+    }
+    body
+}

@@ -1,0 +1,107 @@
+//! The protocol of a client, which returns an [`Error`] and never makes up a response.
+
+use std::marker::PhantomData;
+
+use http::{Request, Response};
+use tower::BoxError;
+
+use super::dialect::{self, HttpService};
+use super::{Body, Dialect, Reply, Side, Speaks, cast, upload};
+use crate::error::{Error, ErrorKind};
+use crate::outcome::Outcome;
+use crate::protocol::{
+    BodyLimits, Caller, FallbackFitsResponse, Fallible, Judge, Protocol, Receive, Role, Rules, Tail,
+};
+
+/// The protocol of a client that speaks `W`. See [`HttpClient`](super::HttpClient).
+#[derive(Clone, Copy, Debug)]
+pub struct Client<W>(PhantomData<W>);
+
+impl<W: Dialect> Speaks for Client<W> {
+    type Dialect = W;
+}
+
+impl<W: Dialect> Role for Client<W> {}
+
+impl<W: Dialect, B: http_body::Body + 'static> Receive<Request<B>> for Client<W> {
+    #[inline]
+    fn receive(request: &mut Request<B>) -> Caller {
+        Caller { patience: None, upload: upload::watch(request.body_mut(), Side::Client, W::IS_GRPC) }
+    }
+
+    #[inline]
+    fn send_deadline(request: &mut Request<B>, remaining: impl FnOnce() -> Option<u64>) {
+        W::send_deadline(request, remaining);
+    }
+}
+
+impl<W, S, B> Protocol<S, Request<B>> for Client<W>
+where
+    W: Dialect,
+    S: HttpService<Request<B>> + Fallible<Request<B>>,
+    B: http_body::Body + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Error;
+
+    #[inline]
+    fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, Error> {
+        let rules = rules.as_ref();
+        match result {
+            Ok(response) => Ok(dialect::adopt::<W>(rules, response, Side::Client)),
+            Err(error) => Err(match cast::<Error, _>(error) {
+                Ok(own) if rules.owns(&own) => own,
+                Ok(other) => adopt_error::<W>(rules, other.into()),
+                Err(other) => adopt_error::<W>(rules, other.into()),
+            }),
+        }
+    }
+
+    #[inline(always)]
+    fn adopt_own(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, Error> {
+        cast(result).unwrap_or_else(|result| <Self as Protocol<S, _>>::adopt(rules, result))
+    }
+}
+
+#[cold]
+fn adopt_error<W: Dialect>(rules: &Rules, error: BoxError) -> Error {
+    if let Some(own) = error.downcast_ref().filter(|error| rules.owns(error)) {
+        return own.clone();
+    }
+    let kind = rules.classify(&*error).or_else(|| W::judge_error(rules, &*error, Side::Client).error_kind());
+    W::explain(rules.error(kind.unwrap_or(ErrorKind::BadRequest)), Some(error))
+}
+
+impl<W: Dialect> Judge<Result<Response<Body>, Error>> for Client<W> {
+    #[inline]
+    fn judge(rules: &Rules, answer: &Result<Response<Body>, Error>) -> Outcome {
+        match answer {
+            Ok(response) => W::judge(rules, response, Side::Client),
+            Err(error) => error.kind().into(),
+        }
+    }
+
+    fn reject(_: &Rules, error: Error) -> Result<Response<Body>, Error> {
+        Err(W::explain(error, None))
+    }
+
+    fn error_mut(answer: &mut Result<Response<Body>, Error>) -> Option<&mut Error> {
+        answer.as_mut().err()
+    }
+
+    #[inline]
+    fn tail(answer: &mut Result<Response<Body>, Error>) -> Option<&mut Tail> {
+        answer.as_mut().ok()?.body_mut().tail()
+    }
+
+    #[inline]
+    fn limit_body(answer: &mut Result<Response<Body>, Error>, limits: impl FnOnce() -> BodyLimits) {
+        dialect::limit_body(answer, limits);
+    }
+}
+
+impl<W: Dialect, T: Reply<W>> FallbackFitsResponse<T, Response<Body>> for Client<W> {
+    fn substitute(answer: T) -> Response<Body> {
+        dialect::substitute(answer)
+    }
+}

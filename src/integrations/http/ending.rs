@@ -1,0 +1,70 @@
+//! What the end of a body says of its call.
+
+use std::error::Error as StdError;
+use std::{fmt, iter};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::Frame;
+use tower::BoxError;
+
+use crate::outcome::Outcome;
+
+/// What a response's head has promised of its body.
+#[derive(Clone, Debug, Default)]
+pub struct Ending {
+    /// The command whose rules these are, or zero.
+    pub(crate) judge: usize,
+    /// The bytes still owed to `Content-Length`.
+    pub(crate) owed: u64,
+    #[cfg(feature = "tonic")]
+    pub(crate) grpc: Option<crate::integrations::grpc::Trailers>,
+}
+
+impl Ending {
+    pub(super) fn count(&mut self, frame: &Frame<Bytes>) {
+        self.owed = self.owed.saturating_sub(frame.data_ref().map_or(0, |data| data.len() as u64));
+    }
+
+    #[cfg_attr(not(feature = "tonic"), expect(unused_variables))]
+    pub(super) fn at_end(&self, trailers: Option<&HeaderMap>) -> Outcome {
+        #[cfg(feature = "tonic")]
+        if let Some(grpc) = &self.grpc {
+            return grpc.judge(trailers);
+        }
+        if self.owed == 0 { Outcome::Success } else { Outcome::Failure }
+    }
+
+    /// A layer further in may have cut the body, and something in between may have wrapped its error.
+    pub(super) fn at_error(error: &(dyn StdError + 'static)) -> Outcome {
+        let mut chain = iter::successors(Some(error), |&error| error.source());
+        chain.find_map(|error| error.downcast_ref()).map_or(Outcome::Failure, |&BodyTimeout(outcome)| outcome)
+    }
+
+    /// The last frame of a body that has passed a limit.
+    #[cfg_attr(not(feature = "tonic"), expect(clippy::unused_self))]
+    pub(super) fn cut(&self, outcome: Outcome) -> Result<Frame<Bytes>, BoxError> {
+        #[cfg(feature = "tonic")]
+        if self.grpc.is_some() {
+            return Ok(Frame::trailers(crate::integrations::grpc::Trailers::of_overrun(outcome)));
+        }
+        Err(Box::new(BodyTimeout(outcome)))
+    }
+}
+
+/// The error of an HTTP body that passed [`body_idle`](crate::TimeoutLayer::body_idle) or
+/// [`body_total`](crate::TimeoutLayer::body_total).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BodyTimeout(Outcome);
+
+impl fmt::Display for BodyTimeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.0 == Outcome::Timeout {
+            "the body came too slowly"
+        } else {
+            "the body was read too slowly"
+        })
+    }
+}
+
+impl StdError for BodyTimeout {}

@@ -1,0 +1,90 @@
+//! Commands for HTTP servers and clients, on which every layer mounts with no glue.
+//!
+//! ```
+//! # #[cfg(feature = "axum")] {
+//! use std::time::Duration;
+//! use axum::{Router, routing::get};
+//! use tower_hystrix::{Registry, StandardLayer};
+//!
+//! let search = Registry::new().http_server("search");
+//! let guard = StandardLayer::new(&search, 64, Duration::from_secs(1)).fallback(|_| async { Ok("no results") });
+//! let app: Router = Router::new().route("/search", get(|| async { "results" }).layer(guard));
+//! # }
+//! ```
+//!
+//! **Defaults.** A 5xx is a failure and a 4xx a bad request, except that a 429 fails on a client. A body
+//! that the service cuts short is a failure. The caller gets each of these unchanged, unless a fallback
+//! answers.
+//!
+//! **Rejections.** A server answers 504 for a timeout, 503 when full or open, and 429 past a rate limit,
+//! with `Retry-After` where the wait is known. A client returns an [`Error`](crate::Error).
+//!
+//! **Bodies.** Permits and verdicts wait for the end of the [`Body`]. Timeouts, latency and fallbacks
+//! concern the head.
+
+mod body;
+mod cache;
+mod chain;
+mod client;
+mod dialect;
+mod ending;
+pub(crate) mod replay;
+mod reply;
+mod server;
+mod status;
+mod stream;
+mod upload;
+
+use http::Response;
+
+pub use self::body::Body;
+pub(crate) use self::body::{Payload, cast};
+pub use self::cache::by_url;
+pub(crate) use self::cache::host;
+pub use self::client::Client;
+pub(crate) use self::dialect::{Dialect, Reply, Side, Speaks};
+pub use self::ending::BodyTimeout;
+pub(crate) use self::ending::Ending;
+pub use self::reply::FromHead;
+pub use self::server::Server;
+pub use self::status::Http;
+#[cfg(feature = "tonic")]
+pub(crate) use self::status::judge_status;
+pub(crate) use self::status::retry_after;
+use crate::command::Command;
+use crate::command::registry::Registry;
+use crate::outcome::Verdict;
+
+/// The protocol of [`Registry::http_server`].
+pub type HttpServer = Server<Http>;
+
+/// The protocol of [`Registry::http_client`].
+pub type HttpClient = Client<Http>;
+
+impl Registry {
+    /// The command of this name, for routes that answer HTTP requests. See the [module](crate::http).
+    #[must_use]
+    pub fn http_server(&self, name: &str) -> Command<HttpServer> {
+        self.command_for(name)
+    }
+
+    /// The command of this name, for a client that sends HTTP requests. See the [module](crate::http).
+    #[must_use]
+    pub fn http_client(&self, name: &str) -> Command<HttpClient> {
+        self.command_for(name)
+    }
+}
+
+#[allow(clippy::return_self_not_must_use, clippy::must_use_candidate)]
+impl<P: Speaks<Dialect = Http>> Command<P> {
+    /// Judges HTTP responses by their head. `None` leaves one to the default.
+    ///
+    /// Each layer may ask, so keep it cheap and free of side effects.
+    pub fn classify_responses(
+        self,
+        classify: impl Fn(&Response<Body>) -> Option<Verdict> + Send + Sync + 'static,
+    ) -> Self {
+        self.state.rules.answers.set::<Http>(Box::new(classify) as status::Classifier);
+        self
+    }
+}

@@ -1,0 +1,127 @@
+//! The protocol of a server, which answers its rejections and keeps the service's error type.
+
+use std::any::Any;
+use std::error::Error as StdError;
+use std::marker::PhantomData;
+
+use http::{Request, Response};
+use tower::BoxError;
+
+use super::dialect::{self, HttpService};
+use super::{Body, Dialect, Reply, Side, Speaks, cast, upload};
+use crate::command::Command;
+use crate::error::{Error, ErrorKind};
+use crate::outcome::Outcome;
+use crate::protocol::{BodyLimits, Caller, FallbackFitsResponse, Judge, Protocol, Receive, Role, Rules, Tail};
+
+/// The protocol of a server that speaks `W`. See [`HttpServer`](super::HttpServer).
+#[derive(Clone, Copy, Debug)]
+pub struct Server<W>(PhantomData<W>);
+
+type Rejecter<W> = (Box<dyn Fn(&Error) -> Response<Body> + Send + Sync>, PhantomData<fn() -> W>);
+
+/// Marks a request that a server turned away for lack of room, which any remote caller can bring about.
+#[derive(Clone, Copy)]
+struct Shed;
+
+#[allow(clippy::return_self_not_must_use, clippy::must_use_candidate)]
+impl<W: Dialect> Command<Server<W>> {
+    /// Replaces the answer that is sent for a timeout, a full limit, an open circuit or a panic on a pool.
+    ///
+    /// `respond` returns what a fallback would: on HTTP anything that is `IntoResponse`, and on gRPC a
+    /// `Status`. The call is counted as before, whatever the answer says.
+    pub fn reject_with<T: Reply<W>>(self, respond: impl Fn(&Error) -> T + Send + Sync + 'static) -> Self {
+        let rejecter: Rejecter<W> = (Box::new(move |error| respond(error).into_reply()), PhantomData);
+        self.state.rules.errors.set::<Rejecter<W>>(rejecter);
+        self
+    }
+}
+
+impl<W: Dialect> Speaks for Server<W> {
+    type Dialect = W;
+}
+
+impl<W: Dialect> Role for Server<W> {
+    const SERVER: bool = true;
+}
+
+impl<W: Dialect, B: http_body::Body + 'static> Receive<Request<B>> for Server<W> {
+    #[inline]
+    fn receive(request: &mut Request<B>) -> Caller {
+        let upload = upload::watch(request.body_mut(), Side::Server, W::IS_GRPC);
+        Caller { patience: W::patience(request.headers()), upload }
+    }
+}
+
+impl<W: Dialect, S: HttpService<Request<B>>, B: http_body::Body + 'static> Protocol<S, Request<B>> for Server<W> {
+    type Response = Response<Body>;
+    type Error = S::Error;
+
+    #[inline]
+    fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, S::Error> {
+        result.map(|response| dialect::adopt::<W>(rules.as_ref(), response, Side::Server))
+    }
+
+    #[inline(always)]
+    fn adopt_own(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, S::Error> {
+        cast(result).unwrap_or_else(|result| <Self as Protocol<S, _>>::adopt(rules, result))
+    }
+}
+
+impl<W: Dialect, E: 'static> Judge<Result<Response<Body>, E>> for Server<W> {
+    #[inline]
+    fn judge(rules: &Rules, answer: &Result<Response<Body>, E>) -> Outcome {
+        let response = match answer {
+            Ok(response) => response,
+            Err(error) => return judge_error::<W>(rules, error),
+        };
+        match response.extensions().get::<Error>() {
+            Some(error) if rules.owns(error) || response.extensions().get::<Shed>().is_some() => error.kind().into(),
+            _ => W::judge(rules, response, Side::Server),
+        }
+    }
+
+    fn reject(rules: &Rules, error: Error) -> Result<Response<Body>, E> {
+        let custom = rules.errors.ask(|(respond, _): &Rejecter<W>| Some(respond(&error)));
+        let mut response = custom.unwrap_or_else(|| W::rejection(&error));
+        if matches!(error.kind(), ErrorKind::SemaphoreFull | ErrorKind::PoolFull | ErrorKind::RateLimited) {
+            response.extensions_mut().insert(Shed);
+        }
+        response.extensions_mut().insert(error);
+        Ok(response)
+    }
+
+    fn error_mut(answer: &mut Result<Response<Body>, E>) -> Option<&mut Error> {
+        match answer {
+            Ok(response) => response.extensions_mut().get_mut(),
+            Err(error) => (error as &mut dyn Any).downcast_mut(),
+        }
+    }
+
+    #[inline]
+    fn tail(answer: &mut Result<Response<Body>, E>) -> Option<&mut Tail> {
+        answer.as_mut().ok()?.body_mut().tail()
+    }
+
+    #[inline]
+    fn limit_body(answer: &mut Result<Response<Body>, E>, limits: impl FnOnce() -> BodyLimits) {
+        dialect::limit_body(answer, limits);
+    }
+}
+
+/// A server's error type has no bounds, so only those that middleware usually returns can be looked into.
+#[cold]
+fn judge_error<W: Dialect>(rules: &Rules, error: &dyn Any) -> Outcome {
+    let boxed = error.downcast_ref::<BoxError>().map(|error| &**error as &(dyn StdError + 'static));
+    let known = boxed.or_else(|| Some(error.downcast_ref::<Error>()?));
+    #[cfg(feature = "tonic")]
+    let known = known.or_else(|| Some(error.downcast_ref::<tonic::Status>()?));
+    let Some(error) = known else { return Outcome::Failure };
+    rules.classify(error).map_or_else(|| W::judge_error(rules, error, Side::Server), Outcome::from)
+}
+
+impl<W: Dialect, T: Reply<W>> FallbackFitsResponse<T, Response<Body>> for Server<W> {
+    fn substitute(answer: T) -> Response<Body> {
+        dialect::substitute(answer)
+    }
+}

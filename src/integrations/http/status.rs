@@ -1,0 +1,105 @@
+//! HTTP as a dialect: what a status says of a call, and the status of a rejection.
+
+use std::time::{Duration, SystemTime};
+
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, DATE, RETRY_AFTER};
+use http::response::Parts;
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use tower::BoxError;
+
+use super::{Body, Dialect, Ending, Side};
+use crate::error::{Error, ErrorKind, UseFallback};
+use crate::outcome::{Outcome, Verdict};
+use crate::protocol::Rules;
+
+/// Plain HTTP, as opposed to gRPC.
+#[derive(Clone, Copy, Debug)]
+pub enum Http {}
+
+pub(super) type Classifier = Box<dyn Fn(&Response<Body>) -> Option<Verdict> + Send + Sync>;
+
+#[inline]
+pub(crate) fn judge_status(status: StatusCode, side: Side) -> Outcome {
+    match status.as_u16() {
+        429 if side == Side::Client => Outcome::Failure,
+        400..500 => Outcome::BadRequest,
+        // RFC 9110 has a client treat a status past 599 as a server's error.
+        500.. => Outcome::Failure,
+        _ => Outcome::Success,
+    }
+}
+
+impl Dialect for Http {
+    const IS_GRPC: bool = false;
+
+    #[inline]
+    fn judge(rules: &Rules, response: &Response<Body>, side: Side) -> Outcome {
+        if let Some(verdict) = rules.answers.ask(|classify: &Classifier| classify(response)) {
+            return verdict.into();
+        }
+        let extensions = response.extensions();
+        match judge_status(response.status(), side) {
+            outcome if outcome == Outcome::Success || side == Side::Client => outcome,
+            _ if extensions.get::<UseFallback>().is_some() => Outcome::FallbackRequested,
+            // A dependency's rate limit is no fault of this caller's.
+            _ if extensions.get::<Error>().is_some_and(|error| error.kind() == ErrorKind::RateLimited) => {
+                Outcome::Failure
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn ending(_: &Rules, head: &Parts, side: Side) -> Ending {
+        // A client's transport checks the length itself.
+        let declared = head.headers.get(CONTENT_LENGTH).filter(|_| side == Side::Server);
+        Ending {
+            owed: declared.and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0),
+            ..Ending::default()
+        }
+    }
+
+    fn rejection(error: &Error) -> Response<Body> {
+        rejection(error.kind(), error.retry_after())
+    }
+
+    fn explain(error: Error, source: Option<BoxError>) -> Error {
+        match source {
+            Some(source) => error.with_source(source),
+            None => error,
+        }
+    }
+}
+
+pub(super) fn rejection(kind: ErrorKind, retry_after: Option<Duration>) -> Response<Body> {
+    let status = match kind {
+        ErrorKind::Failure => StatusCode::INTERNAL_SERVER_ERROR,
+        ErrorKind::BadRequest => StatusCode::BAD_REQUEST,
+        ErrorKind::Timeout => StatusCode::GATEWAY_TIMEOUT,
+        ErrorKind::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+        ErrorKind::SemaphoreFull | ErrorKind::PoolFull | ErrorKind::CircuitOpen | ErrorKind::FallbackRequested => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+    };
+    let mut response = Response::new(Body::from(status.canonical_reason().unwrap_or_default()));
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    if let Some(wait) = retry_after {
+        // Rounded up, so that a caller who obeys it is not turned away again.
+        headers.insert(RETRY_AFTER, (wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).into());
+    }
+    response
+}
+
+/// How long a response asks its caller to wait, in seconds or as a date.
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    if !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Some(value.parse().map_or(Duration::MAX, Duration::from_secs));
+    }
+    // Measured from the server's own date, so that the two clocks need not agree.
+    let sent = headers.get(DATE).and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
+    let until = httpdate::parse_http_date(value).ok()?;
+    Some(until.duration_since(sent.unwrap_or_else(SystemTime::now)).unwrap_or_default())
+}

@@ -1,0 +1,146 @@
+//! Watches a request's body, so that a caller who trickles or breaks it cannot blame the service.
+
+use std::any::{Any, TypeId, type_name};
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::{Frame, SizeHint};
+use http_body_util::Full;
+use tower::BoxError;
+
+use super::{Body, Payload, Side};
+use crate::outcome::Outcome;
+use crate::protocol::Upload;
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::atomic::Ordering::Relaxed;
+use crate::runtime::sync::atomic::{AtomicBool, AtomicU64};
+
+#[derive(Debug, Default)]
+struct Progress {
+    /// Nanoseconds for which the service has waited for earlier frames.
+    waited: AtomicU64,
+    /// The tick since which it waits for the next, or zero.
+    waiting_since: AtomicU64,
+    broke: AtomicBool,
+    ended: AtomicBool,
+    is_remote: bool,
+    /// Whether the service usually answers while the body is still open, as in a gRPC stream.
+    duplex: bool,
+}
+
+impl Upload for Progress {
+    fn excuses(&self, outcome: Outcome, started: Tick, now: Tick) -> bool {
+        let waiting =
+            Some(self.waiting_since.load(Relaxed)).filter(|since| *since > 0).map(|since| now.since(Tick(since)));
+        let took_half = self.waited.load(Relaxed) + waiting.unwrap_or(0) > now.since(started) / 2;
+        self.broke.load(Relaxed)
+            || match outcome {
+                // Something that gave up on the body, and not a failure that merely followed a long upload.
+                Outcome::Failure => !self.duplex && waiting.is_some() && took_half,
+                Outcome::Timeout => waiting.is_some() || took_half,
+                _ => took_half,
+            }
+    }
+
+    fn has_arrived(&self) -> bool {
+        self.ended.load(Relaxed) || !(self.is_remote || self.is_awaited())
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.waiting_since.load(Relaxed) > 0
+    }
+}
+
+/// A body of a type that cannot be rebuilt around a watcher, so any wait may have been for it.
+#[derive(Debug)]
+struct Unwatched;
+
+impl Upload for Unwatched {
+    fn excuses(&self, outcome: Outcome, _: Tick, _: Tick) -> bool {
+        outcome != Outcome::Failure
+    }
+
+    fn has_arrived(&self) -> bool {
+        false
+    }
+
+    fn is_awaited(&self) -> bool {
+        false
+    }
+}
+
+struct Watched<B> {
+    body: B,
+    progress: Arc<Progress>,
+}
+
+impl<B: Payload + Unpin> http_body::Body for Watched<B> {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let poll = Pin::new(&mut self.body).poll_frame(cx);
+        let Progress { waited, waiting_since, broke, ended, .. } = &*self.progress;
+        if matches!(poll, Poll::Ready(None)) || self.body.is_end_stream() {
+            ended.store(true, Relaxed);
+        }
+        match (&poll, waiting_since.load(Relaxed)) {
+            (Poll::Pending, 0) if !Body::is_glance(cx) => waiting_since.store(Tick::now().0, Relaxed),
+            (Poll::Ready(_), since @ 1..) => {
+                waited.fetch_add(Tick::now().since(Tick(since)), Relaxed);
+                waiting_since.store(0, Relaxed);
+            }
+            _ => {}
+        }
+        poll.map_err(|error| {
+            broke.store(true, Relaxed);
+            // axum looks for a passed length limit only so many wrappers deep, and is about to add one.
+            #[cfg(feature = "axum")]
+            let error = match super::cast::<axum::Error, _>(error) {
+                Ok(error) => return error.into_inner(),
+                Err(error) => error,
+            };
+            error.into()
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+/// Puts a watcher inside the body, if it is a `T`.
+fn watch_as<T: Payload + Default + Unpin>(
+    body: &mut dyn Any,
+    side: Side,
+    duplex: bool,
+    rebuild: fn(Watched<T>) -> T,
+) -> Option<Arc<dyn Upload>> {
+    let body = body.downcast_mut::<T>()?;
+    let progress = Arc::new(Progress { is_remote: side == Side::Server, duplex, ..Progress::default() });
+    *body = rebuild(Watched { body: mem::take(body), progress: progress.clone() });
+    Some(progress)
+}
+
+#[inline]
+pub(super) fn watch<B: http_body::Body + 'static>(body: &mut B, side: Side, duplex: bool) -> Option<Arc<dyn Upload>> {
+    let in_memory = [TypeId::of::<Full<Bytes>>(), TypeId::of::<String>()].contains(&TypeId::of::<B>());
+    if in_memory || body.is_end_stream() {
+        return None;
+    }
+    let watched = watch_as(body, side, duplex, Body::new);
+    #[cfg(feature = "axum")]
+    let watched = watched.or_else(|| watch_as(body, side, duplex, axum::body::Body::new));
+    #[cfg(feature = "tonic")]
+    let watched = watched.or_else(|| watch_as(body, side, duplex, tonic::body::Body::new));
+    // A client's body is the application's own, unless it passes on what a server is still receiving.
+    let is_remote = || side == Side::Server || type_name::<B>().contains("hyper::body::incoming::Incoming");
+    watched.or_else(|| is_remote().then(|| Arc::new(Unwatched) as _))
+}

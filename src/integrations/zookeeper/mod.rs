@@ -1,0 +1,129 @@
+//! Settings from ZooKeeper: a node of shared defaults, and under it a child for each application.
+//!
+//! ```no_run
+//! use tower_hystrix::Registry;
+//! use tower_hystrix::zookeeper::ZooKeeper;
+//!
+//! # async fn start(address: &str) -> Result<(), tower_hystrix::settings::SettingsError> {
+//! let registry = Registry::new();
+//! // Follows /hystrix, and /hystrix/storefront over it.
+//! registry.watch_zookeeper(ZooKeeper::new(address, "/hystrix", "storefront")).await?;
+//! # Ok(()) }
+//! ```
+//!
+//! **Defaults.** Each node holds one TOML document, as a [file](crate::config) does. A node that does not
+//! exist says nothing. Nodes are only ever read. While ZooKeeper is out of reach the last settings stay
+//! in force, and a lost session is replaced.
+//!
+//! **Reports.** As a file does. An outage is logged when the session is given up, and again when it ends.
+
+mod session;
+
+use std::fmt;
+use std::time::Duration;
+
+use futures_util::future::Abortable;
+use zookeeper_client::{Connector, Error};
+
+use self::session::Session;
+use crate::command::registry::Registry;
+use crate::integrations::config::{Feed, Format, Watch};
+use crate::settings::SettingsError;
+
+/// Where in ZooKeeper the settings are. See the [module](self).
+#[derive(Clone)]
+#[must_use = "pass it to `Registry::watch_zookeeper`"]
+pub struct ZooKeeper {
+    address: String,
+    /// The defaults, then the application's node.
+    paths: [String; 2],
+    format: Format,
+    connector: Connector,
+    may_start_offline: bool,
+}
+
+impl ZooKeeper {
+    /// The node at `path`, and its child `application` over it.
+    ///
+    /// `address` is a connection string: `host:port`, or several with commas between, then an optional chroot.
+    pub fn new(address: &str, path: &str, application: &str) -> Self {
+        let child = format!("{}/{application}", path.strip_suffix('/').unwrap_or(path));
+        Self {
+            address: address.to_owned(),
+            paths: [path.to_owned(), child],
+            format: Format::Toml,
+            connector: zookeeper_client::Client::connector(),
+            may_start_offline: false,
+        }
+    }
+
+    /// Sets the format of both nodes. The default is TOML.
+    pub fn format(mut self, format: Format) -> Self {
+        self.format = format;
+        self
+    }
+
+    /// Adds credentials, such as the scheme `digest` with `user:password`.
+    pub fn auth(mut self, scheme: &str, credentials: impl AsRef<[u8]>) -> Self {
+        self.connector = self.connector.with_auth(scheme, credentials.as_ref());
+        self
+    }
+
+    /// Sets the session timeout to ask for, which also bounds the wait for a connection. The default is 6 s.
+    pub fn session_timeout(mut self, timeout: Duration) -> Self {
+        self.connector = self.connector.with_session_timeout(timeout);
+        self
+    }
+
+    /// With `true`, a ZooKeeper that is out of reach at the start is no error. The application then runs
+    /// without these settings until it answers.
+    pub fn may_start_offline(mut self, may: bool) -> Self {
+        self.may_start_offline = may;
+        self
+    }
+}
+
+impl fmt::Debug for ZooKeeper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ZooKeeper")
+            .field("address", &self.address)
+            .field("paths", &self.paths)
+            .field("format", &self.format)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Registry {
+    /// Applies two ZooKeeper nodes now, and again whenever they change. See [`zookeeper`](crate::zookeeper).
+    ///
+    /// Each node becomes a [source](Self::source), named `zookeeper:` and its path. They are watched from a
+    /// tokio task, which runs until [`Watch::stop`].
+    ///
+    /// # Errors
+    ///
+    /// If ZooKeeper is out of reach, or a node may not be read or is not valid. Neither is applied then.
+    pub async fn watch_zookeeper(&self, zookeeper: ZooKeeper) -> Result<Watch, SettingsError> {
+        let documents = zookeeper.paths.iter().map(|path| (format!("zookeeper:{path}"), zookeeper.format));
+        let (mut feed, stopped) = Feed::new(self, documents);
+        let session = match Session::open(&zookeeper).await {
+            Ok((session, contents)) => {
+                feed.start(contents)?;
+                Ok(session)
+            }
+            Err(error)
+                if zookeeper.may_start_offline && !matches!(error, Error::BadArguments(_) | Error::AuthFailed) =>
+            {
+                Err(error)
+            }
+            Err(error) => {
+                let ZooKeeper { address, paths: [defaults, own], .. } = &zookeeper;
+                return Err(SettingsError::new(format_args!(
+                    "cannot read {defaults:?} and {own:?} from ZooKeeper at {address:?}: {error}"
+                )));
+            }
+        };
+        let watch = feed.watch();
+        tokio::spawn(Abortable::new(session::follow(zookeeper, session, feed), stopped));
+        Ok(watch)
+    }
+}

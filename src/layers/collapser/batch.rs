@@ -1,0 +1,116 @@
+//! One batch's way to the service and back to its callers.
+
+use std::hash::Hash;
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::future::{BoxFuture, Either, select};
+use futures_util::{FutureExt, TryFutureExt};
+use tower::Service;
+
+use super::NoAnswer;
+use super::lane::{Departure, Parties, Provenance};
+use crate::call::{Call, Errand, Forward, Guarded, Inner, Policy};
+use crate::command::Command;
+use crate::context::RequestContext;
+use crate::error::{Error, ErrorKind, Panicked};
+use crate::outcome::Action;
+use crate::protocol::{Fallible, Plain, SendService};
+
+pub(super) type Items<K, V> = Vec<(K, Result<V, Error>)>;
+
+/// Sends these keys for this many callers.
+type SendKeys<K, V> = dyn Fn(Vec<K>, usize) -> BoxFuture<'static, Result<Items<K, V>, Error>> + Send + Sync;
+
+/// The batch service with its type erased, so that a collapser's own can be named.
+pub(super) struct Backend<K, V> {
+    pub(super) command: Command,
+    send: Box<SendKeys<K, V>>,
+}
+
+impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Backend<K, V> {
+    pub(super) fn new<S: SendService<Vec<K>> + Fallible<Vec<K>> + Sync>(
+        command: Command,
+        service: S,
+        read: fn(&Command, S::Response) -> Items<K, V>,
+    ) -> Self {
+        let own = command.clone();
+        let send = move |keys, callers| {
+            let command = own.clone();
+            let mut service = Guarded::new(Batched { command: command.clone(), callers }, service.clone());
+            service.call(keys).map_ok(move |reply| read(&command, reply)).boxed()
+        };
+        Self { command, send: Box::new(send) }
+    }
+
+    /// The whole life of a batch. `context` is its own, if it is global.
+    pub(super) async fn run(self: Arc<Self>, departure: Departure<K, V>, context: Option<RequestContext>) {
+        let (mut parties, mut errand) = (departure.wait().await, Errand::default());
+        parties.retain(|_, party| {
+            party.callers.retain(|(caller, _)| !caller.is_closed());
+            party.callers.iter().for_each(|(_, own)| errand.merge(own));
+            !party.callers.is_empty()
+        });
+        if parties.is_empty() {
+            return;
+        }
+        let (Some(result), degraded) = errand.run(self.send_while_awaited(&mut parties)).await else { return };
+
+        let provenance = Provenance { context, degraded };
+        let (items, failure) = result.map_or_else(|error| (Vec::new(), Some(error)), |items| (items, None));
+        for (key, answer) in items {
+            if let Some(party) = parties.remove(&key) {
+                party.tell(answer, &provenance);
+            }
+        }
+        for party in parties.into_values() {
+            party
+                .tell(Err(failure.clone().unwrap_or_else(|| NoAnswer::Missing.into_error(&self.command))), &provenance);
+        }
+    }
+
+    /// The service's reply, or `None` once every caller has left.
+    async fn send_while_awaited(&self, parties: &mut Parties<K, V>) -> Option<Result<Items<K, V>, Error>> {
+        let mut keys: Vec<_> = parties.iter().map(|(key, party)| (party.arrival, key.clone())).collect();
+        keys.sort_unstable_by_key(|(arrival, _)| *arrival);
+        let keys: Vec<_> = keys.into_iter().map(|(_, key)| key).collect();
+        let callers: Vec<_> = parties.values_mut().flat_map(|party| &mut party.callers).collect();
+        self.command.state.count_batch(keys.len());
+
+        let count = callers.len();
+        let reply = pin!(AssertUnwindSafe(async { (self.send)(keys, count).await }).catch_unwind());
+        let all_left = pin!(async {
+            for (caller, _) in callers {
+                caller.closed().await;
+            }
+        });
+        let Either::Left((reply, _)) = select(reply, all_left).await else { return None };
+        let rules = &self.command.state.rules;
+        Some(reply.unwrap_or_else(|panic| Err(rules.error(ErrorKind::Failure).with_source(Panicked::new(&*panic)))))
+    }
+}
+
+/// The outermost layer of a batch, which makes it one call of the command even with no other.
+struct Batched {
+    command: Command,
+    callers: usize,
+}
+
+impl<S: Fallible<Keys> + Clone, Keys> Policy<S, Keys> for Batched {
+    type Protocol = Plain;
+    type Response = S::Response;
+    type Error = Error;
+    type Step = Inner<S, Keys, Plain>;
+
+    fn command(&self) -> &Command {
+        &self.command
+    }
+
+    fn start(&self, inner: &mut S, keys: Keys, call: &mut Call<'_>) -> Self::Step {
+        // Every caller counts, but one mention is enough for the request's log.
+        call.act(Action::Collapsed);
+        (1..self.callers).for_each(|_| self.command.state.count_action(call.started(), Action::Collapsed));
+        Forward::start(inner, keys)
+    }
+}

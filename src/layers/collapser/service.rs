@@ -1,0 +1,188 @@
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::runtime;
+use tokio::sync::oneshot;
+use tower::{BoxError, Service};
+use tracing::Instrument;
+
+use super::batch::Backend;
+use super::future::Stage;
+use super::lane::{Lane, Provenance, Reply, Terms};
+use super::{NoAnswer, ResponseFuture};
+use crate::command::{Command, Warning};
+use crate::context::{LayerId, RequestContext};
+use crate::error::{Error, ErrorKind};
+use crate::settings::{Arg, Setting};
+
+/// The resolution of tokio's timer, in nanoseconds.
+const SHORTEST_WINDOW: u64 = 1_000_000;
+
+/// A service from one key to one value, which asks a batch service for many at a time. See the
+/// [module](super).
+///
+/// Clones share their batches. It is always ready.
+pub struct Collapser<K, V> {
+    backend: Arc<Backend<K, V>>,
+    id: LayerId,
+    /// Without it, each request has a lane of its own.
+    global: Option<Arc<Lane<K, V>>>,
+    window: Arg,
+    max_batch: Arg,
+}
+
+/// A request's lane. Its batch keeps the context alive, so a drop with callers means that it was ended.
+struct RequestLane<K, V: Clone>(Arc<Lane<K, V>>, Command);
+
+impl<K, V: Clone> Drop for RequestLane<K, V> {
+    fn drop(&mut self) {
+        for party in self.0.call_off().into_values() {
+            party.tell(Err(NoAnswer::ContextEnded.into_error(&self.1)), &Provenance::default());
+        }
+    }
+}
+
+impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Collapser<K, V> {
+    /// Collapses calls into `batch`, which answers with pairs of key and value, such as a `HashMap`.
+    #[must_use]
+    pub fn new<S>(command: &Command, batch: S) -> Self
+    where
+        S: Service<Vec<K>, Future: Send, Error: Into<BoxError> + Send> + Clone + Send + Sync + 'static,
+        S::Response: IntoIterator<Item = (K, V)>,
+    {
+        Self::with(Backend::new(command.mount(Setting::CollapserEnabled), batch, |_, reply| {
+            reply.into_iter().map(|(key, value)| (key, Ok(value))).collect()
+        }))
+    }
+
+    /// The same, for pairs of key and `Result`. An item's error fails only the callers of its key.
+    #[must_use]
+    pub fn with_item_errors<S, E>(command: &Command, batch: S) -> Self
+    where
+        S: Service<Vec<K>, Future: Send, Error: Into<BoxError> + Send> + Clone + Send + Sync + 'static,
+        S::Response: IntoIterator<Item = (K, Result<V, E>)>,
+        E: Into<BoxError> + 'static,
+    {
+        Self::with(Backend::new(command.mount(Setting::CollapserEnabled), batch, |command, reply| {
+            let adopt = |error| command.state.rules.adopt_error(error, |_| ErrorKind::Failure);
+            reply.into_iter().map(|(key, item)| (key, item.map_err(adopt))).collect()
+        }))
+    }
+
+    fn with(backend: Backend<K, V>) -> Self {
+        Self {
+            backend: Arc::new(backend),
+            id: LayerId::default(),
+            global: None,
+            window: Arg::NONE,
+            max_batch: Arg::NONE,
+        }
+    }
+
+    /// Lets the calls of all requests share batches, so a key must say all that decides its value.
+    ///
+    /// Each batch runs in a fresh context, with nothing of any caller's: no value, cache entry, span or
+    /// task-local. Its log is copied to theirs.
+    #[must_use]
+    pub fn global(mut self) -> Self {
+        self.global = Some(Lane::new());
+        self
+    }
+
+    /// Sets the time between batches, which is the longest that a call waits for others. The default is
+    /// 10 ms, and less than a millisecond acts as one.
+    #[must_use]
+    pub fn window(mut self, window: Duration) -> Self {
+        self.window = self.backend.command.arg(Setting::CollapserWindow, window);
+        self
+    }
+
+    /// Sets how many distinct keys fill a batch, which then leaves at once. The default is 1,000.
+    ///
+    /// # Panics
+    ///
+    /// If `keys` is zero or over `u32::MAX`.
+    #[must_use]
+    #[track_caller]
+    pub fn max_batch(mut self, keys: usize) -> Self {
+        self.max_batch = self.backend.command.arg(Setting::CollapserMaxBatch, keys);
+        self
+    }
+
+    pub(super) fn join(&self, key: K) -> oneshot::Receiver<Reply<V>> {
+        let tuning = &self.backend.command.state.tuning;
+        let window = tuning.get(Setting::CollapserWindow, self.window).max(SHORTEST_WINDOW);
+        let (lane, max_batch) = match self.lane() {
+            Some(lane) => (lane, tuning.get(Setting::CollapserMaxBatch, self.max_batch)),
+            None => (Lane::new(), 1),
+        };
+        let (caller, reply) = oneshot::channel();
+        if let Some(departure) = lane.join(key, caller, Terms { window, max_batch }) {
+            let backend = self.backend.clone();
+            if self.global.is_some() {
+                let context = RequestContext::new();
+                tokio::spawn(context.scope(backend.run(departure, Some(context.clone()))));
+            } else {
+                tokio::spawn(RequestContext::carry_without_deadline(backend.run(departure, None)).in_current_span());
+            }
+        }
+        reply
+    }
+
+    /// Where this call meets others, unless it must go alone.
+    fn lane(&self) -> Option<Arc<Lane<K, V>>> {
+        let command = &self.backend.command;
+        if !command.state.is(Setting::CollapserEnabled) {
+            return None;
+        }
+        let of_request = |context: &RequestContext| {
+            context.layer_state(&self.id, || RequestLane::<K, V>(Lane::new(), command.clone()))
+        };
+        let lane = self.global.clone().or_else(|| Some(RequestContext::with_current(of_request)?.0.clone()));
+        if lane.is_none() && command.state.is_first(Warning::NoContext) {
+            tracing::warn!(
+                command = ?command.name(),
+                "the collapser has no RequestContext, so it sends each key alone; add a RequestContextLayer to the server, or make it global",
+            );
+        }
+        lane
+    }
+}
+
+impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Service<K> for Collapser<K, V> {
+    type Response = V;
+    type Error = Error;
+    type Future = ResponseFuture<K, V>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, key: K) -> Self::Future {
+        let has_lane = self.global.is_some() || RequestContext::with_current(|_| ()).is_some();
+        let stage = if has_lane && runtime::Handle::try_current().is_ok() {
+            Stage::Joined(self.join(key))
+        } else {
+            Stage::Deferred(Some(Box::new((self.clone(), key))))
+        };
+        ResponseFuture { command: self.backend.command.clone(), stage }
+    }
+}
+
+impl<K, V> Clone for Collapser<K, V> {
+    fn clone(&self) -> Self {
+        Self { backend: self.backend.clone(), id: self.id.clone(), global: self.global.clone(), ..*self }
+    }
+}
+
+impl<K, V> fmt::Debug for Collapser<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Collapser")
+            .field("command", &self.backend.command)
+            .field("global", &self.global.is_some())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,153 @@
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::respond::Respond;
+use super::{FallbackError, FallbackRejected};
+use crate::call::{self, Answer, Call, Step};
+use crate::command::Handle;
+use crate::command::circuit::CallId;
+use crate::error::Error;
+use crate::outcome::{Action, Outcome};
+use crate::protocol::{FallbackFitsResponse, Judge};
+use crate::runtime::clock::Tick;
+use crate::settings::{Arg, Setting};
+
+/// Holds a fallback's permit, and counts what became of it however it ends.
+#[allow(missing_debug_implementations, reason = "users cannot name it")]
+pub struct Running {
+    command: Handle,
+    call: CallId,
+    ending: Action,
+}
+
+impl Running {
+    fn try_start(call: &Call<'_>, limit: Arg) -> Option<Self> {
+        let command = call.command();
+        let limit = Some(command.tuning.get(Setting::FallbackLimit, limit)).filter(|limit| *limit > 0);
+        let admitted = command.fallback_permits.try_take(limit.unwrap_or(u64::MAX));
+        admitted.then(|| Self { command: command.clone(), call: call.id(), ending: Action::FallbackCancelled })
+    }
+
+    /// Runs the user's code, in which a panic is a failure and any use of the command is a new call.
+    fn run<R>(&mut self, call: &mut Call<'_>, run: impl FnOnce() -> R) -> R {
+        self.ending = Action::FallbackFailure;
+        let result = call.apart(run);
+        self.ending = Action::FallbackCancelled;
+        result
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.command.fallback_permits.give_back();
+        call::act(&self.command, self.call, Tick::now(), self.ending);
+    }
+}
+
+pin_project! {
+    #[project = Projected]
+    pub enum FallbackStep<F, R, Fut, A> {
+        Calling { #[pin] inner: F, prepared: Option<R>, limit: Arg },
+        // `first` is what the caller gets if the fallback does not answer.
+        Responding { #[pin] future: Fut, first: Option<A>, running: Running },
+        Between,
+    }
+}
+
+impl<F, R, Fut, T, E> Step for FallbackStep<F, R, Fut, Result<T, E>>
+where
+    F: Step<Response = T, Error = E, Protocol: FallbackFitsResponse<R::Output, T>>,
+    R: Respond<Future = Fut>,
+    Fut: Future<Output = Result<R::Output, FallbackError>>,
+{
+    type Response = T;
+    type Error = E;
+    type Protocol = F::Protocol;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+        let mut first = None;
+        if let Projected::Calling { inner, .. } = self.as_mut().project() {
+            let answer = ready!(inner.poll(cx, call));
+            if call.is_answered() {
+                return Poll::Ready(answer);
+            }
+            first = Some(answer);
+        }
+        Poll::Ready(ready!(self.poll_fallback(first, cx, call)))
+    }
+}
+
+impl<F, R, Fut, T, E> FallbackStep<F, R, Fut, Result<T, E>>
+where
+    F: Step<Response = T, Error = E, Protocol: FallbackFitsResponse<R::Output, T>>,
+    R: Respond<Future = Fut>,
+    Fut: Future<Output = Result<R::Output, FallbackError>>,
+{
+    /// Starts the fallback if `first`, the inner answer, has just come and calls for it, and polls it.
+    #[inline(never)]
+    fn poll_fallback(
+        mut self: Pin<&mut Self>,
+        first: Option<Answer<F>>,
+        cx: &mut Context<'_>,
+        call: &mut Call<'_>,
+    ) -> Poll<Answer<F>> {
+        if let (Some(mut first), Projected::Calling { prepared, limit, .. }) = (first, self.as_mut().project()) {
+            let outcome = F::Protocol::judge(&call.command().rules, &first);
+            let Some(kind) = outcome.error_kind().filter(|_| outcome.is_unanswered()) else {
+                return Poll::Ready(first);
+            };
+            let (Some(prepared), limit) = (prepared.take(), *limit) else {
+                call.act(Action::FallbackDisabled);
+                return Poll::Ready(first);
+            };
+            self.set(Self::Between);
+
+            let Some(mut running) = Running::try_start(call, limit) else {
+                call.act(Action::FallbackRejected);
+                if let Some(error) = F::Protocol::error_mut(&mut first) {
+                    error.set_fallback_error(Box::new(FallbackRejected));
+                }
+                return Poll::Ready(first);
+            };
+            if let Some(tail) = F::Protocol::tail(&mut first) {
+                // Nobody reads this body while the fallback runs, so it must not keep a permit.
+                tail.end(Outcome::Success);
+            }
+            let cause = F::Protocol::error_mut(&mut first)
+                .map_or_else(|| call.command().rules.error(kind), |error| error.clone());
+            call.fall_back();
+            let future = running.run(call, || prepared.respond(cause));
+            self.set(Self::Responding { future, first: Some(first), running });
+        }
+
+        let Projected::Responding { future, first, running } = self.project() else {
+            unreachable!("a step is not polled after it is ready")
+        };
+        let result = ready!(running.run(call, || future.poll(cx)));
+        let mut first = first.take().expect("a step is not polled after it is ready");
+        let FallbackError(error) = match result {
+            Ok(answer) => {
+                running.ending = Action::FallbackSuccess;
+                return Poll::Ready(Ok(F::Protocol::substitute(answer)));
+            }
+            Err(error) => error,
+        };
+        let cause = F::Protocol::error_mut(&mut first);
+        let is_cause =
+            |error: &Error| cause.as_ref().map_or_else(|| call.command().rules.owns(error), |cause| cause.is(error));
+        match error.filter(|error| !error.downcast_ref().is_some_and(is_cause)) {
+            None => running.ending = Action::FallbackDeclined,
+            Some(error) => {
+                running.ending = Action::FallbackFailure;
+                tracing::debug!(command = ?call.command().name(), ?error, "fallback failed");
+                if let Some(cause) = cause {
+                    cause.set_fallback_error(error);
+                }
+            }
+        }
+        Poll::Ready(first)
+    }
+}

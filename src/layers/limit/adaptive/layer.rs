@@ -1,0 +1,115 @@
+use tower::Service;
+use tower_layer::Layer;
+
+use super::AdaptiveLimit;
+use super::state::BoundsArgs;
+use super::step::AdaptiveStep;
+use crate::call::{Call, Forward, Guarded, Inner, Policy};
+use crate::command::Command;
+use crate::layers::limit::priority::{Priority, Rank, Ranked, Unranked};
+use crate::layers::limit::{Entry, PermitStep};
+use crate::protocol::{CloneService, Plain, Protocol};
+use crate::settings::Setting;
+
+/// Limits how many calls run at once, and finds that limit by itself. See the [module](super).
+///
+/// # Panics
+///
+/// Each option panics on a value that is impossible, such as a limit of zero, and names it.
+#[derive(Clone, Debug)]
+pub struct AdaptiveLimitLayer<P = Plain, R = Unranked> {
+    command: Command<P>,
+    bounds: BoundsArgs,
+    rank: R,
+}
+
+impl<P> AdaptiveLimitLayer<P> {
+    /// A limit whose bounds come from the settings, until options give others.
+    #[must_use]
+    pub fn new(command: &Command<P>) -> Self {
+        command.expect_rejections();
+        // From now on, snapshots show the limit.
+        command.state.permits.adaptive();
+        Self { command: command.mount(Setting::AdaptiveEnabled), bounds: BoundsArgs::default(), rank: Unranked }
+    }
+
+    /// Sheds the calls that `rank` calls less important before the limit is reached. See [`Priority`].
+    #[must_use]
+    pub fn priority<F, Request>(self, rank: F) -> AdaptiveLimitLayer<P, Ranked<F>>
+    where
+        F: Fn(&Request) -> Priority + Clone,
+    {
+        AdaptiveLimitLayer { rank: Ranked::new(&self.command, rank), command: self.command, bounds: self.bounds }
+    }
+}
+
+impl<P, R> AdaptiveLimitLayer<P, R> {
+    /// Sets the limit before anything has been measured. The default is 20.
+    #[must_use]
+    #[track_caller]
+    pub fn initial_limit(mut self, limit: usize) -> Self {
+        self.bounds.initial = self.command.arg(Setting::AdaptiveInitialLimit, limit);
+        self
+    }
+
+    /// Sets what the limit never falls below. The default is 3.
+    #[must_use]
+    #[track_caller]
+    pub fn min_limit(mut self, limit: usize) -> Self {
+        self.bounds.min = self.command.arg(Setting::AdaptiveMinLimit, limit);
+        self
+    }
+
+    /// Sets what the limit never rises above, whatever the minimum. The default is 10,000.
+    #[must_use]
+    #[track_caller]
+    pub fn max_limit(mut self, limit: usize) -> Self {
+        self.bounds.max = self.command.arg(Setting::AdaptiveMaxLimit, limit);
+        self
+    }
+
+    /// Sets how long calls may queue, as a share of what a slow call takes without a queue: the mean latency
+    /// and two standard deviations. It takes 10 to 1,000, and the default is 30.
+    #[must_use]
+    #[track_caller]
+    pub fn tolerance_percent(mut self, percent: u16) -> Self {
+        self.bounds.tolerance_percent = self.command.arg(Setting::AdaptiveTolerancePercent, usize::from(percent));
+        self
+    }
+}
+
+impl<S: CloneService, P: Clone, R: Clone> Layer<S> for AdaptiveLimitLayer<P, R> {
+    type Service = AdaptiveLimit<S, P, R>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Guarded::new(self.clone(), inner)
+    }
+}
+
+impl<S, Request, P, R> Policy<S, Request> for AdaptiveLimitLayer<P, R>
+where
+    S: Service<Request> + Clone,
+    P: Protocol<S, Request>,
+    R: Rank<Request>,
+{
+    type Protocol = P;
+    type Response = P::Response;
+    type Error = P::Error;
+    type Step = AdaptiveStep<PermitStep<Inner<S, Request, P>>>;
+
+    fn command(&self) -> &Command<P> {
+        &self.command
+    }
+
+    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+        let state = &self.command.state;
+        let (adaptive, priority) = (state.permits.adaptive(), self.rank.of(&request, state));
+        let limit = adaptive.limit(&state.tuning, &self.bounds);
+        let Entry::Granted(permit) = Entry::ask(priority.share(limit.unwrap_or(u64::MAX), &state.tuning), call) else {
+            adaptive.refuse(state, &self.bounds, call.started());
+            return AdaptiveStep::new(PermitStep::Full, None, call);
+        };
+        let step = PermitStep::run(permit, call, || Forward::start(inner, request));
+        AdaptiveStep::new(step, limit.map(|_| self.bounds), call)
+    }
+}

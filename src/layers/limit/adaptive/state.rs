@@ -1,0 +1,99 @@
+//! A command's one adaptive limit: the estimator behind a lock, and what admission reads without it.
+
+use super::estimator::{Bounds, Estimator};
+use super::round::Ending;
+use crate::command::State;
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::Mutex;
+use crate::runtime::sync::atomic::AtomicU64;
+use crate::runtime::sync::atomic::Ordering::Relaxed;
+use crate::settings::{Arg, Setting, Tuning, Value};
+
+/// The arguments of one adaptive layer.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct BoundsArgs {
+    pub(crate) initial: Arg,
+    pub(crate) min: Arg,
+    pub(crate) max: Arg,
+    pub(crate) tolerance_percent: Arg,
+}
+
+impl BoundsArgs {
+    fn resolve(&self, tuning: &Tuning) -> Bounds {
+        Bounds {
+            initial: tuning.get(Setting::AdaptiveInitialLimit, self.initial),
+            min: tuning.get(Setting::AdaptiveMinLimit, self.min),
+            max: tuning.get(Setting::AdaptiveMaxLimit, self.max),
+            tolerance: tuning.get(Setting::AdaptiveTolerancePercent, self.tolerance_percent) as f64 / 100.0,
+        }
+    }
+
+    /// Those of the layer built last.
+    fn listed(tuning: &Tuning) -> Self {
+        let arg = |setting| match tuning.in_force(setting).value {
+            Value::Count(count) => Arg::unlisted(count),
+            _ => Arg::NONE,
+        };
+        Self {
+            initial: arg(Setting::AdaptiveInitialLimit),
+            min: arg(Setting::AdaptiveMinLimit),
+            max: arg(Setting::AdaptiveMaxLimit),
+            tolerance_percent: arg(Setting::AdaptiveTolerancePercent),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Adaptive {
+    /// The estimator's limit, or zero while it has none.
+    limit: AtomicU64,
+    needs_refusals_from: AtomicU64,
+    /// Permits held by responses' bodies. Latency says nothing of those, so they count only against the
+    /// maximum. Otherwise long streams could fill the limit and leave no call to learn from.
+    bodies: AtomicU64,
+    estimator: Mutex<Estimator>,
+}
+
+impl Adaptive {
+    /// `None` if the layer is switched off.
+    pub(crate) fn limit(&self, tuning: &Tuning, args: &BoundsArgs) -> Option<u64> {
+        tuning.is(Setting::AdaptiveEnabled, Arg::NONE).then(|| {
+            let bounds = args.resolve(tuning);
+            let found = Some(self.limit.load(Relaxed)).filter(|limit| *limit > 0);
+            (bounds.clamp(found.unwrap_or(bounds.initial) as f64) as u64 + self.bodies.load(Relaxed)).min(bounds.max)
+        })
+    }
+
+    pub(crate) fn shown(&self, tuning: &Tuning) -> Option<u64> {
+        self.limit(tuning, &BoundsArgs::listed(tuning))
+    }
+
+    /// Takes in a call that the limit has turned away.
+    pub(crate) fn refuse(&self, command: &State, args: &BoundsArgs, now: Tick) {
+        if now.0 >= self.needs_refusals_from.load(Relaxed) {
+            self.update(command, args, |estimator, bounds| estimator.refuse(now, bounds));
+        }
+    }
+
+    /// Takes in a call that has ended, and still has its permit.
+    pub(crate) fn record(&self, command: &State, args: &BoundsArgs, now: Tick, ending: Ending) {
+        let running = command.permits.taken().saturating_sub(self.bodies.load(Relaxed)).max(1);
+        self.update(command, args, |estimator, bounds| estimator.record(now, ending, running, bounds));
+    }
+
+    pub(crate) fn body_begins(&self) {
+        self.bodies.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn body_ends(&self) {
+        self.bodies.fetch_sub(1, Relaxed);
+    }
+
+    fn update(&self, command: &State, args: &BoundsArgs, update: impl FnOnce(&mut Estimator, &Bounds)) {
+        let bounds = args.resolve(&command.tuning);
+        let mut estimator = self.estimator.lock();
+        update(&mut estimator, &bounds);
+        self.limit.store(estimator.limit().unwrap_or(0), Relaxed);
+        self.needs_refusals_from.store(estimator.needs_refusals_from().0, Relaxed);
+    }
+}

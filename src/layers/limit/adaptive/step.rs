@@ -1,0 +1,91 @@
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::round::Ending;
+use super::state::BoundsArgs;
+use crate::call::{Answer, Call, Step};
+use crate::command::Handle;
+use crate::context::deadline;
+use crate::outcome::Outcome;
+use crate::protocol::{Guard, Judge};
+use crate::runtime::clock::Tick;
+
+/// Tells the limit how a call went, however it ends.
+struct Measure {
+    command: Handle,
+    bounds: BoundsArgs,
+    started: Tick,
+    /// `None` if the call is dropped.
+    outcome: Option<Outcome>,
+}
+
+impl Drop for Measure {
+    fn drop(&mut self) {
+        let now = Tick::now();
+        // A timeout further out drops the call under its deadline.
+        let cut = || deadline::current().filter(|deadline| now >= deadline.at).map(|cut| cut.blame(self.started));
+        let ending = match self.outcome.or_else(cut) {
+            Some(Outcome::Success) => Ending::Answered,
+            Some(Outcome::Timeout) => Ending::TimedOut,
+            Some(Outcome::Cancelled) | None => Ending::Dropped,
+            Some(_) => return,
+        };
+        self.command.permits.adaptive().record(&self.command, &self.bounds, now, ending(now.since(self.started)));
+    }
+}
+
+/// Marks a permit as one that only a body holds.
+struct Streaming(Handle);
+
+impl Streaming {
+    fn new(command: &Handle) -> Self {
+        command.permits.adaptive().body_begins();
+        Self(command.clone())
+    }
+}
+
+impl Drop for Streaming {
+    fn drop(&mut self) {
+        self.0.permits.adaptive().body_ends();
+    }
+}
+
+impl Guard for Streaming {}
+
+pin_project! {
+    pub struct AdaptiveStep<F> {
+        // Before `inner`, so that it still counts this call's permit. `None` for a call that is not measured.
+        measure: Option<Measure>,
+        #[pin]
+        inner: F,
+    }
+}
+
+impl<F> AdaptiveStep<F> {
+    pub(super) fn new(inner: F, bounds: Option<BoundsArgs>, call: &Call<'_>) -> Self {
+        let measure =
+            |bounds| Measure { command: call.command().clone(), bounds, started: call.started(), outcome: None };
+        Self { measure: bounds.map(measure), inner }
+    }
+}
+
+impl<F: Step> Step for AdaptiveStep<F> {
+    type Response = F::Response;
+    type Error = F::Error;
+    type Protocol = F::Protocol;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+        let this = self.project();
+        let mut answer = ready!(this.inner.poll(cx, call));
+        if let Some(mut measure) = this.measure.take() {
+            measure.outcome = call.outcome();
+            drop(measure);
+            if let Some(tail) = F::Protocol::tail(&mut answer) {
+                tail.hold(Streaming::new(call.command()));
+            }
+        }
+        Poll::Ready(answer)
+    }
+}

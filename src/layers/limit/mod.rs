@@ -1,0 +1,11 @@
+//! The layers that turn calls away at a limit, and what they share.
+
+pub mod adaptive;
+mod permit;
+pub mod priority;
+pub mod rate_limit;
+pub mod semaphore;
+mod step;
+
+pub(crate) use self::permit::{Entry, Place};
+pub(crate) use self::step::{PermitStep, Waiting};

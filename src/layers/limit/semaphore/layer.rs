@@ -1,0 +1,131 @@
+use std::time::Duration;
+
+use tower::Service;
+use tower_layer::Layer;
+
+use super::Semaphore;
+use crate::call::{Call, Forward, Guarded, Inner, Policy};
+use crate::command::{Command, Permits};
+use crate::layers::limit::priority::{Priority, Rank, Ranked, Unranked};
+use crate::layers::limit::{Entry, PermitStep, Place, Waiting};
+use crate::protocol::{CloneService, Plain, Protocol};
+use crate::settings::{Arg, Setting};
+
+/// Limits how many calls run at once. See the [module](super).
+#[derive(Clone, Debug)]
+pub struct SemaphoreLayer<P = Plain, R = Unranked> {
+    command: Command<P>,
+    limit: Arg,
+    queue: Arg,
+    max_wait: Arg,
+    rank: R,
+}
+
+impl<P> SemaphoreLayer<P> {
+    /// A limit of this many calls.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is zero or over `u32::MAX`.
+    #[must_use]
+    #[track_caller]
+    pub fn new(command: &Command<P>, limit: usize) -> Self {
+        Self { limit: command.arg(Setting::SemaphoreLimit, limit), ..Self::from_settings(command) }
+    }
+
+    /// A limit that comes from the settings.
+    #[must_use]
+    pub fn from_settings(command: &Command<P>) -> Self {
+        let command = command.mount(Setting::SemaphoreEnabled);
+        Self { command, limit: Arg::NONE, queue: Arg::NONE, max_wait: Arg::NONE, rank: Unranked }
+    }
+
+    /// Sheds the calls that `rank` calls less important before the limit is reached. See [`Priority`].
+    #[must_use]
+    pub fn priority<F, Request>(self, rank: F) -> SemaphoreLayer<P, Ranked<F>>
+    where
+        F: Fn(&Request) -> Priority + Clone,
+    {
+        let Self { command, limit, queue, max_wait, .. } = self;
+        command.expect_rejections();
+        SemaphoreLayer { rank: Ranked::new(&command, rank), command, limit, queue, max_wait }
+    }
+}
+
+impl<P, R> SemaphoreLayer<P, R> {
+    /// Lets up to `calls` wait for a permit, first come first served, each for at most `max_wait`.
+    ///
+    /// # Panics
+    ///
+    /// If `max_wait` is zero, or `calls` is over `u32::MAX`.
+    #[must_use]
+    #[track_caller]
+    pub fn queue(mut self, calls: usize, max_wait: Duration) -> Self {
+        self.queue = self.command.arg(Setting::SemaphoreQueue, calls);
+        self.max_wait = self.command.arg(Setting::SemaphoreMaxWait, max_wait);
+        self
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait<S, Request>(
+        &self,
+        inner: &S,
+        request: Request,
+        call: &Call<'_>,
+    ) -> Option<Box<Waiting<Inner<S, Request, P>>>>
+    where
+        S: Service<Request> + Clone,
+    {
+        let tuning = &self.command.state.tuning;
+        let length = tuning.get(Setting::SemaphoreQueue, self.queue);
+        if length == 0 {
+            return None;
+        }
+        let place = Place::take(self.limit, length, tuning.get(Setting::SemaphoreMaxWait, self.max_wait), call)?;
+        Some(Box::new(Waiting::new(place, Forward::later(inner.clone(), request))))
+    }
+}
+
+impl<S: CloneService, P: Clone, R: Clone> Layer<S> for SemaphoreLayer<P, R> {
+    type Service = Semaphore<S, P, R>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Guarded::new(self.clone(), inner)
+    }
+}
+
+impl<S, Request, P, R> Policy<S, Request> for SemaphoreLayer<P, R>
+where
+    S: Service<Request> + Clone,
+    P: Protocol<S, Request>,
+    R: Rank<Request>,
+{
+    type Protocol = P;
+    type Response = P::Response;
+    type Error = P::Error;
+    type Step = PermitStep<Inner<S, Request, P>>;
+
+    fn command(&self) -> &Command<P> {
+        &self.command
+    }
+
+    #[inline(always)]
+    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+        let tuning = &self.command.state.tuning;
+        let priority = self.rank.of(&request, &self.command.state);
+        match Entry::ask(priority.share(Permits::fixed_limit(tuning, self.limit), tuning), call) {
+            Entry::Granted(permit) => PermitStep::run(
+                permit,
+                call,
+                #[inline(always)]
+                || Forward::start(inner, request),
+            ),
+            Entry::Full if priority == Priority::Normal => match self.wait(inner, request, call) {
+                Some(waiting) => PermitStep::Waiting { waiting },
+                None => PermitStep::Full,
+            },
+            Entry::Full | Entry::Refused => PermitStep::Full,
+        }
+    }
+}

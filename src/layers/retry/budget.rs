@@ -1,0 +1,43 @@
+//! Keeps retries and hedges to a share of a command's calls, so that they cannot feed an outage.
+//!
+//! What calls have earned is read from the command's counts when something is to be spent. So a call that
+//! goes well does no work here, and one that crosses several such layers earns only once.
+
+use crate::command::State;
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::Mutex;
+use crate::settings::{Arg, Setting};
+
+#[derive(Debug, Default)]
+pub(super) struct Budget {
+    /// What has been spent and not yet earned again, in hundredths of an attempt.
+    owed: u64,
+    /// The attempts that had reached the service by then.
+    counted: u64,
+}
+
+impl Budget {
+    pub(super) fn spend(command: &State) -> bool {
+        if !command.is(Setting::BudgetEnabled) {
+            return true;
+        }
+        let [percent, reserve] =
+            [Setting::BudgetPercent, Setting::BudgetReserve].map(|setting| command.tuning.get(setting, Arg::NONE));
+        let (lifetime, _) = command.meter.counts(Tick::now());
+        let counted = lifetime.outcomes().filter(|(outcome, _)| outcome.has_latency()).map(|(_, count)| count).sum();
+        command.extension::<Mutex<Self>>().lock().take(counted, percent, reserve)
+    }
+
+    fn take(&mut self, counted: u64, percent: u64, reserve: u64) -> bool {
+        // The attempt will be counted too, so it also pays back what it is going to earn.
+        let price = 100 + percent;
+        let earned = counted.saturating_sub(self.counted).saturating_mul(percent);
+        self.counted = self.counted.max(counted);
+        self.owed = self.owed.min(reserve * price).saturating_sub(earned);
+        let is_affordable = self.owed + price <= reserve * price;
+        if is_affordable {
+            self.owed += price;
+        }
+        is_affordable
+    }
+}

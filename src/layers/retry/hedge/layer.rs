@@ -1,0 +1,130 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use tower::Service;
+use tower_layer::Layer;
+
+use super::Hedge;
+use super::latencies::Latencies;
+use super::step::{HedgeStep, Waiting};
+use crate::call::{Call, Guarded, Inner, Policy};
+use crate::command::Command;
+use crate::layers::retry::attempts::{self, Repeatable, Spare};
+use crate::layers::retry::replay::{ByProtocol, CopyWith, Keep};
+use crate::protocol::{CloneService, Plain};
+use crate::settings::{Arg, Setting};
+
+/// Starts a second attempt beside a slow one. See the [module](super).
+///
+/// # Panics
+///
+/// Each option panics on a value that is impossible, such as a delay of zero, and names it.
+#[derive(Clone, Debug)]
+pub struct HedgeLayer<P = Plain, C = ByProtocol> {
+    command: Command<P>,
+    latencies: Arc<Latencies>,
+    delay: Arg,
+    percentile: Arg,
+    max_body: Arg,
+    copier: C,
+}
+
+impl<P> HedgeLayer<P> {
+    /// A hedge whose delay comes from the settings, until options give another.
+    #[must_use]
+    pub fn new(command: &Command<P>) -> Self {
+        Self {
+            command: command.mount(Setting::HedgeEnabled).mount(Setting::BudgetEnabled),
+            latencies: command.state.extension(),
+            delay: Arg::NONE,
+            percentile: Arg::NONE,
+            max_body: Arg::NONE,
+            copier: ByProtocol::default(),
+        }
+    }
+
+    /// As [`RetryLayer::copy_with`](crate::RetryLayer::copy_with).
+    #[must_use]
+    pub fn copy_with<F, Request>(self, copy: F) -> HedgeLayer<P, CopyWith<F>>
+    where
+        F: Fn(&Request) -> Option<Request> + Clone,
+    {
+        let Self { command, latencies, delay, percentile, max_body, .. } = self;
+        HedgeLayer { command, latencies, delay, percentile, max_body, copier: CopyWith(copy) }
+    }
+}
+
+#[cfg(feature = "http")]
+impl<P: crate::integrations::http::Speaks> HedgeLayer<P> {
+    /// As [`RetryLayer::idempotent`](crate::RetryLayer::idempotent).
+    #[must_use]
+    pub fn idempotent(mut self) -> Self {
+        self.copier.idempotent = true;
+        self
+    }
+
+    /// Sets the largest request body that is sent twice, in bytes. The default is 64 KiB.
+    #[must_use]
+    #[track_caller]
+    pub fn max_body(mut self, bytes: usize) -> Self {
+        self.max_body = self.command.arg(Setting::HedgeMaxBody, bytes);
+        self
+    }
+}
+
+impl<P, C> HedgeLayer<P, C> {
+    /// Starts the second attempt after this long, and not at a percentile.
+    #[must_use]
+    #[track_caller]
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.delay = self.command.arg(Setting::HedgeDelay, delay);
+        self
+    }
+
+    /// Sets the percentile of latency at which the second attempt starts, from 1 to 99. The default is 95.
+    #[must_use]
+    #[track_caller]
+    pub fn percentile(mut self, percent: u8) -> Self {
+        self.percentile = self.command.arg(Setting::HedgePercentile, usize::from(percent));
+        self
+    }
+}
+
+impl<S: CloneService, P: Clone, C: Clone> Layer<S> for HedgeLayer<P, C> {
+    type Service = Hedge<S, P, C>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Guarded::new(self.clone(), inner)
+    }
+}
+
+impl<S, Request, P, C> Policy<S, Request> for HedgeLayer<P, C>
+where
+    S: Service<Request> + Clone,
+    P: Repeatable<S, Request>,
+    C: Keep<P, Request>,
+{
+    type Protocol = P;
+    type Response = P::Response;
+    type Error = P::Error;
+    type Step = HedgeStep<Inner<S, Request, P>, S, C::Original, Request>;
+
+    fn command(&self) -> &Command<P> {
+        &self.command
+    }
+
+    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+        let tuning = &self.command.state.tuning;
+        let (request, spare) = if tuning.is(Setting::HedgeEnabled, Arg::NONE) {
+            let max_body = tuning.get(Setting::HedgeMaxBody, self.max_body);
+            Spare::keep::<P, P::Response, _>(&self.copier, request, max_body, call)
+        } else {
+            (request, None)
+        };
+        let fixed = Some(tuning.get(Setting::HedgeDelay, self.delay)).filter(|delay| *delay > 0);
+        let latencies = (spare.is_some() && fixed.is_none()).then(|| self.latencies.clone());
+        let delay = fixed.or_else(|| self.latencies.percentile(tuning.get(Setting::HedgePercentile, self.percentile)));
+        let waiting = spare.zip(delay).map(|(spare, delay)| Waiting::new(inner.clone(), spare, delay));
+        HedgeStep::new(attempts::start(inner.clone(), request, call), attempts::start, waiting, latencies)
+    }
+}

@@ -1,0 +1,91 @@
+//! Which requests may be sent again, and how a copy of one is made.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::protocol::Plain;
+
+/// Requests are copied as the command's protocol says: plain ones by `Clone`, HTTP and gRPC ones if they
+/// are idempotent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ByProtocol {
+    #[cfg(feature = "http")]
+    pub(crate) idempotent: bool,
+}
+
+/// Requests are copied by a closure.
+#[derive(Clone)]
+pub struct CopyWith<F>(pub(crate) F);
+
+impl<F> fmt::Debug for CopyWith<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CopyWith").finish_non_exhaustive()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "a retry or a hedge on a `{P}` command cannot copy `{Request}`",
+    note = "a plain request must be `Clone`, and an HTTP body must be axum's, tonic's, `Full`, `Empty`, `String`, \
+            a `BoxBody` or `tower_hystrix::http::Body`",
+    note = "for any other request, such as reqwest's, give the layer a `copy_with` closure"
+)]
+pub trait Keep<P, Request> {
+    type Original: Original<Request>;
+
+    /// Gives the request back as good as it was, with what copies are made from if it may be sent again.
+    fn keep(&self, request: Request, max_body: u64) -> (Request, Option<Self::Original>);
+}
+
+pub trait Original<Request> {
+    /// `None` if the request turned out not to be replayable.
+    fn copy(&self) -> Option<Request>;
+}
+
+/// What a protocol's messages say of when to try again.
+pub trait Pacing<Request, Response> {
+    /// The nanoseconds that the request allows for all attempts together.
+    fn patience(_request: &Request) -> Option<u64> {
+        None
+    }
+
+    /// How long a failed response asks its caller to wait.
+    fn pushback(_response: &Response) -> Option<Duration> {
+        None
+    }
+}
+
+impl<Request, Response> Pacing<Request, Response> for Plain {}
+
+#[derive(Debug)]
+pub struct Cloned<Request>(Request);
+
+#[diagnostic::do_not_recommend]
+impl<Request: Clone> Keep<Plain, Request> for ByProtocol {
+    type Original = Cloned<Request>;
+
+    fn keep(&self, request: Request, _: u64) -> (Request, Option<Cloned<Request>>) {
+        let original = Cloned(request.clone());
+        (request, Some(original))
+    }
+}
+
+impl<Request: Clone> Original<Request> for Cloned<Request> {
+    fn copy(&self) -> Option<Request> {
+        Some(self.0.clone())
+    }
+}
+
+impl<F: Fn(&Request) -> Option<Request> + Clone, P, Request> Keep<P, Request> for CopyWith<F> {
+    type Original = (Self, Request);
+
+    fn keep(&self, request: Request, _: u64) -> (Request, Option<Self::Original>) {
+        let original = (self.0)(&request).map(|original| (self.clone(), original));
+        (request, original)
+    }
+}
+
+impl<F: Fn(&Request) -> Option<Request>, Request> Original<Request> for (CopyWith<F>, Request) {
+    fn copy(&self) -> Option<Request> {
+        (self.0.0)(&self.1)
+    }
+}

@@ -1,0 +1,171 @@
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::plan::Plan;
+use crate::call::{Call, ResponseFuture, Step};
+use crate::layers::retry::attempts::{self, Spare, Start};
+use crate::layers::retry::replay::{Original, Pacing};
+use crate::outcome::{Action, Outcome};
+use crate::protocol::{Judge, Receive};
+use crate::runtime::clock::Tick;
+use crate::runtime::timer::Timer;
+
+#[allow(missing_debug_implementations, reason = "users cannot name it")]
+pub struct Retrying<S, O> {
+    inner: S,
+    spare: Spare<O>,
+    plan: Plan,
+    retries: u32,
+}
+
+#[allow(missing_debug_implementations, reason = "users cannot name it")]
+pub struct Pause<Request, A> {
+    request: Request,
+    /// What the caller gets if the circuit opens or the time runs out meanwhile.
+    last: A,
+    timer: Timer,
+    until: Tick,
+    length: u64,
+}
+
+/// The wait for the next attempt, or the answer back if there is to be none.
+type Next<Request, A> = Result<Box<Pause<Request, A>>, A>;
+
+pin_project! {
+    #[project = Projected]
+    enum Stage<F, Request, A> {
+        First { #[pin] attempt: F },
+        Paused { pause: Option<Box<Pause<Request, A>>> },
+        Again { attempt: Pin<Box<ResponseFuture<F>>> },
+    }
+}
+
+pin_project! {
+    pub struct RetryStep<F, S, O, Request, A> {
+        #[pin]
+        stage: Stage<F, Request, A>,
+        // `None` for a call that gets one attempt.
+        retrying: Option<Retrying<S, O>>,
+        // If a limit further out has lent its permit, whether that is free. It is lent on to each attempt
+        // afresh, since one that was cut short cannot give it back.
+        loan: Option<bool>,
+        again: Start<S, Request, F>,
+    }
+}
+
+impl<F, S, O, Request, A> RetryStep<F, S, O, Request, A> {
+    pub(super) fn start(
+        retrying: Option<Retrying<S, O>>,
+        again: Start<S, Request, F>,
+        call: &mut Call<'_>,
+        start: impl FnOnce() -> F,
+    ) -> Self {
+        let mut loan = call.borrow_permit().then_some(true);
+        let attempt = call.lend_permit(loan.as_mut().unwrap_or(&mut false), |_| start());
+        Self { stage: Stage::First { attempt }, retrying, loan, again }
+    }
+}
+
+impl<S, O> Retrying<S, O> {
+    pub(super) fn new(inner: S, spare: Spare<O>, plan: Plan) -> Self {
+        Self { inner, spare, plan, retries: 0 }
+    }
+
+    #[cold]
+    fn pause<P, Request, T, X>(
+        &self,
+        mut last: Result<T, X>,
+        outcome: Outcome,
+        call: &Call<'_>,
+    ) -> Next<Request, Result<T, X>>
+    where
+        P: Judge<Result<T, X>> + Pacing<Request, T>,
+        O: Original<Request>,
+    {
+        let (command, now) = (call.command(), Tick::now());
+        let cause = P::error_mut(&mut last).cloned().or_else(|| Some(command.rules.error(outcome.error_kind()?)));
+        let pushback = last.as_ref().ok().and_then(P::pushback);
+        let length = cause.and_then(|cause| self.plan.wait(self.retries, &cause, pushback, &command.tuning));
+        let next = length.and_then(|length| Some((length, self.spare.request(now + length, call)?)));
+        let Some((length, request)) = next else { return Err(last) };
+        if let Some(tail) = P::tail(&mut last) {
+            // Nobody reads this body during the wait, so it must not keep a permit.
+            tail.end(Outcome::Success);
+        }
+        Ok(Box::new(Pause { request, last, timer: Timer::default(), until: now + length, length }))
+    }
+}
+
+impl<F, S: Clone, O: Original<Request>, Request, P, T, X> RetryStep<F, S, O, Request, Result<T, X>>
+where
+    F: Step<Response = T, Error = X, Protocol = P>,
+    P: Judge<Result<T, X>> + Receive<Request> + Pacing<Request, T>,
+{
+    fn poll_attempts(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
+        const OVER: &str = "a step is not polled after it is ready";
+        let mut this = self.project();
+        let answer = loop {
+            let pause = match this.stage.as_mut().project() {
+                Projected::First { attempt } => break ready!(attempt.poll(cx, call)),
+                Projected::Again { attempt } => break ready!(attempt.as_mut().poll(cx)),
+                Projected::Paused { pause } => pause,
+            };
+            let waiting = pause.as_mut().expect(OVER);
+            if waiting.length > 0 {
+                ready!(waiting.timer.poll(cx, waiting.until, waiting.length));
+            }
+            let Pause { mut request, last, .. } = *pause.take().expect(OVER);
+            let retrying = this.retrying.as_mut().expect("only a call that can be retried pauses");
+            // On a pool, nothing has counted the last attempt yet, and it may open the circuit.
+            call.commit_report();
+            if !retrying.spare.is_of_use(Tick::now(), call) {
+                return Poll::Ready(last);
+            }
+            drop(last);
+            retrying.retries += 1;
+            if this.loan.is_some() {
+                call.return_permit();
+            }
+            call.act(Action::Retried);
+            retrying.spare.send_deadline::<P, _>(&mut request, call);
+            this.stage.set(Stage::Again { attempt: Box::pin((this.again)(retrying.inner.clone(), request, call)) });
+        };
+
+        // A cache further in would only give the same answer again.
+        let retrying = this.retrying.as_ref().filter(|_| call.outcome() != Some(Outcome::CacheHit));
+        let Some((retrying, outcome)) = retrying.zip(attempts::shortfall::<P, _>(&answer, call)) else {
+            return Poll::Ready(answer);
+        };
+        // The attempt goes first, since it may hold the request's body.
+        this.stage.set(Stage::Paused { pause: None });
+        match retrying.pause::<P, _, _, _>(answer, outcome, call) {
+            Ok(pause) => this.stage.set(Stage::Paused { pause: Some(pause) }),
+            Err(answer) => return Poll::Ready(answer),
+        }
+        // Yielding has the call's owner count the attempt, and keeps retries with no wait from holding the thread.
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+}
+
+impl<F, S: Clone, O: Original<Request>, Request, P, T, X> Step for RetryStep<F, S, O, Request, Result<T, X>>
+where
+    F: Step<Response = T, Error = X, Protocol = P>,
+    P: Judge<Result<T, X>> + Receive<Request> + Pacing<Request, T>,
+{
+    type Response = T;
+    type Error = X;
+    type Protocol = P;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
+        let Some(mut is_free) = self.loan else { return self.poll_attempts(cx, call) };
+        let poll = call.lend_permit(&mut is_free, |call| self.as_mut().poll_attempts(cx, call));
+        *self.project().loan = Some(is_free);
+        if poll.is_ready() {
+            call.return_permit();
+        }
+        poll
+    }
+}

@@ -1,0 +1,166 @@
+use std::fmt;
+use std::sync::Arc;
+
+use tower::Service;
+use tower_layer::Layer;
+
+use super::carry::{self, Carried, Hook};
+use super::job;
+use super::mailbox::{Mailbox, Reply};
+use super::step::{Offloaded, Stop, ThreadPoolStep};
+use super::{ThreadPool, ThreadPoolService};
+use crate::call::{self, Admitted, Call, Detached, Forward, Guarded, Inner, Policy};
+use crate::command::Command;
+use crate::error::ErrorKind;
+use crate::layers::thread_pool::pool::Job;
+use crate::protocol::{CloneService, Plain, Portable};
+use crate::settings::{Arg, Setting};
+
+/// Runs calls on a [`ThreadPool`]. See the [module](super).
+#[derive(Clone)]
+pub struct ThreadPoolLayer<P = Plain> {
+    command: Command<P>,
+    pool: Option<ThreadPool>,
+    interrupt: Arg,
+    hooks: Option<Arc<[Hook]>>,
+}
+
+impl<P> ThreadPoolLayer<P> {
+    /// Runs calls on this pool, unless an override names another.
+    #[must_use]
+    pub fn new(command: &Command<P>, pool: &ThreadPool) -> Self {
+        if !pool.name().is_empty() {
+            command.arg(Setting::ThreadPoolName, pool.name());
+        }
+        Self::with(command, Some(pool.clone()))
+    }
+
+    /// Runs calls on the pool that the settings name, or else on the one named after the command's group,
+    /// or else after the command. A pool that has not been built is made from the settings.
+    #[must_use]
+    pub fn from_settings(command: &Command<P>) -> Self {
+        command.state.need_pool();
+        Self::with(command, None)
+    }
+
+    fn with(command: &Command<P>, pool: Option<ThreadPool>) -> Self {
+        Self { command: command.mount(Setting::ThreadPoolEnabled), pool, interrupt: Arg::NONE, hooks: None }
+    }
+
+    /// With `false`, a job that has started runs to its end even if nobody waits for it.
+    #[must_use]
+    pub fn interrupt(mut self, interrupt: bool) -> Self {
+        self.interrupt = self.command.arg(Setting::ThreadPoolInterrupt, interrupt);
+        self
+    }
+
+    /// Takes something of your own along to the pool, such as a thread-local or a task-local.
+    ///
+    /// `capture` runs in the caller. `restore` runs on the pool around each stretch of the job: it puts the
+    /// value in place, runs its second argument, and takes the value away again, also on a panic. Call
+    /// this again to carry more.
+    ///
+    /// ```
+    /// # use tower_hystrix::{Registry, ThreadPoolLayer};
+    /// tokio::task_local!(static TENANT: u32);
+    ///
+    /// # let users = Registry::new().command("users");
+    /// let layer = ThreadPoolLayer::from_settings(&users).carry(
+    ///     || TENANT.try_get().ok(),
+    ///     |tenant, job| match tenant {
+    ///         Some(tenant) => TENANT.sync_scope(*tenant, job),
+    ///         None => job(),
+    ///     },
+    /// );
+    /// ```
+    #[must_use]
+    pub fn carry<T: Send + 'static>(
+        mut self,
+        capture: impl Fn() -> T + Send + Sync + 'static,
+        restore: impl Fn(&T, &mut dyn FnMut()) + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks = Some(self.hooks().iter().cloned().chain([carry::hook(capture, restore)]).collect());
+        self
+    }
+
+    fn hooks(&self) -> &[Hook] {
+        self.hooks.as_deref().unwrap_or_default()
+    }
+
+    fn stop(&self) -> Stop {
+        let state = &self.command.state;
+        match (
+            state.tuning.is(Setting::ThreadPoolInterrupt, self.interrupt),
+            state.is(Setting::ThreadPoolInterruptOnCancel),
+        ) {
+            (false, _) => Stop::Never,
+            (true, false) => Stop::OnTimeout,
+            (true, true) => Stop::Always,
+        }
+    }
+}
+
+impl<S: CloneService, P: Clone> Layer<S> for ThreadPoolLayer<P> {
+    type Service = ThreadPoolService<S, P>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Guarded::new(self.clone(), inner)
+    }
+}
+
+impl<S, Request, P> Policy<S, Request> for ThreadPoolLayer<P>
+where
+    S: Service<Request> + Clone + Send + 'static,
+    Request: Send + 'static,
+    P: Portable<S, Request>,
+{
+    type Protocol = P;
+    type Response = P::Response;
+    type Error = P::Error;
+    type Step = Admitted<ThreadPoolStep<Inner<S, Request, P>, Result<P::Response, P::Error>>>;
+
+    fn command(&self) -> &Command<P> {
+        &self.command
+    }
+
+    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+        let state = &self.command.state;
+        if !state.is(Setting::ThreadPoolEnabled) {
+            return Admitted::Yes { step: ThreadPoolStep::Here { inner: Box::pin(Forward::start(inner, request)) } };
+        }
+        let assigned = state.assigned_pool.load();
+        let pool = match (assigned.as_deref(), &self.pool) {
+            (Some(assigned), given) if assigned.beats_code || given.is_none() => &assigned.pool,
+            (_, given) => given.as_ref().expect("a layer with no pool of its own has asked for one"),
+        };
+
+        let (stop, mut detached) = (self.stop(), Detached::new(call, pool.key()));
+        if stop == Stop::Never {
+            // Nothing may cut this job short, so the caller's deadline is none of its business.
+            detached.deadline = None;
+        }
+        let mailbox = Mailbox::new();
+        let job = Job::new(call.started(), {
+            let (command, inner, carried) = (self.command.clone(), inner.clone(), Carried::capture(self.hooks()));
+            let reply = Reply::new(mailbox.clone());
+            move |slot| Box::pin(job::run(detached.call(command, inner, request), carried, reply, slot))
+        });
+        // Queueing behind the job that is making this call would wait for ever.
+        match pool.submit(job, !call::is_held(pool.key())) {
+            Some(ticket) => {
+                let job = Offloaded { ticket: Some(ticket), mailbox, stop };
+                Admitted::Yes { step: ThreadPoolStep::Offloaded { job } }
+            }
+            None => Admitted::No { kind: ErrorKind::PoolFull, retry_after: 0 },
+        }
+    }
+}
+
+impl<P> fmt::Debug for ThreadPoolLayer<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ThreadPoolLayer")
+            .field("command", &self.command)
+            .field("pool", &self.pool)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,52 @@
+//! The synchronisation primitives in use, swapped for shuttle's when interleavings are explored.
+
+use std::fmt;
+use std::sync::PoisonError;
+use std::time::Duration;
+
+#[cfg(tower_hystrix_shuttle)]
+use shuttle as provider;
+#[cfg(not(tower_hystrix_shuttle))]
+use std as provider;
+
+#[cfg(not(tower_hystrix_shuttle))]
+pub(crate) use ::thread_local::ThreadLocal;
+pub(crate) use provider::sync::{MutexGuard, atomic};
+pub(crate) use provider::{thread, thread_local};
+
+#[cfg(tower_hystrix_shuttle)]
+pub(crate) use crate::testing::interleavings::ThreadLocal;
+
+/// A mutex that ignores poisoning: a panic in a key's `Hash` must not take a command down for good.
+#[derive(Default)]
+pub(crate) struct Mutex<T>(provider::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(provider::sync::Mutex::new(value))
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T> fmt::Debug for Mutex<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mutex").finish_non_exhaustive()
+    }
+}
+
+/// Asks again and again, for at most this long, and returns whether the answer was yes.
+#[allow(clippy::disallowed_methods, reason = "a paused clock would never end the spin")]
+pub(crate) fn spin(at_most: Duration, pause: fn(), mut is_done: impl FnMut() -> bool) -> bool {
+    let began = std::time::Instant::now();
+    while !is_done() {
+        // A schedule can only be replayed if it does not depend on real time.
+        if cfg!(tower_hystrix_shuttle) || began.elapsed() >= at_most {
+            return false;
+        }
+        pause();
+    }
+    true
+}

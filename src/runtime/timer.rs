@@ -1,0 +1,176 @@
+//! A timer for deadlines that are almost never reached.
+//!
+//! Registering each call with tokio costs two turns at a lock that all threads share. Here, calls join
+//! their thread's alarm, which is one tokio timer set for the earliest of them. It wakes them all, and
+//! those with time left join again. A call that outlives two alarms gets a tokio timer of its own, so
+//! many slow calls cannot wake each other again and again. No task is involved, and paused time works.
+
+use std::cell::RefCell;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+
+use slab::Slab;
+use tokio::runtime;
+use tokio::task::coop::unconstrained;
+use tokio::time::{Sleep, sleep_until};
+
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::{Mutex, thread_local};
+
+const MAX_RINGS: u8 = 2;
+
+/// Timeouts of very different lengths get alarms of their own.
+const CLASSES: usize = 8;
+
+thread_local! {
+    static ALARMS: RefCell<[Option<Alarm>; CLASSES]> = const { RefCell::new([const { None }; CLASSES]) };
+}
+
+#[derive(Default)]
+struct Waiters {
+    wakers: Slab<Waker>,
+    rings_at: Option<Tick>,
+    /// Each ring empties the seats, so a seat is only good for the round it was taken in.
+    round: u64,
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Bell(Mutex<Waiters>);
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        let mut waiters = self.0.lock();
+        waiters.round += 1;
+        waiters.rings_at = None;
+        let mut wakers = [const { None }; 32];
+        let first = waiters.wakers.len().min(wakers.len());
+        let mut drained = waiters.wakers.drain();
+        wakers[..first].fill_with(|| drained.next());
+        // Only a crowd costs an allocation.
+        let rest: Vec<_> = drained.collect();
+        drop(waiters);
+        wakers.into_iter().flatten().chain(rest).for_each(Waker::wake);
+    }
+}
+
+struct Alarm {
+    runtime: runtime::Id,
+    sleep: Pin<Box<Sleep>>,
+    bell: Arc<Bell>,
+}
+
+impl Alarm {
+    /// Takes a seat, or returns `None` if the deadline has passed.
+    fn join(&mut self, deadline: Tick, waker: &Waker) -> Option<Seat> {
+        let waker = waker.clone();
+        let mut waiters = self.bell.0.lock();
+        let is_earliest = waiters.rings_at.is_none_or(|at| deadline < at);
+        let seat = Seat { index: waiters.wakers.insert(waker), round: waiters.round, bell: self.bell.clone() };
+        if !is_earliest {
+            return Some(seat);
+        }
+        waiters.rings_at = Some(deadline);
+        drop(waiters);
+
+        self.sleep.as_mut().reset(deadline.to_instant());
+        let bell = Waker::from(self.bell.clone());
+        if pin!(unconstrained(self.sleep.as_mut())).poll(&mut Context::from_waker(&bell)).is_pending() {
+            return Some(seat);
+        }
+        drop(seat);
+        bell.wake();
+        None
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        // The thread ends or has moved to another runtime, so its waiters must find another alarm.
+        self.bell.wake_by_ref();
+    }
+}
+
+struct Seat {
+    bell: Arc<Bell>,
+    index: usize,
+    round: u64,
+}
+
+impl Seat {
+    /// Keeps the seat for this waker, unless the bell has rung.
+    fn renew(&self, waker: &Waker) -> bool {
+        let mut waiters = self.bell.0.lock();
+        if waiters.round != self.round {
+            return false;
+        }
+        let seated = &mut waiters.wakers[self.index];
+        let replaced = (!seated.will_wake(waker)).then(|| std::mem::replace(seated, waker.clone()));
+        drop(waiters);
+        drop(replaced);
+        true
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut waiters = self.bell.0.lock();
+        let waker = (waiters.round == self.round).then(|| waiters.wakers.remove(self.index));
+        drop(waiters);
+        drop(waker);
+    }
+}
+
+#[derive(Default)]
+enum Waiting {
+    #[default]
+    NotYet,
+    Seated {
+        seat: Seat,
+        rings: u8,
+    },
+    Alone(Pin<Box<Sleep>>),
+}
+
+/// Waits for one deadline, which must be the same on every poll.
+#[derive(Default)]
+pub(crate) struct Timer(Waiting);
+
+impl Timer {
+    /// `length` is roughly how far off the deadline was when it was set.
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>, deadline: Tick, length: u64) -> Poll<()> {
+        let rings = match &mut self.0 {
+            Waiting::NotYet => 0,
+            _ if Tick::now() >= deadline => return Poll::Ready(()),
+            Waiting::Seated { seat, .. } if seat.renew(cx.waker()) => return Poll::Pending,
+            Waiting::Seated { rings, .. } => *rings + 1,
+            Waiting::Alone(sleep) => return pin!(unconstrained(sleep)).poll(cx),
+        };
+        if rings == MAX_RINGS {
+            self.0 = Waiting::Alone(Box::pin(sleep_until(deadline.to_instant())));
+            return self.poll(cx, deadline, length);
+        }
+        let Some(seat) = join(deadline, length, cx.waker()) else { return Poll::Ready(()) };
+        self.0 = Waiting::Seated { seat, rings };
+        Poll::Pending
+    }
+}
+
+fn join(deadline: Tick, length: u64, waker: &Waker) -> Option<Seat> {
+    let class = ((length >> 21 | 1).ilog2() as usize / 2).min(CLASSES - 1);
+    let runtime = runtime::Handle::current().id();
+    // Taken out while in use, because a wake-up can run code that comes back here.
+    let mut alarm = ALARMS
+        .with(|alarms| alarms.borrow_mut()[class].take())
+        .filter(|alarm| alarm.runtime == runtime)
+        .unwrap_or_else(|| Alarm {
+            runtime,
+            sleep: Box::pin(sleep_until(deadline.to_instant())),
+            bell: Arc::default(),
+        });
+    let seat = alarm.join(deadline, waker);
+    let displaced = ALARMS.with(|alarms| alarms.borrow_mut()[class].replace(alarm));
+    drop(displaced);
+    seat
+}
