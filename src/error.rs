@@ -7,13 +7,9 @@ use std::time::Duration;
 
 use tower::BoxError;
 
-use crate::runtime::recycled::{Recycle, Recycled, Spares};
-
 /// The reason for an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-// A whole word, so that a `Result` with an `Error` in it is copied with no odd bytes.
-#[repr(u64)]
 pub enum ErrorKind {
     /// The service failed, or panicked on a pool.
     Failure,
@@ -52,17 +48,6 @@ impl fmt::Display for ErrorKind {
 #[derive(Debug)]
 pub(crate) struct Name(pub(crate) Arc<str>);
 
-thread_local! {
-    static SPARES: Spares<Name> = const { Spares::new() };
-}
-
-impl Recycle for Name {
-    #[inline]
-    fn with_spares<R>(access: impl FnOnce(&Spares<Self>) -> R) -> Option<R> {
-        SPARES.try_with(access).ok()
-    }
-}
-
 /// The one error of every layer, in every order.
 ///
 /// ```
@@ -80,7 +65,7 @@ impl Recycle for Name {
 #[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
-    command: Recycled<Name>,
+    command: Arc<Name>,
     /// Nanoseconds, with zero for none: a rejection is small and allocates nothing.
     retry_after: u64,
     causes: Option<Arc<Causes>>,
@@ -102,7 +87,7 @@ impl Causes {
 
 impl Error {
     #[inline]
-    pub(crate) fn new(kind: ErrorKind, command: &Recycled<Name>) -> Self {
+    pub(crate) fn new(kind: ErrorKind, command: &Arc<Name>) -> Self {
         Self { kind, command: command.clone(), retry_after: 0, causes: None }
     }
 
@@ -122,8 +107,8 @@ impl Error {
     }
 
     #[inline]
-    pub(crate) fn is_from(&self, command: &Recycled<Name>) -> bool {
-        self.command.is_same(command)
+    pub(crate) fn is_from(&self, command: &Arc<Name>) -> bool {
+        Arc::ptr_eq(&self.command, command)
     }
 
     /// Whether `other` is a clone of this error.
@@ -131,6 +116,16 @@ impl Error {
         self.kind == other.kind
             && self.is_from(&other.command)
             && self.causes.as_ref().map(Arc::as_ptr) == other.causes.as_ref().map(Arc::as_ptr)
+    }
+
+    /// Whether it goes back to a limit or a circuit that turned a call away, of this command or of one inside it.
+    pub(crate) fn is_rejection(&self) -> bool {
+        let causes = std::iter::successors(Some(self as &dyn StdError), |&error| error.source());
+        let kind = causes.filter_map(<dyn StdError>::downcast_ref).map(Self::kind).last();
+        matches!(
+            kind,
+            Some(ErrorKind::SemaphoreFull | ErrorKind::PoolFull | ErrorKind::RateLimited | ErrorKind::CircuitOpen)
+        )
     }
 
     /// Why the call gave no answer.

@@ -41,25 +41,25 @@ fn now<S: Service<u32, Response = u32, Error = Error> + Clone>(service: &S) -> R
     service.clone().oneshot(7).now_or_never().unwrap().map_err(|error| error.kind())
 }
 
-fn successes_and_rejections_allocate_nothing() {
-    let users = Registry::new().command("users").count_rejections(false);
+fn successes_and_rejections_allocate_once() {
+    let users = Registry::new().command("users");
     let mut bare = StandardLayer::new(&users, 1, HOUR).layer(service_fn(echo));
     let covered = FallbackLayer::value(&users, 0).layer(bare.clone());
-    assert_eq!(allocations_in_1000(|| assert_eq!(now(&covered), Ok(7))), 0);
+    assert_eq!(allocations_in_1000(|| assert_eq!(now(&covered), Ok(7))), 1_000);
 
     let traced = SpanLayer::new(&users).layer(bare.clone());
-    assert_eq!(allocations_in_1000(|| assert_eq!(now(&traced), Ok(7))), 0);
+    assert_eq!(allocations_in_1000(|| assert_eq!(now(&traced), Ok(7))), 1_000);
 
     let held = bare.call(1);
-    assert_eq!(allocations_in_1000(|| assert_eq!(now(&bare), Err(ErrorKind::SemaphoreFull))), 0);
+    assert_eq!(allocations_in_1000(|| assert_eq!(now(&bare), Err(ErrorKind::SemaphoreFull))), 1_000);
     drop(held);
 
     users.circuit().trip();
-    assert_eq!(allocations_in_1000(|| assert_eq!(now(&bare), Err(ErrorKind::CircuitOpen))), 0);
-    assert_eq!(allocations_in_1000(|| assert_eq!(now(&covered), Ok(0))), 0);
+    assert_eq!(allocations_in_1000(|| assert_eq!(now(&bare), Err(ErrorKind::CircuitOpen))), 1_000);
+    assert_eq!(allocations_in_1000(|| assert_eq!(now(&covered), Ok(0))), 1_000);
 }
 
-fn a_call_that_waits_under_a_timeout_allocates_nothing() {
+fn a_call_that_waits_under_a_timeout_allocates_once() {
     let suspends = service_fn(|id: u32| {
         let mut polls = 0;
         std::future::poll_fn(move |_| {
@@ -73,13 +73,13 @@ fn a_call_that_waits_under_a_timeout_allocates_nothing() {
         assert!(call.as_mut().now_or_never().is_none());
         assert_eq!(call.now_or_never().unwrap().unwrap(), 7);
     };
-    assert_eq!(allocations_in_1000(call), 0);
+    assert_eq!(allocations_in_1000(call), 1_000);
 }
 
-fn a_cache_hit_allocates_nothing() {
+fn a_cache_hit_allocates_once() {
     let service =
         CacheLayer::new(&Registry::new().command("users"), HOUR, |id: &u32| Some(*id)).layer(service_fn(echo));
-    assert_eq!(allocations_in_1000(|| assert_eq!(now(&service), Ok(7))), 0);
+    assert_eq!(allocations_in_1000(|| assert_eq!(now(&service), Ok(7))), 1_000);
 }
 
 /// Fills the window with latencies from a microsecond to minutes, which is as large as a command gets on one thread.
@@ -108,15 +108,14 @@ async fn commands_stay_in_budget_and_give_it_back() {
     assert!(live_bytes() - baseline <= 10_000 * COMMAND_BUDGET);
     assert!(names().all(|name| registry.remove_command(&name)));
     assert!(registry.snapshot().commands.is_empty());
-    // A thread's spare handles may keep sixteen.
-    assert!(live_bytes().saturating_sub(baseline) <= 16 * COMMAND_BUDGET, "{} bytes", live_bytes() - baseline);
+    assert!(live_bytes().saturating_sub(baseline) <= COMMAND_BUDGET, "{} bytes", live_bytes() - baseline);
 }
 
 #[tokio::test(start_paused = true)]
-async fn calls_allocate_nothing_and_commands_stay_in_budget() {
+async fn calls_allocate_once_and_commands_stay_in_budget() {
     // First, while no other command is there to be freed.
     commands_stay_in_budget_and_give_it_back().await;
-    successes_and_rejections_allocate_nothing();
-    a_call_that_waits_under_a_timeout_allocates_nothing();
-    a_cache_hit_allocates_nothing();
+    successes_and_rejections_allocate_once();
+    a_call_that_waits_under_a_timeout_allocates_once();
+    a_cache_hit_allocates_once();
 }

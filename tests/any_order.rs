@@ -2,6 +2,7 @@
 
 #![cfg(feature = "testing")]
 
+use std::collections::HashSet;
 use std::io::{self, ErrorKind::NotFound};
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
@@ -23,7 +24,7 @@ const TIMEOUT: Duration = Duration::from_millis(100);
 const REAL: &str = "real";
 const STAND_IN: &str = "stand-in";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Part {
     Cache,
     Fallback,
@@ -84,6 +85,16 @@ macro_rules! unerased {
     };
 }
 
+/// Pushes each order that starts with the first list, and goes on with a layer of the third and then all the others.
+macro_rules! permute {
+    ($stacks:ident, [$($chosen:ident)*], [], []) => { $stacks.push(unerased!($($chosen),*)) };
+    ($stacks:ident, $chosen:tt, $skipped:tt, []) => {};
+    ($stacks:ident, [$($chosen:ident)*], [$($skipped:ident)*], [$next:ident $($rest:ident)*]) => {
+        permute!($stacks, [$($chosen)* $next], [], [$($skipped)* $($rest)*]);
+        permute!($stacks, [$($chosen)*], [$($skipped)* $next], [$($rest)*]);
+    };
+}
+
 type Build = fn(&[Part], &Parts, Backend) -> Stack;
 
 fn erased(order: &[Part], parts: &Parts, backend: Backend) -> Stack {
@@ -105,12 +116,22 @@ fn erased(order: &[Part], parts: &Parts, backend: Backend) -> Stack {
     others.iter().rfold(wrap(*innermost, parts, backend), |inner, part| wrap(*part, parts, inner))
 }
 
-fn stacks() -> Vec<(Vec<Part>, Build)> {
-    let whole: [(_, Build); 6] = [
+/// Every order of the four usual layers, and orders of all six with each layer in each place and right around each other.
+fn unboxed() -> Vec<(Vec<Part>, Build)> {
+    let mut stacks: Vec<(_, Build)> = vec![
         unerased!(Cache, Fallback, Breaker, Semaphore, Timeout, Pool),
+        unerased!(Fallback, Semaphore, Cache, Pool, Breaker, Timeout),
+        unerased!(Semaphore, Pool, Fallback, Timeout, Cache, Breaker),
         unerased!(Pool, Timeout, Semaphore, Breaker, Fallback, Cache),
-        unerased!(Timeout, Breaker, Pool, Fallback, Cache, Semaphore),
-        unerased!(Semaphore, Cache, Timeout, Fallback, Pool, Breaker),
+        unerased!(Timeout, Breaker, Pool, Cache, Semaphore, Fallback),
+        unerased!(Breaker, Cache, Timeout, Fallback, Pool, Semaphore),
+    ];
+    permute!(stacks, [], [], [Fallback Breaker Semaphore Timeout]);
+    stacks
+}
+
+fn stacks() -> Vec<(Vec<Part>, Build)> {
+    let mixed: [(_, Build); 2] = [
         (STANDARD.to_vec(), |_, parts, backend| {
             let layer = StandardLayer::new(&parts.command, parts.limit, TIMEOUT)
                 .request_cache(|id: &u32| Some(*id))
@@ -124,7 +145,7 @@ fn stacks() -> Vec<(Vec<Part>, Build)> {
             Stack::new(layer!(parts, Fallback).layer(boxed))
         }),
     ];
-    orders().into_iter().map(|order| (order, erased as Build)).chain(whole).collect()
+    orders().into_iter().map(|order| (order, erased as Build)).chain(unboxed()).chain(mixed).collect()
 }
 
 /// One stack, on a command of its own.
@@ -200,6 +221,14 @@ fn failure() -> Reply<&'static str, io::Error> {
 fn there_are_720_whole_orders_and_1956_with_the_subsets() {
     assert_eq!(orders().iter().filter(|order| order.len() == 6).count(), 720);
     assert_eq!(orders().len(), 1956);
+}
+
+#[test]
+fn unboxed_stacks_have_all_24_orders_of_four_layers_and_all_30_pairs_of_neighbours() {
+    let orders: Vec<_> = unboxed().into_iter().map(|(order, _)| order).collect();
+    let pairs: HashSet<_> = orders.iter().flat_map(|order| order.windows(2)).collect();
+    let of_four: HashSet<_> = orders.iter().filter(|order| order.len() == 4).collect();
+    assert_eq!((of_four.len(), pairs.len()), (24, 30));
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,6 +9,7 @@ mod layers {
     mod fallback;
     mod logs;
     mod metrics;
+    mod nesting;
     mod readiness;
     mod timeout;
 }

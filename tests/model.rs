@@ -12,15 +12,8 @@ mod model {
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
-use proptest::test_runner::{Config, RngSeed};
 
-use self::stacks::{Ending, Kind, UNBOXED};
-
-fn config() -> Config {
-    let given = Config::default();
-    let rng_seed = if given.rng_seed == RngSeed::Random { RngSeed::Fixed(7) } else { given.rng_seed };
-    Config { rng_seed, failure_persistence: None, ..given }
-}
+use self::stacks::{Ending, Kind, UNBOXED, config, on_paused_time};
 
 /// One or more of these layers, in any order. Half of the stacks have a run of unboxed ones.
 fn stacks_of(kinds: &[Kind]) -> impl Strategy<Value = Vec<Kind>> + use<> {
@@ -38,12 +31,6 @@ fn stacks_of(kinds: &[Kind]) -> impl Strategy<Value = Vec<Kind>> + use<> {
 
 fn endings() -> impl Strategy<Value = Ending> {
     prop_oneof![5 => Just(Ending::Answer), 3 => Just(Ending::Fail), 1 => Just(Ending::NotFound), 1 => Just(Ending::Panic)]
-}
-
-fn on_paused_time(history: impl Future<Output = ()>) {
-    // Jitter must repeat, or a failing history could be neither shrunk nor replayed.
-    fastrand::seed(7);
-    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(history);
 }
 
 /// Lets every task run until it waits, with the clock still.

@@ -21,8 +21,8 @@ impl<F: Step> Step for Admitted<F> {
     type Error = F::Error;
     type Protocol = F::Protocol;
 
-    #[inline(always)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         match self.project() {
             Projected::Yes { step } => step.poll(cx, call),
             Projected::No { kind, retry_after } => {

@@ -8,8 +8,7 @@ use std::task::{Context, Poll, Waker, ready};
 use pin_project_lite::pin_project;
 use tower::Service;
 
-use super::{Answer, Call, Policy, Step, chain};
-use crate::command::Command;
+use super::{Answer, Call, Step};
 use crate::protocol::Protocol;
 
 /// The [`Forward`] for a service.
@@ -28,23 +27,20 @@ pub enum Unready<S, Request, F, E> {
 pin_project! {
     #[project = Projected]
     pub enum Forward<S, Request, F, E, P> {
-        Called { #[pin] future: F, joined: bool, protocol: PhantomData<fn() -> P> },
+        Called { #[pin] future: F, protocol: PhantomData<fn() -> P> },
         Unready { unready: Box<Unready<S, Request, F, E>> },
     }
 }
 
 impl<S: Service<Request>, Request, P> Inner<S, Request, P> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn start(inner: &mut S, request: Request) -> Self
     where
         S: Clone,
     {
         // If it is pending, the first poll asks again with a real waker.
         match inner.poll_ready(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(Ok(())) => {
-                chain::invite::<S>();
-                Self::Called { future: inner.call(request), joined: chain::has_joined::<S>(), protocol: PhantomData }
-            }
+            Poll::Ready(Ok(())) => Self::Called { future: inner.call(request), protocol: PhantomData },
             unready => Self::Unready { unready: Self::set_aside(inner, request, unready) },
         }
     }
@@ -89,8 +85,7 @@ impl<S: Service<Request, Error = E>, Request, F, E, P> Forward<S, Request, F, E,
             Unready::Failed(error) => return Poll::Ready(Err(error)),
             Unready::Taken => unreachable!("a step is not polled after it is ready"),
         };
-        super::note_late_call();
-        self.set(Self::Called { future, joined: false, protocol: PhantomData });
+        self.set(Self::Called { future, protocol: PhantomData });
         Poll::Ready(Ok(()))
     }
 }
@@ -105,39 +100,20 @@ where
     type Error = P::Error;
     type Protocol = P;
 
-    #[inline(always)]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<Self>> {
-        let (result, joined) = loop {
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<Self>> {
+        let result = loop {
             match self.as_mut().project() {
-                Projected::Called { future, joined, .. } => break (ready!(future.poll(cx)), *joined),
+                Projected::Called { future, .. } => break ready!(future.poll(cx)),
                 Projected::Unready { .. } => {
                     if let Err(error) = ready!(self.as_mut().poll_unready(cx)) {
-                        break (Err(error), false);
+                        break Err(error);
                     }
                 }
             }
         };
-        if joined {
-            return Poll::Ready(P::adopt_own(call, result));
-        }
-        let answer = P::adopt(call, result);
-        call.observe::<P>(P::judge(&call.command().rules, &answer));
+        let answer = P::adopt(&call.command().rules, result);
+        call.observe::<P, _>(&answer);
         Poll::Ready(answer)
-    }
-}
-
-/// A command by itself is the layer that does nothing but count.
-impl<S: Service<Request> + Clone, Request, P: Protocol<S, Request>> Policy<S, Request> for Command<P> {
-    type Protocol = P;
-    type Response = P::Response;
-    type Error = P::Error;
-    type Step = Inner<S, Request, P>;
-
-    fn command(&self) -> &Self {
-        self
-    }
-
-    fn start(&self, inner: &mut S, request: Request, _: &mut Call<'_>) -> Self::Step {
-        Forward::start(inner, request)
     }
 }

@@ -1,75 +1,46 @@
-//! A layer's handle on its call, for the length of one `call` or poll.
+//! What a layer can ask of its call, and tell it.
 
-use std::cell::OnceCell;
-use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::ending;
-use super::frame::{self, HIDDEN};
-use crate::command::Handle;
+use super::record::Record;
+use super::scope;
+use super::verdict::Ending;
+use crate::command::State;
 use crate::command::circuit::CallId;
-use crate::context::deadline;
-use crate::outcome::Action;
-use crate::protocol::{Caller, Receive, Rules};
+use crate::context::{Logged, deadline};
+use crate::error::Error;
+use crate::outcome::{Action, Outcome};
+use crate::protocol::{Judge, Receive};
 use crate::runtime::clock::Tick;
 use crate::settings::Setting;
 
-/// While this lives, the command's frame is on top whenever the layer's own code runs.
-pub struct Call<'a> {
-    /// A poll has none, and fetches the frame's if it turns out to need one.
-    given: Option<&'a Handle>,
-    fetched: OnceCell<Handle>,
-    started: Tick,
-    is_owner: bool,
+/// One layer's handle on its call.
+#[derive(Clone)]
+#[allow(missing_debug_implementations, reason = "users cannot name it")]
+pub struct Call {
+    pub(super) record: Arc<Record>,
 }
 
-#[inline(never)]
-pub(super) fn fetch_command() -> Handle {
-    frame::top(frame::Frame::command).expect("the frame of a call has its command")
-}
-
-#[allow(clippy::unused_self, reason = "a call at hand shows that its frame is on top")]
-impl<'a> Call<'a> {
+impl Call {
     #[inline]
-    pub(super) fn new(given: Option<&'a Handle>, started: Tick, is_owner: bool) -> Self {
-        Self { given, fetched: OnceCell::new(), started, is_owner }
+    pub(crate) fn command(&self) -> &Arc<State> {
+        &self.record.command
     }
 
-    /// Has the owner look at the request.
-    #[inline]
-    pub(super) fn receive<P: Receive<Request>, Request>(&self, request: &mut Request) {
-        if !self.is_owner {
-            return;
-        }
-        let Caller { patience, upload } = P::receive(request);
-        if patience.is_some() || upload.is_some() {
-            let remote_deadline = patience.map(|patience| self.started + patience);
-            let mut rare = Box::new(ending::Rare { remote_deadline, upload, held: None, shown: None });
-            rare.show_remote_deadline();
-            frame::top(|frame| frame.rare.set(Some(rare)));
-        }
-        self.send_deadline::<P, _>(request);
-    }
-
-    #[inline]
-    pub(crate) fn command(&self) -> &Handle {
-        self.given.unwrap_or_else(|| self.fetched.get_or_init(fetch_command))
-    }
-
-    #[inline]
     pub(crate) fn id(&self) -> CallId {
-        frame::top(|frame| frame.call.get())
+        self.record.id()
     }
 
     /// When this layer was called.
     #[inline]
     pub(crate) fn started(&self) -> Tick {
-        self.started
+        self.record.started
     }
 
-    /// Whether no layer of this command is outside this one.
-    #[inline]
-    pub(crate) fn is_owner(&self) -> bool {
-        self.is_owner
+    /// How the latest attempt ended, if it has.
+    pub(crate) fn outcome(&self) -> Option<Outcome> {
+        self.record.latest().map(|report| report.sample.outcome)
     }
 
     /// Tells the service, where the protocol can, how long the enclosing deadline leaves it.
@@ -81,61 +52,65 @@ impl<'a> Call<'a> {
         });
     }
 
+    /// Notes the length of the command's timeout, by which a wait is judged until the service has had a success.
+    #[inline]
+    pub(crate) fn set_timeout(&self, length: u64) {
+        self.record.timeout.store(length, Relaxed);
+    }
+
+    /// Says that the call waits for room in a limit, which is no time of the service's.
+    pub(crate) fn enqueue(&self) {
+        self.record.set_reached(Tick::NEVER);
+    }
+
+    /// Says that the wait is over.
+    pub(crate) fn dequeue(&self) {
+        self.record.set_reached(Tick::now());
+    }
+
     /// Counts something that the layer did.
-    #[inline]
     pub(crate) fn act(&self, action: Action) {
-        ending::act(self.command(), self.id(), Tick::now(), action);
+        self.command().count_action(Tick::now(), action);
+        self.record.log(|| Logged::Action(self.id(), self.command().name().clone(), action));
     }
 
-    /// Runs code whose own use of this command is a call of its own.
+    /// Reports how the call ended, as this layer saw it.
     #[inline]
-    pub(crate) fn apart<R>(&mut self, run: impl FnOnce() -> R) -> R {
-        struct Unhide(usize);
-        impl Drop for Unhide {
-            fn drop(&mut self) {
-                frame::top(|frame| frame.key.set(self.0));
-            }
-        }
-        let _unhide = Unhide(frame::top(|frame| frame.key.replace(HIDDEN)));
-        run()
+    pub(crate) fn report(&self, ending: Ending) {
+        self.record.report(ending);
     }
 
-    /// Takes the permit that a semaphore further out holds for this call, if it has one to spare.
+    /// Reports the inner service's answer.
     #[inline]
-    pub(crate) fn borrow_permit(&mut self) -> bool {
-        frame::top(|frame| frame.spare_permit.take())
+    pub(super) fn observe<P: Judge<Answer>, Answer>(&self, answer: &Answer) {
+        let outcome = P::judge(&self.command().rules, answer);
+        // A handler often turns the error into one of its own, so the rejection itself leaves a mark too.
+        let is_rejection =
+            || self.record.rejected_inside.load(Relaxed) || P::cause(answer).is_some_and(Error::is_rejection);
+        let is_rejected_inside = outcome == Outcome::Failure && is_rejection();
+        self.report(if is_rejected_inside { Ending::RejectedInside } else { Ending::Returned(outcome) });
     }
 
+    /// Ends the call here, and makes the protocol's answer for that.
     #[inline]
-    pub(crate) fn return_permit(&mut self) {
-        frame::top(|frame| frame.spare_permit.set(true));
+    pub(crate) fn reject<P: Judge<Answer>, Answer>(&self, error: Error) -> Answer {
+        self.reject_as::<P, _>(Ending::Returned(error.kind().into()), error)
     }
 
-    /// Runs what is inside a semaphore. `spare` says whether its permit is free to borrow, before and after.
-    #[inline(always)]
-    pub(crate) fn lend_permit<R>(&mut self, spare: &mut bool, run: impl FnOnce(&mut Self) -> R) -> R {
-        struct Recall<'a>(&'a mut bool);
-        impl Drop for Recall<'_> {
-            #[inline]
-            fn drop(&mut self) {
-                *self.0 = frame::top(|frame| frame.spare_permit.replace(*self.0));
-            }
-        }
-        *spare = frame::top(|frame| frame.spare_permit.replace(*spare));
-        let _recall = Recall(spare);
-        run(self)
+    /// The same, for an ending of which the error's kind does not say all.
+    pub(crate) fn reject_as<P: Judge<Answer>, Answer>(&self, ending: Ending, error: Error) -> Answer {
+        self.report(ending);
+        P::reject(&self.command().rules, error)
     }
-}
 
-impl AsRef<Rules> for Call<'_> {
-    #[inline]
-    fn as_ref(&self) -> &Rules {
-        &self.command().rules
+    /// Counts the attempt that has just failed, so that the circuit knows of it and nothing replaces it.
+    pub(crate) fn count_failure(&self) {
+        self.record.count_failure();
     }
-}
 
-impl fmt::Debug for Call<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").field("id", &self.id()).finish_non_exhaustive()
+    /// Says that a fallback or a stale entry takes over from the attempt that has just failed.
+    pub(crate) fn fall_back(&self) {
+        self.count_failure();
+        scope::mark_degraded();
     }
 }

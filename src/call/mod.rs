@@ -1,40 +1,36 @@
 //! Counts each call once, whichever layers it crosses, and is the service and future of every layer.
 //!
-//! The outermost layer of a command that a call meets owns the call. While it calls, polls or drops what
-//! is inside, it keeps a [frame] in a thread-local, where inner layers of the same command find it,
-//! whatever stands between them. Whoever sees the call end first leaves a report there. Layers further
-//! out may correct it, and the owner counts it. A report that a new attempt finds in the frame is counted
-//! then, so retries count once each. Layers with nothing between them do all this as one [chain].
+//! The outermost layer of a command makes the call's [record]. While it calls, polls or drops what is inside, the
+//! record is in the thread's [scope], where inner layers of that command find it through any middleware. Every layer
+//! reports how the call ended, [verdict] decides what that amounts to, and the outermost layer counts it.
 //!
 //! A layer is a [`Policy`], which starts a [`Step`]. Both act through a [`Call`].
 
 mod admitted;
-mod chain;
+mod body;
 mod detached;
-mod ending;
-mod errand;
 mod forward;
-mod frame;
 mod future;
 mod handle;
 mod record;
 mod report;
+mod scope;
 mod service;
-mod stay;
+mod sharing;
+mod verdict;
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 pub(crate) use self::admitted::Admitted;
-pub(crate) use self::detached::{Detached, Landed};
-pub(crate) use self::ending::act;
-pub(crate) use self::errand::Errand;
+pub(crate) use self::detached::{Attempt, Detached};
 pub(crate) use self::forward::{Forward, Inner};
-pub(crate) use self::frame::{is_held, mark_degraded};
 pub use self::future::ResponseFuture;
 pub(crate) use self::handle::Call;
-pub(crate) use self::report::note_late_call;
+pub(crate) use self::scope::{Resource, Scope, is_inside, mark_degraded, separately};
 pub use self::service::Guarded;
+pub(crate) use self::sharing::Permit;
+pub(crate) use self::verdict::Ending;
 use crate::command::Command;
 use crate::protocol::{Judge, Receive};
 
@@ -53,7 +49,7 @@ pub trait Policy<S, Request> {
 
     fn command(&self) -> &Command<Self::Protocol>;
 
-    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step;
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step;
 }
 
 /// The rest of what a layer does: a future that is polled with its [`Call`].
@@ -68,5 +64,5 @@ pub trait Step {
     type Error;
     type Protocol: Judge<Result<Self::Response, Self::Error>>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<Self>>;
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<Self>>;
 }

@@ -1,201 +1,257 @@
-//! What the head of a chain keeps between polls, and its visits to the frame.
+//! What the layers of one call share.
+//!
+//! Layers that are called in one go share one record. A part of the call that starts later has a record of its own,
+//! whose parent is the enclosing one: an attempt of a retry or a hedge, a job on a pool, or the layers behind async
+//! middleware. The first such part goes on with its parent's attempt, and each further one is a new attempt.
+//! Every attempt is counted once, with the report that its records settle on.
 
-use std::mem::{self, ManuallyDrop};
-use std::sync::Arc;
+use std::iter;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
-use super::ending::{self, Rare, Report};
-use super::frame::{self, Inside, NOT_OFFERED};
-use super::stay::Stay;
+use super::report::Report;
+use super::sharing::Shares;
+use super::verdict::Ending;
 use crate::command::circuit::CallId;
-use crate::command::{Handle, State};
-use crate::context::deadline;
+use crate::command::{LayerTag, State};
+use crate::context::deadline::{self, Deadline};
 use crate::outcome::Outcome;
-use crate::protocol::Tail;
+use crate::protocol::Upload;
 use crate::runtime::clock::Tick;
-use crate::settings::{Arg, Setting};
+use crate::runtime::sync::Mutex;
 
-const LENT: &str = "a response future was polled after it had panicked";
+/// Any further layer starts another record.
+const MAX_LAYERS: usize = 8;
+
+/// Whether a report is its attempt's one count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Count {
+    Due,
+    Done,
+    /// Another record of the attempt reported first, as when the caller has left.
+    TooLate,
+}
+
+#[derive(Default)]
+struct Slot {
+    report: Option<(Report, Count)>,
+    is_closed: bool,
+}
+
+struct Parent {
+    record: Arc<Record>,
+    is_same_attempt: bool,
+}
 
 pub(super) struct Record {
-    /// `None` while the owner has lent it to the frame.
-    command: Option<Arc<State>>,
-    rare: Option<Box<Rare>>,
-    id: CallId,
-    inside: Inside,
-    direct: bool,
-    /// Whether this record has the call on the gauge, and must see that it is counted.
-    pub(super) owns: bool,
-    polled: bool,
-}
-
-/// A head's time in the frame, for one `call` or poll. Only a panic drops it: every other way out consumes it.
-pub(super) struct Visit {
-    stay: Stay,
-    started: Tick,
-}
-
-impl Visit {
-    /// Enters for a `call`.
-    #[inline(always)]
-    pub(super) fn begin(command: &Handle) -> Self {
-        Self { stay: Stay::begin(command), started: frame::top(|frame| frame.started.get()) }
-    }
-
-    /// Leaves after a `call`.
-    #[inline(always)]
-    pub(super) fn begun(self, command: &Handle) -> Record {
-        let (id, direct) = frame::top(|frame| {
-            let direct = frame.has_just_started();
-            frame.started.set(NOT_OFFERED);
-            frame.hear(Inside::Running);
-            (frame.call.get(), direct)
-        });
-        let owns = self.is_owner();
-        let (lent, rare) = self.end().pause();
-        let command = lent.or_else(|| Some(command.clone().into_arc()));
-        Record { command, rare, id, inside: Inside::Running, direct, owns, polled: false }
-    }
-
-    /// Enters for a poll.
-    #[inline(always)]
-    pub(super) fn resume(record: &mut Record, started: Tick) -> Self {
-        Self { stay: record.resume(), started }
-    }
-
-    /// Leaves after a poll that was pending.
-    #[inline(always)]
-    pub(super) fn pause(self, record: &mut Record) {
-        record.take_back(self.end());
-    }
-
-    /// Leaves after the last poll. What is still to be counted waits for `tail`, if there is one.
-    #[inline(always)]
-    pub(super) fn finish(self, tail: Option<&mut Tail>) {
-        self.end().finish(tail);
-    }
-
-    #[inline(always)]
-    pub(super) fn is_owner(&self) -> bool {
-        self.stay.is_owner()
-    }
-
-    #[inline(always)]
-    fn end(self) -> Stay {
-        ManuallyDrop::new(self).stay
-    }
-}
-
-impl Drop for Visit {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.stay.unwind(self.started);
-    }
+    pub(super) command: Arc<State>,
+    pub(super) started: Tick,
+    /// The deadline around the call, or that of its remote caller.
+    pub(super) deadline: Option<Deadline>,
+    pub(super) upload: Option<Arc<dyn Upload>>,
+    /// The tick at which the service got the call. It is in the future while the call is in a queue.
+    pub(super) reached: AtomicU64,
+    /// The length of the command's own timeout, or zero.
+    pub(super) timeout: AtomicU64,
+    pub(super) was_polled: AtomicBool,
+    /// Another command has turned a call away during this very poll.
+    pub(super) rejected_inside: AtomicBool,
+    pub(super) shares: Shares,
+    /// The first `depth` are the layers that the call is inside now, outermost first.
+    layers: [AtomicU32; MAX_LAYERS],
+    depth: AtomicUsize,
+    parent: OnceLock<Parent>,
+    has_child: AtomicBool,
+    /// Whether the attempt that began with this record has a report that counts.
+    is_claimed: AtomicBool,
+    /// Repeats what `slot` says, so that the layers around a good answer take no lock.
+    has_report: AtomicBool,
+    slot: Mutex<Slot>,
+    /// Zero until a probe or the request's log needs one.
+    id: AtomicU64,
 }
 
 impl Record {
-    /// A future can move between tasks, so who owns the call is settled at each poll.
-    #[inline(never)]
-    fn resume(&mut self) -> Stay {
-        self.polled = true;
-        let stay = Stay::enter(self.command().key(), self.inside, self.direct);
-        if !stay.is_owner() || !self.owns || self.rare.is_some() {
-            self.settle(stay.is_owner());
-        }
-        if stay.is_owner() {
-            self.owns = false;
-            frame::top(|frame| frame.open(self.command.take().expect(LENT), self.id));
-        }
-        stay
+    pub(super) fn new(command: &Arc<State>, started: Tick, upload: Option<Arc<dyn Upload>>) -> Arc<Self> {
+        Arc::new(Self {
+            command: command.clone(),
+            started,
+            deadline: deadline::current(),
+            upload,
+            reached: AtomicU64::new(started.0),
+            timeout: AtomicU64::new(0),
+            was_polled: AtomicBool::new(false),
+            rejected_inside: AtomicBool::new(false),
+            shares: Shares::default(),
+            layers: Default::default(),
+            depth: AtomicUsize::new(0),
+            parent: OnceLock::new(),
+            has_child: AtomicBool::new(false),
+            is_claimed: AtomicBool::new(false),
+            has_report: AtomicBool::new(false),
+            slot: Mutex::default(),
+            id: AtomicU64::new(0),
+        })
     }
 
-    /// Readies the record for a poll as anything but an ordinary owner.
-    #[inline(never)]
-    fn settle(&mut self, is_owner: bool) {
-        frame::top(|frame| {
-            if !is_owner {
-                if self.owns {
-                    self.merge_into(frame.call.get());
-                    frame.hear(Inside::Running);
-                }
-                self.id = frame.call.get();
-                return;
-            }
-            if !self.owns {
-                self.command().meter.enter();
-            }
-            if let Some(mut rare) = self.rare.take() {
-                rare.held.take().into_iter().for_each(|held| frame.report.put(held));
-                rare.show_remote_deadline();
-                frame.rare.set(Some(rare));
-            }
-        });
+    pub(super) fn parent(&self) -> Option<&Self> {
+        self.parent.get().map(|parent| &*parent.record)
     }
 
-    #[inline(never)]
-    fn take_back(&mut self, stay: Stay) {
-        frame::top(|frame| (self.inside, self.direct) = (frame.inside.get(), frame.direct.get()));
-        if let (command @ Some(_), rare) = stay.pause() {
-            // Both were lent, so there is nothing to drop.
-            mem::forget((mem::replace(&mut self.command, command), mem::replace(&mut self.rare, rare)));
-            self.owns = true;
+    pub(super) fn and_parents(&self) -> impl Iterator<Item = &Self> {
+        iter::successors(Some(self), |record| record.parent())
+    }
+
+    /// The same for all records of a call.
+    pub(super) fn id(&self) -> CallId {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let id = &self.and_parents().last().unwrap_or(self).id;
+        let _ = id.fetch_update(Relaxed, Relaxed, |id| (id == 0).then(|| NEXT.fetch_add(1, Relaxed)));
+        CallId(id.load(Relaxed))
+    }
+
+    fn layers(&self) -> impl Iterator<Item = LayerTag> {
+        self.layers[..self.depth.load(Relaxed)].iter().map(|tag| LayerTag(tag.load(Relaxed)))
+    }
+
+    fn is_inside(&self, layer: LayerTag) -> bool {
+        self.and_parents().any(|record| record.layers().any(|tag| tag == layer))
+    }
+
+    /// Lets a layer share this record, and returns its depth. A layer that the call is inside already starts a nested
+    /// call instead, except on a server.
+    pub(super) fn enter(&self, layer: LayerTag, is_server: bool) -> Option<usize> {
+        let depth = self.depth.load(Relaxed);
+        let place = self.layers.get(depth).filter(|_| !self.has_report() && (is_server || !self.is_inside(layer)))?;
+        place.store(layer.0, Relaxed);
+        self.depth.store(depth + 1, Relaxed);
+        Some(depth)
+    }
+
+    pub(super) fn leave(&self, depth: usize) {
+        self.depth.store(depth.min(self.depth.load(Relaxed)), Relaxed);
+    }
+
+    /// Whether this record has met a layer again that `enclosing` is inside.
+    pub(super) fn is_nested_call(&self, enclosing: &Self) -> bool {
+        self.layers().any(|layer| enclosing.is_inside(layer))
+    }
+
+    /// Makes this a part of the enclosing call.
+    pub(super) fn attach(&self, enclosing: Arc<Self>) {
+        let is_same_attempt = !enclosing.has_child.swap(true, Relaxed) && !enclosing.has_report();
+        if let id @ 1.. = self.id.swap(0, Relaxed) {
+            self.command.circuit().rename(CallId(id), enclosing.id());
+        }
+        if is_same_attempt && self.is_claimed.load(Relaxed) {
+            enclosing.claim();
+        }
+        self.parent.get_or_init(|| Parent { record: enclosing, is_same_attempt });
+        self.set_reached(Tick(self.reached.load(Relaxed)));
+    }
+
+    pub(super) fn set_reached(&self, at: Tick) {
+        self.and_parents().for_each(|record| record.reached.store(at.0, Relaxed));
+    }
+
+    /// Whether the attempt is still to be counted. The answer is yes only once.
+    fn claim(&self) -> bool {
+        match self.parent.get() {
+            Some(Parent { record, is_same_attempt: true }) => record.claim(),
+            _ => !self.is_claimed.swap(true, Relaxed),
         }
     }
 
+    fn has_report(&self) -> bool {
+        self.has_report.load(Relaxed)
+    }
+
+    pub(super) fn latest(&self) -> Option<Report> {
+        self.slot.lock().report.map(|(report, _)| report)
+    }
+
+    /// Takes in what a layer saw.
     #[inline]
-    fn command(&self) -> &Arc<State> {
-        self.command.as_ref().expect(LENT)
-    }
-
-    /// Ends the call between polls. A held success stands.
-    fn release(&mut self, last: Option<Report>) {
-        let held = self.rare.as_mut().and_then(|rare| rare.held.take());
-        held.into_iter()
-            .chain(last)
-            .for_each(|report| ending::commit(self.command(), self.id, self.rare.as_deref(), report));
-        self.owns = false;
-        self.command().meter.leave();
-    }
-
-    /// Becomes part of an enclosing call, which was out of sight when this layer was called.
-    #[cold]
-    fn merge_into(&mut self, call: CallId) {
-        self.command().circuit().rename(self.id, call);
-        self.release(None);
-    }
-
-    /// The owner was dropped before it had an answer. `drop_step` runs with the frame on top, so that what is
-    /// inside counts nothing more.
-    #[cold]
-    pub(super) fn abandon(&mut self, started: Tick, drop_step: &mut dyn FnMut()) {
-        struct Leave(Stay);
-        impl Drop for Leave {
-            fn drop(&mut self) {
-                self.0.leave();
-            }
+    pub(super) fn report(&self, ending: Ending) {
+        if ending.is_failure() || !self.has_report() {
+            self.keep(ending, || self.judge(ending));
         }
-
-        let leave = Leave(Stay::enter(self.command().key(), Inside::Quiet, false));
-        if leave.0.is_owner() {
-            frame::top(|frame| frame.open(self.command().clone(), self.id));
-        }
-        if leave.0.is_owner() || self.polled {
-            let is_running = matches!(self.inside, Inside::Quiet | Inside::Running);
-            self.release(is_running.then(|| self.cut_short(started)));
-        } else {
-            // Called on another task, as behind tower's `Buffer`, and dropped by the call that it is part of.
-            self.merge_into(frame::top(|frame| frame.call.get()));
-        }
-        drop_step();
     }
 
-    fn cut_short(&self, started: Tick) -> Report {
-        let at = Tick::now();
-        let abandoned_after = self.command().tuning.get(Setting::HealthAbandonedAfter, Arg::NONE);
-        let outcome = match deadline::current().filter(|deadline| at >= deadline.at) {
-            _ if (1..=at.since(started)).contains(&abandoned_after) => Outcome::Timeout,
-            Some(deadline) => deadline.blame(started),
-            None => Outcome::Cancelled,
+    /// `judge` is only asked for a report that is kept.
+    pub(super) fn keep(&self, ending: Ending, judge: impl FnOnce() -> Report) {
+        let mut slot = self.slot.lock();
+        let count = match slot.report {
+            Some((earlier, Count::Due)) if ending.replaces(earlier.ending) => Count::Due,
+            Some((_, Count::Due)) => return,
+            _ if self.claim() => Count::Due,
+            Some(_) => return,
+            None => Count::TooLate,
         };
-        Report { outcome, started, at }
+        slot.report = Some((judge(), count));
+        self.has_report.store(true, Relaxed);
+    }
+
+    /// Counts a failure now, where it would wait for the end of the call.
+    #[inline]
+    pub(super) fn count_failure(&self) {
+        let due = self.has_report().then(|| self.slot.lock().take_due(|report| report.ending.is_failure()));
+        if let Some(report) = due.flatten() {
+            self.count(&report.sample);
+        }
+    }
+
+    /// Ends the record. Its report goes to the parent, where layers further out can still replace it. If there is no
+    /// parent to take it, it is returned to be counted.
+    pub(super) fn close(&self) -> Option<Report> {
+        let mut slot = self.slot.lock();
+        let last = slot.report;
+        slot.is_closed = true;
+        let due = slot.take_due(|_| true);
+        drop(slot);
+        self.return_probe();
+        self.parent().zip(last).map_or(due, |(parent, (report, count))| parent.adopt(report, count))
+    }
+
+    /// Takes in a child's report, and returns the one that is left over to be counted.
+    fn adopt(&self, mut report: Report, count: Count) -> Option<Report> {
+        let mut slot = self.slot.lock();
+        match (slot.report, count) {
+            (_, Count::Due) if slot.is_closed => return Some(report),
+            // It lost to the attempt that has the answer.
+            (Some((winner, Count::Due)), Count::Due) if report.ending == Ending::Dropped && winner.is_answer() => {
+                (report.sample.outcome, report.sample.error, report.sample.slow) = (Outcome::Cancelled, false, false);
+                return Some(report);
+            }
+            (_, Count::TooLate) | (Some((_, Count::Due)), Count::Done) => return None,
+            _ => {}
+        }
+        let earlier = slot.take_due(|_| true);
+        slot.report = Some((report, count));
+        self.has_report.store(true, Relaxed);
+        earlier
+    }
+
+    /// The report that came after its caller had left, for another caller to count. It is given once.
+    pub(super) fn take_uncounted(&self) -> Option<Report> {
+        self.slot.lock().report.take_if(|(_, count)| *count == Count::TooLate).map(|(report, _)| report)
+    }
+}
+
+impl Slot {
+    fn take_due(&mut self, wanted: impl FnOnce(&Report) -> bool) -> Option<Report> {
+        let (report, count) = self.report.as_mut().filter(|(report, count)| *count == Count::Due && wanted(report))?;
+        *count = Count::Done;
+        Some(*report)
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        // Work that outlived its caller may have become a probe, and nobody will now say how that went.
+        if let id @ 1.. = *self.id.get_mut() {
+            self.command.circuit().end_lease(CallId(id));
+        }
     }
 }

@@ -1,150 +1,97 @@
-//! Decides who speaks for a call's ending, and leaves that word in the frame for the owner to count.
+//! Gathers the facts about an ending, and enters the verdict in the command's metrics.
 
-use super::Call;
-use super::ending::{self, Report};
-use super::frame::{self, Frame, Inside};
-use super::handle::fetch_command;
-use crate::context::deadline;
-use crate::error::Error;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::record::Record;
+use super::verdict::{self, Ending, Facts};
+use crate::command::Timeouts;
+use crate::context::{Logged, RequestContext, deadline};
+use crate::metrics::Sample;
 use crate::outcome::Outcome;
-use crate::protocol::{Judge, Role};
+use crate::protocol::Delay;
 use crate::runtime::clock::Tick;
+use crate::settings::Setting;
 
-#[allow(clippy::unused_self, reason = "a call at hand shows that its frame is on top")]
-impl Call<'_> {
-    /// How the latest attempt ended, if it has.
-    #[inline]
-    pub(crate) fn outcome(&self) -> Option<Outcome> {
-        match frame::top(|frame| frame.inside.get()) {
-            Inside::Quiet | Inside::Running => None,
-            Inside::Answered(outcome) | Inside::Unanswered(outcome) | Inside::FallingBack(outcome) => Some(outcome),
+/// An ending, and what it amounts to.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Report {
+    pub(super) ending: Ending,
+    pub(super) sample: Sample,
+}
+
+impl Report {
+    pub(super) fn is_answer(&self) -> bool {
+        !self.ending.is_failure() && self.ending != Ending::Dropped
+    }
+}
+
+impl Record {
+    /// Judges an ending of the call's head, which has come now.
+    pub(super) fn judge(&self, ending: Ending) -> Report {
+        let at = Tick::now();
+        let at_deadline = self.deadline.is_some_and(|deadline| {
+            deadline.set_by != self.command.key() && at >= deadline::shortly_before(deadline.at, self.started)
+        });
+        self.judge_at(ending, at, at_deadline)
+    }
+
+    pub(super) fn judge_at(&self, ending: Ending, at: Tick, at_deadline: bool) -> Report {
+        let waited = at.since(Tick(self.reached.load(Relaxed)));
+        let mut facts = Facts { waited, at_deadline, ..Facts::default() };
+        if ending.is_failure() || ending == Ending::Dropped {
+            self.gather(&mut facts, ending, at);
+        }
+        let (outcome, error) = verdict::decide(ending, &facts);
+        let slow = (outcome == Outcome::Success || (error && outcome.is_fault()))
+            && self.command.circuit().is_slow(waited)
+            && self.delay(Outcome::Success, at) == Delay::Service;
+        Report { ending, sample: Sample { outcome, at, latency: at.since(self.started), waited, error, slow } }
+    }
+
+    fn gather(&self, facts: &mut Facts, ending: Ending, at: Tick) {
+        let (command, health) = (&self.command, &self.command.health);
+        facts.is_timing_out = health.is_timing_out();
+        let was_polled = self.was_polled.load(Relaxed);
+        // While the service times out, it is also the reason that calls queue.
+        let since = if facts.is_timing_out { self.started } else { Tick(self.reached.load(Relaxed)) };
+        // The caller would have waited the further tenth by which a fallback gives up early.
+        let waited = if ending == Ending::GivenUp { at.since(since) / 8 * 9 } else { at.since(since) };
+        facts.is_overdue = was_polled && health.is_overdue(since, waited, self.timeouts(), &command.tuning);
+        facts.others_succeed = health.has_succeeded_since(since);
+        facts.delay = self.delay(if let Ending::Returned(outcome) = ending { outcome } else { Outcome::Timeout }, at);
+        let remote = self.deadline.and_then(|deadline| deadline.remote);
+        facts.at_remote_deadline = remote.is_some_and(|remote| at >= deadline::shortly_before(remote, self.started));
+        facts.at_deadline |= facts.at_remote_deadline;
+        facts.count_rejections = command.is(Setting::HealthCountRejections);
+    }
+
+    fn timeouts(&self) -> Timeouts {
+        let enclosing = self.deadline.filter(|deadline| deadline.set_by != 0);
+        Timeouts {
+            own: self.and_parents().map(|record| record.timeout.load(Relaxed)).find(|timeout| *timeout > 0),
+            enclosing: enclosing.map(|deadline| deadline.at.since(self.started)),
         }
     }
 
-    /// Whether the latest attempt ended with an answer that needs no stand-in.
-    #[inline]
-    pub(crate) fn is_answered(&self) -> bool {
-        matches!(frame::top(|frame| frame.inside.get()), Inside::Answered(_))
+    fn delay(&self, outcome: Outcome, at: Tick) -> Delay {
+        let upload = self.and_parents().find_map(|record| record.upload.as_ref());
+        upload.map_or(Delay::Service, |upload| upload.delay(outcome, self.started, at))
     }
 
-    /// Notes how the inner service's answer looks. It counts unless a layer inside has spoken for it.
-    #[inline]
-    pub(crate) fn observe<P: Role>(&mut self, outcome: Outcome) {
-        observe(outcome, self.started(), P::SERVER);
+    pub(super) fn count(&self, sample: &Sample) {
+        self.command.count(sample, || self.id());
+        self.log_outcome(sample);
     }
 
-    /// Ends the call here, and makes the protocol's answer for that.
-    #[inline(always)]
-    pub(crate) fn reject<P: Judge<Answer>, Answer>(&mut self, error: Error) -> Answer {
-        reject(error.kind().into(), self.started(), P::SERVER);
-        P::reject(&self.command().rules, error)
+    pub(super) fn log_outcome(&self, sample: &Sample) {
+        self.log(|| Logged::Outcome(self.id(), self.command.name().clone(), sample.outcome, sample.latency));
     }
 
-    /// Ends the call here with an answer that was made for another.
-    #[inline]
-    pub(crate) fn hit(&mut self, at: Tick, unanswered: bool) {
-        let report = Report { outcome: Outcome::CacheHit, started: self.started(), at };
-        frame::top(|frame| leave(frame, report, unanswered));
-    }
-
-    /// Says that a stand-in takes over from the attempt that has just failed.
-    pub(crate) fn fall_back(&mut self) {
-        let outcome = self.outcome().unwrap_or(Outcome::Failure);
-        frame::top(|frame| frame.hear(Inside::FallingBack(outcome)));
-        frame::mark_degraded();
-        if self.is_owner() {
-            commit();
-        }
-    }
-
-    /// Counts the attempt that has just ended now, and not when the poll is over.
-    pub(crate) fn commit_report(&mut self) {
-        commit();
-    }
-}
-
-#[inline(never)]
-fn observe(seen: Outcome, started: Tick, is_server: bool) {
-    frame::top(|frame| match frame.inside.get() {
-        Inside::Quiet | Inside::Running => report(frame, seen, started),
-        // Either something in between spoiled the answer, or this is a handler that had itself called the
-        // command. The first is one call and the second two, and only a sure sign makes it the first.
-        Inside::Answered(_) if seen.is_unanswered() && (frame.direct.get() || is_server) => {
-            overrule(frame, seen, started);
-        }
-        Inside::Answered(_) if seen.is_unanswered() => report(frame, seen, started),
-        _ => {}
-    });
-}
-
-#[inline(never)]
-fn reject(seen: Outcome, started: Tick, is_server: bool) {
-    frame::top(|frame| match frame.inside.get() {
-        Inside::FallingBack(_) => {}
-        Inside::Answered(_) | Inside::Unanswered(_) if frame.just_heard.get() => overrule(frame, seen, started),
-        Inside::Answered(_) if frame.direct.get() || is_server => overrule(frame, seen, started),
-        _ => report(frame, seen, started),
-    });
-}
-
-/// Follows a `call` of the inner service from a poll. If that reached the next layer, the two are surely one call.
-pub(crate) fn note_late_call() {
-    frame::top(|frame| frame.direct.set(frame.has_just_started()));
-}
-
-pub(super) fn panicked(started: Tick) {
-    observe(Outcome::Failure, started, false);
-}
-
-#[cold]
-fn overrule(frame: &Frame, seen: Outcome, started: Tick) {
-    frame.report.take();
-    report(frame, seen, started);
-}
-
-#[inline(always)]
-fn report(frame: &Frame, seen: Outcome, started: Tick) {
-    let at = if seen == Outcome::CircuitOpen { started } else { Tick::now() };
-    leave(frame, blamed(Report { outcome: seen, started, at }), seen.is_unanswered());
-}
-
-#[inline(always)]
-pub(super) fn blamed(Report { outcome, started, at }: Report) -> Report {
-    Report { outcome: if outcome.is_fault() { blame(outcome, started, at) } else { outcome }, started, at }
-}
-
-#[inline]
-fn leave(frame: &Frame, report: Report, unanswered: bool) {
-    replace(frame, report);
-    frame.hear(if unanswered { Inside::Unanswered(report.outcome) } else { Inside::Answered(report.outcome) });
-    // This chain has spoken for itself, so whatever else goes wrong in it is part of the same call.
-    frame.direct.set(true);
-}
-
-/// Puts a report in the frame on top, and counts any that was there.
-#[inline]
-pub(super) fn replace(frame: &Frame, report: Report) {
-    if !frame.report.is_empty() {
-        commit();
-    }
-    frame.report.put(report);
-}
-
-/// Counts the report in the frame on top, if there is one.
-#[inline(never)]
-pub(super) fn commit() {
-    frame::top(|frame| {
-        let Some(report) = frame.report.take() else { return };
-        let rare = frame.rare.take();
-        ending::commit(&fetch_command(), frame.call.get(), rare.as_deref(), report);
-        frame.rare.set(rare);
-    });
-}
-
-/// A fault that an enclosing deadline caused is not always the service's.
-fn blame(fault: Outcome, started: Tick, at: Tick) -> Outcome {
-    match deadline::current().filter(|deadline| at >= deadline.at) {
-        Some(deadline) if deadline.is_remote() || fault == Outcome::Timeout => deadline.blame(started),
-        _ => fault,
+    pub(super) fn log(&self, entry: impl FnOnce() -> Logged) {
+        RequestContext::with_current(|context| {
+            if self.command.is(Setting::RequestLogEnabled) {
+                context.enter_in_log(entry());
+            }
+        });
     }
 }

@@ -1,11 +1,9 @@
 use std::fmt;
-use std::mem::ManuallyDrop;
 use std::task::{Context, Poll};
 
 use tower::Service;
 
-use super::record::Visit;
-use super::{Call, Policy, ResponseFuture, Step, chain, frame};
+use super::{Policy, ResponseFuture, Step};
 
 /// The service `S` inside the layer `L`. Every layer's service is one of these, under an alias such as
 /// [`Timeout`](crate::timeout::Timeout).
@@ -49,7 +47,7 @@ impl<L, S: Service<Request>, Request: Through<L, S>> Service<Request> for Guarde
         Poll::Ready(Ok(()))
     }
 
-    #[inline(always)]
+    #[inline]
     fn call(&mut self, request: Request) -> Self::Future {
         Request::send(request, &self.layer, &mut self.inner)
     }
@@ -72,20 +70,9 @@ impl<L: Policy<S, Request>, S, Request> Through<L, S> for Request {
     type Error = L::Error;
     type Step = L::Step;
 
-    #[inline(always)]
-    fn send(mut request: Self, layer: &L, inner: &mut S) -> ResponseFuture<L::Step> {
-        let command = &layer.command().state;
-        let visit = (!chain::is_invited(command.key())).then(|| Visit::begin(command));
-        let started = frame::top(|frame| frame.started.get());
-        // It never fetches the command, so it has nothing to drop.
-        let mut call =
-            ManuallyDrop::new(Call::new(Some(command), started, visit.as_ref().is_some_and(Visit::is_owner)));
-        call.receive::<L::Protocol, _>(&mut request);
-        // No user code runs after this. With nothing to drop on a panic, the step is built where it ends up.
-        let step = ManuallyDrop::new(layer.start(inner, request, &mut call));
-        let record = visit.map(|visit| visit.begun(command));
-        chain::reply(record.is_none());
-        ResponseFuture::new(started, record, ManuallyDrop::into_inner(step))
+    #[inline]
+    fn send(request: Self, layer: &L, inner: &mut S) -> ResponseFuture<L::Step> {
+        ResponseFuture::start(layer.command(), request, |request, call| layer.start(inner, request, call))
     }
 }
 

@@ -2,7 +2,7 @@
 
 pub(crate) mod circuit;
 mod environment;
-mod handle;
+mod health;
 mod permits;
 pub(crate) mod registry;
 mod state;
@@ -10,11 +10,13 @@ mod state;
 use std::error::Error as StdError;
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 pub use self::circuit::Circuit;
 pub(crate) use self::environment::Environment;
-pub(crate) use self::handle::Handle;
+pub(crate) use self::health::Timeouts;
 pub(crate) use self::permits::{Permits, Ticket};
 pub(crate) use self::state::{State, Warning};
 use crate::metrics::CommandSnapshot;
@@ -22,6 +24,21 @@ use crate::outcome::Verdict;
 use crate::protocol::Plain;
 use crate::runtime::clock::Tick;
 use crate::settings::{Arg, InForce, Setting, Value};
+
+/// Stands for a layer value and its clones. A call that meets a layer which it is already inside is a nested call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct LayerTag(pub(crate) u32);
+
+impl LayerTag {
+    const NONE: Self = Self(0);
+    /// A command has one circuit, so any second breaker starts a nested call.
+    pub(crate) const BREAKER: Self = Self(1);
+
+    pub(crate) fn new() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(2);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
 
 /// One dependency: the counts, circuit and permits that all layers built from it share.
 ///
@@ -42,7 +59,9 @@ use crate::settings::{Arg, InForce, Setting, Value};
 /// assert_eq!(files.snapshot().group.as_deref(), Some("storage"));
 /// ```
 pub struct Command<P = Plain> {
-    pub(crate) state: Handle,
+    pub(crate) state: Arc<State>,
+    /// The layer that this handle was made for, if any.
+    pub(crate) layer: LayerTag,
     protocol: PhantomData<fn() -> P>,
 }
 
@@ -65,16 +84,16 @@ impl<P> Command<P> {
         self.set(Setting::MetricsWindow, window)
     }
 
-    /// Sets whether a full semaphore or pool counts as an error, and so can open the circuit.
+    /// With `true`, every call that a semaphore or a pool rejects is an error and can open the circuit, as in Hystrix.
     ///
-    /// By default it does, except on server commands, where any remote caller could cause it.
+    /// By default a rejection is an error only while jobs that have timed out hold a pool's threads.
     pub fn count_rejections(self, count: bool) -> Self {
         self.set(Setting::HealthCountRejections, count)
     }
 
-    /// Counts a call that is dropped after this long as a timeout, where it would be cancelled.
+    /// Counts a call that is cut short after this long as a timeout, and one that is cut short sooner as cancelled.
     ///
-    /// Use it when callers give up through a timeout that is not one of these layers.
+    /// By default the command judges that from how long its latest successes took.
     ///
     /// # Panics
     ///
@@ -128,8 +147,8 @@ impl Command {
 }
 
 impl<P> Command<P> {
-    pub(crate) fn new(state: Handle) -> Self {
-        Self { state, protocol: PhantomData }
+    pub(crate) fn new(state: Arc<State>) -> Self {
+        Self { state, layer: LayerTag::NONE, protocol: PhantomData }
     }
 
     /// The command's name.
@@ -159,7 +178,11 @@ impl<P> Command<P> {
     /// A handle for a new layer, whose settings are listed from now on. `enabled` is the layer's switch.
     pub(crate) fn mount(&self, enabled: Setting) -> Self {
         self.state.tuning.mount(enabled);
-        self.clone()
+        self.for_layer(LayerTag::new())
+    }
+
+    pub(crate) fn for_layer(&self, layer: LayerTag) -> Self {
+        Self { layer, ..self.clone() }
     }
 
     /// Checks a layer's argument, and panics with its name if it is impossible.
@@ -172,7 +195,7 @@ impl<P> Command<P> {
 impl<P> Clone for Command<P> {
     #[inline]
     fn clone(&self) -> Self {
-        Self::new(self.state.clone())
+        Self { state: self.state.clone(), ..*self }
     }
 }
 

@@ -9,11 +9,12 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 
 use super::circuit::CircuitCell;
+use super::health::Responsiveness;
 use super::{Circuit, Environment, Permits};
 use crate::command::circuit::CallId;
 use crate::layers::thread_pool::pool::ThreadPool;
 use crate::metrics::{CommandSnapshot, Event, Meter, Sample};
-use crate::outcome::{Action, Outcome};
+use crate::outcome::Action;
 use crate::protocol::Rules;
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
@@ -36,6 +37,7 @@ pub struct State {
     pub(crate) rules: Rules,
     pub(crate) tuning: Tuning,
     pub(crate) meter: Meter,
+    pub(crate) health: Responsiveness,
     pub(crate) permits: Permits,
     pub(crate) fallback_permits: Permits,
     pub(crate) assigned_pool: ArcSwapOption<AssignedPool>,
@@ -57,6 +59,7 @@ impl State {
             rules: Rules::new(name),
             meter: Meter::new(tuning.get(Setting::MetricsWindow, Arg::NONE)),
             tuning,
+            health: Responsiveness::default(),
             permits: Permits::default(),
             fallback_permits: Permits::default(),
             assigned_pool: ArcSwapOption::empty(),
@@ -106,21 +109,16 @@ impl State {
     }
 
     /// Counts a call's one outcome.
-    #[inline(always)]
-    pub(crate) fn count(&self, call: CallId, outcome: Outcome, at: Tick, latency: u64) {
-        let error = match outcome {
-            Outcome::SemaphoreFull | Outcome::PoolFull => self.is(Setting::HealthCountRejections),
-            _ => outcome.is_fault(),
-        };
-        let slow = (outcome == Outcome::Success || outcome.is_fault()) && self.circuit().is_slow(latency);
-        let sample = Sample { outcome, at, latency, error, slow };
-        let window_moved = self.meter.record(&sample);
+    #[inline]
+    pub(crate) fn count(&self, sample: &Sample, call: impl FnOnce() -> CallId) {
+        let window_moved = self.meter.record(sample);
+        self.health.record(sample);
         self.environment.hub.publish(|| Event::Outcome {
             command: self.name().clone(),
-            outcome,
-            latency: Duration::from_nanos(latency),
+            outcome: sample.outcome,
+            latency: Duration::from_nanos(sample.latency),
         });
-        self.circuit().record(call, &sample, window_moved);
+        self.circuit().record(call, sample, window_moved);
     }
 
     pub(crate) fn count_action(&self, now: Tick, action: Action) {

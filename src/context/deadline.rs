@@ -1,70 +1,48 @@
 //! The nearest enclosing deadline, set around everything that a timeout calls, polls or drops.
 
 use std::cell::Cell;
-use std::num::NonZeroU64;
 
-use crate::outcome::Outcome;
-use crate::runtime::clock::{MAX_NANOS, Tick};
+use crate::runtime::clock::{MILLISECOND, Tick};
 use crate::runtime::sync::thread_local;
 
 thread_local! {
     static CURRENT: Cell<Option<Deadline>> = const { Cell::new(None) };
 }
 
-/// Two words, with or without an `Option`, so that it moves in registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Deadline {
     pub(crate) at: Tick,
-    /// The whole length of the timeout that set it, or `REMOTE`, beside the `ENFORCED` bit.
-    terms: NonZeroU64,
+    /// The key of the command whose timeout this is, or zero.
+    pub(crate) set_by: usize,
+    /// A layer will drop this work at the deadline, so the timeouts inside need not.
+    pub(crate) is_enforced: bool,
+    /// The deadline of a remote caller, which is this one or a later one.
+    pub(crate) remote: Option<Tick>,
 }
-
-/// A remote caller set the deadline.
-const REMOTE: NonZeroU64 = NonZeroU64::new(1 << 62).unwrap();
-/// A timeout will drop this work at the deadline, so those inside need not.
-const ENFORCED: NonZeroU64 = NonZeroU64::new(1 << 63).unwrap();
 
 impl Deadline {
     #[inline]
-    pub(crate) fn of_timeout(started: Tick, length: u64) -> Self {
-        Self { at: started + length, terms: ENFORCED | length.min(MAX_NANOS) }
+    pub(crate) fn of_timeout(at: Tick, command: usize) -> Self {
+        Self { at, set_by: command, is_enforced: true, remote: None }
     }
 
     pub(crate) fn of_remote_caller(at: Tick) -> Self {
-        Self { at, terms: REMOTE }
-    }
-
-    #[inline]
-    pub(crate) fn enforced(self) -> Self {
-        Self { terms: self.terms | ENFORCED, ..self }
+        Self { at, set_by: 0, is_enforced: false, remote: Some(at) }
     }
 
     pub(crate) fn unenforced(self) -> Self {
-        Self { terms: NonZeroU64::new(self.length()).unwrap_or(NonZeroU64::MIN), ..self }
-    }
-
-    #[inline]
-    pub(crate) fn is_enforced(self) -> bool {
-        self.terms >= ENFORCED
+        Self { is_enforced: false, ..self }
     }
 
     pub(crate) fn is_remote(self) -> bool {
-        self.length() == REMOTE.get()
+        self.remote == Some(self.at)
     }
+}
 
-    fn length(self) -> u64 {
-        self.terms.get() & !ENFORCED.get()
-    }
-
-    /// What a call amounts to that started then and was cut by this deadline. It is only to blame if it
-    /// had half of the time, and a remote caller can allow as little as it likes.
-    pub(crate) fn blame(self, started: Tick) -> Outcome {
-        if !self.is_remote() && self.at.since(started) >= self.length() / 2 {
-            Outcome::Timeout
-        } else {
-            Outcome::Cancelled
-        }
-    }
+/// When work that started then must give up, for an answer in its place to reach the caller by the deadline.
+pub(crate) fn shortly_before(deadline: Tick, started: Tick) -> Tick {
+    // Tokio's timers are up to a millisecond late.
+    Tick(deadline.0 - (deadline.since(started) / 10).clamp(2 * MILLISECOND, 100 * MILLISECOND))
 }
 
 #[inline]
@@ -80,6 +58,16 @@ pub(crate) struct Entered(Option<Deadline>);
 #[must_use]
 pub(crate) fn enter(deadline: Option<Deadline>) -> Entered {
     Entered(CURRENT.with(|current| current.replace(deadline)))
+}
+
+/// Enters this deadline, unless the enclosing one is earlier.
+#[inline]
+#[must_use]
+pub(crate) fn enter_nearer(deadline: Deadline) -> Entered {
+    enter(Some(current().map_or(deadline, |enclosing| {
+        let remote = enclosing.remote.into_iter().chain(deadline.remote).min();
+        Deadline { remote, ..if enclosing.at < deadline.at { enclosing } else { deadline } }
+    })))
 }
 
 impl Drop for Entered {

@@ -30,8 +30,7 @@ impl<F: Future> Future for Scoped<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
         // On a tie the carried one wins: this future may yet move away from the timeout that enforces the other.
-        let nearest = this.deadline.iter().copied().chain(deadline::current()).min_by_key(|deadline| deadline.at);
-        let _deadline = deadline::enter(nearest);
+        let _deadline = this.deadline.map(deadline::enter_nearer);
         this.future.poll(cx)
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Sample {
     pub(crate) outcome: Outcome,
     pub(crate) at: Tick,
     pub(crate) latency: u64,
+    /// The part of the time before `at` for which the service had the call.
+    pub(crate) waited: u64,
     pub(crate) error: bool,
     pub(crate) slow: bool,
 }
@@ -71,7 +73,7 @@ impl Meter {
     }
 
     /// Returns whether the window moved, which can change health by itself.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn record(&self, sample: &Sample) -> bool {
         let moved = self.counters.advance(sample.at);
         let lane = self.counters.lane();

@@ -63,6 +63,8 @@ impl CircuitState {
     }
 
     /// Whether ordinary calls are rejected, as they also are while half open.
+    ///
+    /// For a readiness check, compare with [`Open`](Self::Open) instead: a half-open circuit needs a call to close.
     #[must_use]
     pub fn is_open(self) -> bool {
         matches!(self, Self::Open | Self::HalfOpen | Self::ForcedOpen)

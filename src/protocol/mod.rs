@@ -3,6 +3,7 @@
 //! A [`Command`](crate::Command) carries its protocol as a type parameter, so the same layers serve all of
 //! them. [`Plain`] is the default. The `http` and `grpc` modules have the others.
 
+mod body;
 mod bounds;
 mod caller;
 #[cfg(feature = "axum")]
@@ -10,17 +11,16 @@ mod infallible;
 mod plain;
 mod reuse;
 mod rules;
-mod tail;
 
 use tower::Service;
 
+pub(crate) use self::body::{BodyGuard, BodyGuards, BodyLimits};
 pub(crate) use self::bounds::{AnswerOf, Cacheable, CloneService, Fallible, Portable, SendService};
-pub(crate) use self::caller::{Caller, Upload};
+pub(crate) use self::caller::{Caller, Delay, Upload};
 pub use self::plain::Plain;
 pub(crate) use self::reuse::{Asked, Audience, Reuse};
 pub(crate) use self::rules::Rules;
 pub(crate) use self::sealed::{FallbackFitsResponse, Judge, Receive, Role};
-pub(crate) use self::tail::{BodyLimits, Guard, Tail};
 use crate::error::Error;
 use crate::outcome::Outcome;
 
@@ -41,21 +41,11 @@ pub trait Protocol<S: Service<Request>, Request>:
 
     /// Turns the inner service's result into a layer's own. Doing so again changes nothing.
     #[doc(hidden)]
-    fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Self::Response, Self::Error>;
-
-    /// The same for the result of a layer of this very command, which a protocol may pass on unseen.
-    #[doc(hidden)]
-    #[inline(always)]
-    fn adopt_own(
-        rules: &impl AsRef<Rules>,
-        result: Result<S::Response, S::Error>,
-    ) -> Result<Self::Response, Self::Error> {
-        Self::adopt(rules, result)
-    }
+    fn adopt(rules: &Rules, result: Result<S::Response, S::Error>) -> Result<Self::Response, Self::Error>;
 }
 
 mod sealed {
-    use super::{BodyLimits, Caller, Error, Outcome, Rules, Tail};
+    use super::{BodyGuards, BodyLimits, Caller, Error, Outcome, Rules};
 
     pub trait Role: Sized + 'static {
         /// Whether the callers are remote, and so not to be trusted with the command's health.
@@ -84,11 +74,14 @@ mod sealed {
         fn reject(rules: &Rules, error: Error) -> Answer;
 
         /// The error that the answer is or was made from, if any.
+        fn cause(answer: &Answer) -> Option<&Error>;
+
+        /// The same, where a layer can add to it.
         fn error_mut(answer: &mut Answer) -> Option<&mut Error>;
 
         /// Where to leave what must last as long as the answer's body, if one is still to come.
         #[inline]
-        fn tail(_answer: &mut Answer) -> Option<&mut Tail> {
+        fn body_guards(_answer: &mut Answer) -> Option<&mut BodyGuards> {
             None
         }
 

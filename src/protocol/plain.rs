@@ -40,11 +40,11 @@ impl<S: Fallible<Request>, Request> Protocol<S, Request> for Plain {
     type Response = S::Response;
     type Error = Error;
 
-    #[inline(always)]
-    fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<S::Response, Error> {
+    #[inline]
+    fn adopt(rules: &Rules, result: Result<S::Response, S::Error>) -> Result<S::Response, Error> {
         match result {
             Ok(response) => Ok(response),
-            Err(error) => Err(rules.as_ref().adopt_error(error, |_| ErrorKind::Failure)),
+            Err(error) => Err(rules.adopt_error(error, |_| ErrorKind::Failure)),
         }
     }
 }
@@ -69,6 +69,11 @@ impl<T: 'static> Judge<Result<T, Error>> for Plain {
     #[inline]
     fn reject(_: &Rules, error: Error) -> Result<T, Error> {
         Err(error)
+    }
+
+    #[inline]
+    fn cause(answer: &Result<T, Error>) -> Option<&Error> {
+        answer.as_ref().err()
     }
 
     #[inline]

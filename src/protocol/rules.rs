@@ -11,7 +11,6 @@ use tower::BoxError;
 
 use crate::error::{Error, ErrorKind, Name, UseFallback};
 use crate::outcome::Verdict;
-use crate::runtime::recycled::Recycled;
 
 /// The user's closures, found by their type and read with no lock.
 #[derive(Default)]
@@ -46,7 +45,7 @@ impl Hooks {
 type ErrorClassifier = Box<dyn Fn(&(dyn StdError + 'static)) -> Option<Verdict> + Send + Sync>;
 
 pub struct Rules {
-    name: Recycled<Name>,
+    name: Arc<Name>,
     /// Asked about every answer, so they are kept apart from those that only errors pay for.
     pub(crate) answers: Hooks,
     pub(crate) errors: Hooks,
@@ -54,7 +53,7 @@ pub struct Rules {
 
 impl Rules {
     pub(crate) fn new(name: Arc<str>) -> Self {
-        Self { name: Recycled::new(Name(name)), answers: Hooks::default(), errors: Hooks::default() }
+        Self { name: Arc::new(Name(name)), answers: Hooks::default(), errors: Hooks::default() }
     }
 
     pub(crate) fn name(&self) -> &Arc<str> {

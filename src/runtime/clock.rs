@@ -14,11 +14,15 @@ const EPOCH_TICK: u64 = 1 << 62;
 /// The longest span the crate tells apart, about 36 years. Sums of a few cannot overflow.
 pub(crate) const MAX_NANOS: u64 = 1 << 60;
 
+pub(crate) const MILLISECOND: u64 = 1_000_000;
+
 /// A point on tokio's clock, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tick(pub(crate) u64);
 
 impl Tick {
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+
     #[inline]
     pub(crate) fn now() -> Self {
         let epoch = *EPOCH;

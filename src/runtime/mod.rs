@@ -2,6 +2,5 @@
 
 pub(crate) mod backoff;
 pub(crate) mod clock;
-pub(crate) mod recycled;
 pub(crate) mod sync;
 pub(crate) mod timer;

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::PoisonError;
-use std::time::Duration;
 
 #[cfg(tower_hystrix_shuttle)]
 use shuttle as provider;
@@ -35,18 +34,4 @@ impl<T> fmt::Debug for Mutex<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Mutex").finish_non_exhaustive()
     }
-}
-
-/// Asks again and again, for at most this long, and returns whether the answer was yes.
-#[allow(clippy::disallowed_methods, reason = "a paused clock would never end the spin")]
-pub(crate) fn spin(at_most: Duration, pause: fn(), mut is_done: impl FnMut() -> bool) -> bool {
-    let began = std::time::Instant::now();
-    while !is_done() {
-        // A schedule can only be replayed if it does not depend on real time.
-        if cfg!(tower_hystrix_shuttle) || began.elapsed() >= at_most {
-            return false;
-        }
-        pause();
-    }
-    true
 }

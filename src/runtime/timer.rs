@@ -18,7 +18,7 @@ use tokio::time::{Sleep, sleep_until};
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::{Mutex, thread_local};
 
-const MAX_RINGS: u8 = 2;
+const MAX_ALARMS: u8 = 2;
 
 /// Timeouts of very different lengths get alarms of their own.
 const CLASSES: usize = 8;
@@ -30,20 +30,20 @@ thread_local! {
 #[derive(Default)]
 struct Waiters {
     wakers: Slab<Waker>,
-    rings_at: Option<Tick>,
-    /// Each ring empties the seats, so a seat is only good for the round it was taken in.
+    fires_at: Option<Tick>,
+    /// Firing empties the set, so a registration is only good for the round it was made in.
     round: u64,
 }
 
 #[derive(Default)]
 #[repr(align(64))]
-struct Bell(Mutex<Waiters>);
+struct WakerSet(Mutex<Waiters>);
 
-impl Wake for Bell {
+impl Wake for WakerSet {
     fn wake(self: Arc<Self>) {
         let mut waiters = self.0.lock();
         waiters.round += 1;
-        waiters.rings_at = None;
+        waiters.fires_at = None;
         let mut wakers = [const { None }; 32];
         let first = waiters.wakers.len().min(wakers.len());
         let mut drained = waiters.wakers.drain();
@@ -58,29 +58,30 @@ impl Wake for Bell {
 struct Alarm {
     runtime: runtime::Id,
     sleep: Pin<Box<Sleep>>,
-    bell: Arc<Bell>,
+    set: Arc<WakerSet>,
 }
 
 impl Alarm {
-    /// Takes a seat, or returns `None` if the deadline has passed.
-    fn join(&mut self, deadline: Tick, waker: &Waker) -> Option<Seat> {
+    /// Registers the waker, or returns `None` if the deadline has passed.
+    fn join(&mut self, deadline: Tick, waker: &Waker) -> Option<Registration> {
         let waker = waker.clone();
-        let mut waiters = self.bell.0.lock();
-        let is_earliest = waiters.rings_at.is_none_or(|at| deadline < at);
-        let seat = Seat { index: waiters.wakers.insert(waker), round: waiters.round, bell: self.bell.clone() };
+        let mut waiters = self.set.0.lock();
+        let is_earliest = waiters.fires_at.is_none_or(|at| deadline < at);
+        let registration =
+            Registration { index: waiters.wakers.insert(waker), round: waiters.round, set: self.set.clone() };
         if !is_earliest {
-            return Some(seat);
+            return Some(registration);
         }
-        waiters.rings_at = Some(deadline);
+        waiters.fires_at = Some(deadline);
         drop(waiters);
 
         self.sleep.as_mut().reset(deadline.to_instant());
-        let bell = Waker::from(self.bell.clone());
-        if pin!(unconstrained(self.sleep.as_mut())).poll(&mut Context::from_waker(&bell)).is_pending() {
-            return Some(seat);
+        let set = Waker::from(self.set.clone());
+        if pin!(unconstrained(self.sleep.as_mut())).poll(&mut Context::from_waker(&set)).is_pending() {
+            return Some(registration);
         }
-        drop(seat);
-        bell.wake();
+        drop(registration);
+        set.wake();
         None
     }
 }
@@ -88,34 +89,34 @@ impl Alarm {
 impl Drop for Alarm {
     fn drop(&mut self) {
         // The thread ends or has moved to another runtime, so its waiters must find another alarm.
-        self.bell.wake_by_ref();
+        self.set.wake_by_ref();
     }
 }
 
-struct Seat {
-    bell: Arc<Bell>,
+struct Registration {
+    set: Arc<WakerSet>,
     index: usize,
     round: u64,
 }
 
-impl Seat {
-    /// Keeps the seat for this waker, unless the bell has rung.
+impl Registration {
+    /// Keeps the registration for this waker, unless the alarm has fired.
     fn renew(&self, waker: &Waker) -> bool {
-        let mut waiters = self.bell.0.lock();
+        let mut waiters = self.set.0.lock();
         if waiters.round != self.round {
             return false;
         }
-        let seated = &mut waiters.wakers[self.index];
-        let replaced = (!seated.will_wake(waker)).then(|| std::mem::replace(seated, waker.clone()));
+        let known = &mut waiters.wakers[self.index];
+        let replaced = (!known.will_wake(waker)).then(|| std::mem::replace(known, waker.clone()));
         drop(waiters);
         drop(replaced);
         true
     }
 }
 
-impl Drop for Seat {
+impl Drop for Registration {
     fn drop(&mut self) {
-        let mut waiters = self.bell.0.lock();
+        let mut waiters = self.set.0.lock();
         let waker = (waiters.round == self.round).then(|| waiters.wakers.remove(self.index));
         drop(waiters);
         drop(waker);
@@ -126,9 +127,9 @@ impl Drop for Seat {
 enum Waiting {
     #[default]
     NotYet,
-    Seated {
-        seat: Seat,
-        rings: u8,
+    Registered {
+        registration: Registration,
+        alarms: u8,
     },
     Alone(Pin<Box<Sleep>>),
 }
@@ -140,37 +141,33 @@ pub(crate) struct Timer(Waiting);
 impl Timer {
     /// `length` is roughly how far off the deadline was when it was set.
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>, deadline: Tick, length: u64) -> Poll<()> {
-        let rings = match &mut self.0 {
+        let alarms = match &mut self.0 {
             Waiting::NotYet => 0,
             _ if Tick::now() >= deadline => return Poll::Ready(()),
-            Waiting::Seated { seat, .. } if seat.renew(cx.waker()) => return Poll::Pending,
-            Waiting::Seated { rings, .. } => *rings + 1,
+            Waiting::Registered { registration, .. } if registration.renew(cx.waker()) => return Poll::Pending,
+            Waiting::Registered { alarms, .. } => *alarms + 1,
             Waiting::Alone(sleep) => return pin!(unconstrained(sleep)).poll(cx),
         };
-        if rings == MAX_RINGS {
+        if alarms == MAX_ALARMS {
             self.0 = Waiting::Alone(Box::pin(sleep_until(deadline.to_instant())));
             return self.poll(cx, deadline, length);
         }
-        let Some(seat) = join(deadline, length, cx.waker()) else { return Poll::Ready(()) };
-        self.0 = Waiting::Seated { seat, rings };
+        let Some(registration) = join(deadline, length, cx.waker()) else { return Poll::Ready(()) };
+        self.0 = Waiting::Registered { registration, alarms };
         Poll::Pending
     }
 }
 
-fn join(deadline: Tick, length: u64, waker: &Waker) -> Option<Seat> {
+fn join(deadline: Tick, length: u64, waker: &Waker) -> Option<Registration> {
     let class = ((length >> 21 | 1).ilog2() as usize / 2).min(CLASSES - 1);
     let runtime = runtime::Handle::current().id();
     // Taken out while in use, because a wake-up can run code that comes back here.
     let mut alarm = ALARMS
         .with(|alarms| alarms.borrow_mut()[class].take())
         .filter(|alarm| alarm.runtime == runtime)
-        .unwrap_or_else(|| Alarm {
-            runtime,
-            sleep: Box::pin(sleep_until(deadline.to_instant())),
-            bell: Arc::default(),
-        });
-    let seat = alarm.join(deadline, waker);
+        .unwrap_or_else(|| Alarm { runtime, sleep: Box::pin(sleep_until(deadline.to_instant())), set: Arc::default() });
+    let registration = alarm.join(deadline, waker);
     let displaced = ALARMS.with(|alarms| alarms.borrow_mut()[class].replace(alarm));
     drop(displaced);
-    seat
+    registration
 }

@@ -45,8 +45,8 @@ macro_rules! settings {
 
 settings! {
     MetricsWindow, "metrics.window", ValueKind::Duration(Duration::from_millis(1)), millis(10_000), "How far back health, rolling counts and percentiles look.";
-    HealthCountRejections, "health.count_rejections", FLAG, Flag(true), "Whether a full semaphore or pool counts as an error. False on server commands, and with an adaptive limit or priorities.";
-    HealthAbandonedAfter, "health.abandoned_after", SPAN, Off, "A call that is dropped after this long counts as a timeout.";
+    HealthCountRejections, "health.count_rejections", FLAG, Flag(false), "Whether every call that a semaphore or pool rejects is an error, as in Hystrix.";
+    HealthAbandonedAfter, "health.abandoned_after", SPAN, Off, "A call that is cut short after this long is a timeout. Off goes by how long the latest successes took.";
     RequestLogEnabled, "request_log.enabled", FLAG, Flag(true), "Whether calls are entered in the request's log.";
 
     BreakerEnabled, "breaker.enabled", FLAG, Flag(true), "False lets every call through, even if the circuit is forced open.";
@@ -55,6 +55,7 @@ settings! {
     BreakerObserveOnly, "breaker.observe_only", FLAG, Flag(false), "The circuit opens and closes as usual, but rejects nothing unless forced open.";
     BreakerMinCalls, "breaker.min_calls", POSITIVE, Count(20), "Calls needed in the window before a percentage can open the circuit.";
     BreakerErrorPercent, "breaker.error_percent", PERCENT, Count(50), "The share of errors that opens the circuit.";
+    BreakerLowTraffic, "breaker.low_traffic", FLAG, Flag(true), "Whether `breaker.min_calls` errors in a row open the circuit however slowly they come, if the window holds no success.";
     BreakerCountWindow, "breaker.count_window", ValueKind::Count(1, 10_000), Off, "Judge this many latest calls, not those in `metrics.window`.";
     BreakerConsecutiveFailures, "breaker.consecutive_failures", POSITIVE, Off, "This many errors in a row also open the circuit.";
     BreakerSlowCall, "breaker.slow_call", SPAN, Off, "A call that takes this long is slow.";

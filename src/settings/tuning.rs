@@ -88,7 +88,6 @@ struct Book {
     listed: BTreeMap<Setting, Value>,
     /// Arguments of the command or pool itself, which apply to all of its layers.
     own: BTreeMap<Setting, Value>,
-    built_in: BTreeMap<Setting, Value>,
     sections: Vec<&'static str>,
 }
 
@@ -107,7 +106,7 @@ impl Book {
         } else if let Some(origin) = self.passed_over(setting) {
             (Value::Flag(false), origin)
         } else {
-            (self.built_in.get(&setting).cloned().unwrap_or_else(|| setting.default_value()), Origin::BuiltIn)
+            (setting.default_value(), Origin::BuiltIn)
         };
         InForce { setting, value, origin }
     }
@@ -182,10 +181,6 @@ impl Tuning {
     /// The argument that `set` gave, if any.
     pub(crate) fn own(&self, setting: Setting) -> Option<Value> {
         self.book.lock().own.get(&setting).cloned()
-    }
-
-    pub(crate) fn set_built_in(&self, setting: Setting, value: Value) {
-        self.edit(|book| drop(book.built_in.insert(setting, value)));
     }
 
     pub(crate) fn set_levels(&self, levels: Levels) {

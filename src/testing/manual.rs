@@ -6,6 +6,9 @@ mod readme {}
 #[doc = include_str!("../../docs/layers.md")]
 mod layers {}
 
+#[doc = include_str!("../../docs/health.md")]
+mod health {}
+
 #[doc = include_str!("../../docs/http-and-grpc.md")]
 mod http_and_grpc {}
 

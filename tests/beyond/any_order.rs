@@ -42,7 +42,7 @@ async fn retried_and_hedged_call_is_counted_alike_in_any_order() {
 
         assert_eq!(ask(&service).await, Ok("ada"));
         mock.until_idle().await;
-        assert_counts(&command, &[(Failure, 1), (Success, 1)]);
+        assert_counts(&command, &[(Failure, 1), (Success, 1), (tower_hystrix::Outcome::Cancelled, 1)]);
         assert_actions(&command, &[(Retried, 1), (Hedged, 1)]);
         assert_idle(&command);
     }
@@ -66,7 +66,7 @@ async fn unerased_stack_is_clone_send_and_sync_and_counts_alike() {
     );
     let service = shareable(layers.layer(mock(Reply::ok("ada")).script(script())));
     assert_eq!(tokio::spawn(service.oneshot(7)).await.unwrap().unwrap(), "ada");
-    assert_counts(&command, &[(Failure, 1), (Success, 1)]);
+    assert_counts(&command, &[(Failure, 1), (Success, 1), (tower_hystrix::Outcome::Cancelled, 1)]);
     assert_idle(&command);
 }
 

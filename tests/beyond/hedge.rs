@@ -22,7 +22,7 @@ fn fail(millis: u32) -> Reply<&'static str> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn first_real_answer_wins_and_the_loser_has_no_outcome() {
+async fn first_real_answer_wins_and_the_loser_is_cancelled() {
     const FAILED: Result<&str, ErrorKind> = Err(ErrorKind::Failure);
     for (first, second, expected, calls, failures) in [
         (ok("first", 100), ok("second", 0), (Ok("first"), 100), 1, 0),
@@ -39,7 +39,9 @@ async fn first_real_answer_wins_and_the_loser_has_no_outcome() {
         let service = (TimeoutLayer::new(&command, SECOND), at_100(&command)).layer(mock.clone());
         assert_eq!(timed(ask(&service)).await, expected);
         assert_eq!((mock.calls(), mock.in_flight()), (calls, 0), "{expected:?}");
-        assert_counts(&command, &[(Success, expected.0.is_ok().into()), (Failure, failures)]);
+        let successes = u64::from(expected.0.is_ok());
+        let losers = calls as u64 - successes - failures;
+        assert_counts(&command, &[(Success, successes), (Failure, failures), (Outcome::Cancelled, losers)]);
         assert_actions(&command, &[(Hedged, calls as u64 - 1)]);
         assert_idle(&command);
     }
@@ -62,12 +64,12 @@ async fn loser_is_no_fault_of_a_command_further_in() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn two_attempts_that_hang_are_one_timeout_or_one_cancelled_call() {
+async fn two_attempts_that_hang_each_have_an_outcome() {
     let command = command();
     let service = (TimeoutLayer::new(&command, SECOND), at_100(&command)).layer(mock(Reply::hang()));
     assert_eq!(ask(&service).await, Err(ErrorKind::Timeout));
-    assert!(tokio::time::timeout(SECOND / 2, ask(&service)).await.is_err());
-    assert_counts(&command, &[(Outcome::Timeout, 1), (Outcome::Cancelled, 1)]);
+    assert!(tokio::time::timeout(SECOND / 4, ask(&service)).await.is_err());
+    assert_counts(&command, &[(Outcome::Timeout, 2), (Outcome::Cancelled, 2)]);
     assert_actions(&command, &[(Hedged, 2)]);
 }
 

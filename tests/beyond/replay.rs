@@ -287,7 +287,7 @@ async fn tonic_channel_retries_and_hedges_a_call_that_is_marked() {
     let (answer, ()) = tokio::join!(biased; client.check(request), async { hedge(true) });
     assert_eq!(answer.unwrap().get_ref().status, 1);
     assert_eq!(origin.seen(), vec![origin.seen()[0].clone(); 4]);
-    assert_counts(&command, &[(Failure, 2), (Success, 1)]);
+    assert_counts(&command, &[(Failure, 2), (Success, 1), (tower_hystrix::Outcome::Cancelled, 1)]);
     assert_actions(&command, &[(Retried, 1), (Hedged, 1)]);
     assert_idle(&command);
 }

@@ -196,8 +196,8 @@ async fn fallback_outside_runs_once_after_the_last_attempt_and_one_inside_ends_t
 #[tokio::test(start_paused = true)]
 async fn attempt_cut_by_a_timeout_leaves_the_calls_permit_to_the_next() {
     let (command, mock) = (command(), mock(Reply::ok("ada")).script([Reply::hang()]));
-    let one = SemaphoreLayer::new(&command, 1);
-    let service = (one.clone(), steady(&command), TimeoutLayer::new(&command, SECOND), one).layer(mock);
+    let one = || SemaphoreLayer::new(&command, 1);
+    let service = (one(), steady(&command), TimeoutLayer::new(&command, SECOND), one()).layer(mock);
     assert_eq!(ask(&service).await, Ok("ada"));
     assert_counts(&command, &[(Timeout, 1), (Success, 1)]);
 }
@@ -220,7 +220,7 @@ async fn drop_and_panic_end_the_call_at_any_attempt() {
     let service = |second| steady(&command).layer(mock(second).script([Reply::fail()]));
     assert!(tokio::time::timeout(10 * MILLISECOND, ask(&service(Reply::hang()))).await.is_err());
     assert_counts(&command, &[(Failure, 1)]);
-    assert!(tokio::time::timeout(SECOND, ask(&service(Reply::hang()))).await.is_err());
+    assert!(tokio::time::timeout(SECOND / 4, ask(&service(Reply::hang()))).await.is_err());
     assert_counts(&command, &[(Failure, 2), (Outcome::Cancelled, 1)]);
     assert!(AssertUnwindSafe(ask(&service(Reply::panic()))).catch_unwind().await.is_err());
     assert_counts(&command, &[(Failure, 4), (Outcome::Cancelled, 1)]);

@@ -52,7 +52,7 @@ async fn records_have_the_fields_and_types_of_hystrix_even_with_no_layers_and_no
 #[tokio::test(start_paused = true)]
 async fn command_record_tells_what_happened_and_under_which_settings() {
     let registry = Registry::new();
-    let users = registry.command("users").group("accounts");
+    let users = registry.command("users").group("accounts").count_rejections(true);
     let mock = Mock::new(Reply::ok("ada").after(Duration::from_millis(10)));
     let layer = StandardLayer::new(&users, 1, Duration::from_millis(40)).fallback(|_| async { Ok("guest") });
     let mut service = layer.layer(mock.script([Reply::fail(), Reply::fail(), Reply::hang()]));

@@ -10,7 +10,7 @@ use tonic::body::Body;
 use tonic::transport::Server;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::testing::{assert_counts, assert_idle};
-use tower_hystrix::{CircuitBreakerLayer, CircuitState, Outcome, Registry, StandardLayer, TimeoutLayer};
+use tower_hystrix::{CircuitBreakerLayer, Outcome, Registry, StandardLayer, TimeoutLayer};
 
 use super::puppet::{Client, Order, Puppet, drain, framed, listen, raw, serve, with_header};
 use crate::settle::{LONG, SHORT, assert_settles};
@@ -36,16 +36,16 @@ async fn header_shortens_the_timeout_and_never_lengthens_it() {
 }
 
 #[tokio::test]
-async fn short_deadlines_from_a_real_client_leave_the_server_healthy() {
+async fn deadlines_of_a_real_client_that_a_hung_method_runs_out_open_the_circuit() {
     let (api, (incoming, channel)) = (Registry::new().grpc_server("api"), listen());
     let layer = StandardLayer::new(&api, 30, LONG).breaker(|breaker| breaker.consecutive_failures(1));
     tokio::spawn(Server::builder().layer(layer).add_service(Puppet).serve_with_incoming(incoming));
     let puppet = Client(channel);
     assert_eq!(puppet.code(Order::OK).await, Code::Ok);
 
-    futures::future::join_all((0..25).map(|_| puppet.code(with_header("grpc-timeout", "500m", Order::HANG)))).await;
-    assert_settles(&api, &[(Outcome::Success, 1), (Outcome::Cancelled, 25)]).await;
-    assert_eq!(api.circuit().state(), CircuitState::Closed);
+    futures::future::join_all((0..25).map(|_| puppet.code(with_header("grpc-timeout", "2S", Order::HANG)))).await;
+    assert_settles(&api, &[(Outcome::Success, 1), (Outcome::Timeout, 25)]).await;
+    assert!(api.circuit().state().is_open());
 }
 
 #[tokio::test]

@@ -60,7 +60,7 @@ async fn each_call_counts_once_in_any_order_on_either_side() {
 
         // Erased layers need one error type, which a client has only from its first layer on.
         let client = registry.grpc_client(&format!("client {order:?}"));
-        let first = CircuitBreakerLayer::new(&client).layer(Puppet);
+        let first = tower_hystrix::SpanLayer::new(&client).layer(Puppet);
         make_five_calls!(Client(stack!(order, &client, &pool, given_key, spare, first)));
         assert_counts(&client, FIVE_CALLS);
         assert_idle(&client);

@@ -168,16 +168,20 @@ async fn watched_upload_arrives_whole_and_keeps_its_limit() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn timeout_with_a_body_that_cannot_be_watched_counts_once_that_body_is_wrapped() {
-    let hang = tower::service_fn(|_| std::future::pending::<Result<http::Response<String>, Infallible>>());
-    let request = || http::Request::new(http_body_util::Limited::new(Body::from("all here"), 100));
+async fn timeout_with_a_body_that_cannot_be_watched_is_an_error_only_while_no_other_call_succeeds() {
+    let handler = tower::service_fn(async |request: http::Request<_>| {
+        sleep(if request.uri() == "/hang" { LONG } else { SHORT / 5 }).await;
+        Ok::<_, Infallible>(http::Response::new(String::new()))
+    });
     let (api, layer) = touchy(SHORT);
-    layer.layer(hang).oneshot(request()).await.unwrap();
-    assert_counts(&api, &[(Outcome::Cancelled, 1)]);
-
-    let hang = tower::service_fn(|_| std::future::pending::<Result<http::Response<String>, Infallible>>());
-    layer.layer(hang).oneshot(request().map(tower_hystrix::http::Body::new)).await.unwrap();
-    assert_counts(&api, &[(Outcome::Cancelled, 1), (Outcome::Timeout, 1)]);
+    let post = |path| {
+        let body = http_body_util::Limited::new(Body::from("all here"), 100);
+        layer.layer(handler).oneshot(http::Request::post(path).body(body).unwrap())
+    };
+    tokio::try_join!(post("/hang"), post("/")).unwrap();
+    assert_counts(&api, &[(Outcome::Cancelled, 1), (Outcome::Success, 1)]);
+    post("/hang").await.unwrap();
+    assert_counts(&api, &[(Outcome::Cancelled, 1), (Outcome::Success, 1), (Outcome::Timeout, 1)]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -32,10 +32,12 @@ async fn client_judges_statuses_and_hands_them_over_unchanged() {
 }
 
 #[tokio::test]
-async fn rejected_client_gets_an_error_and_rejections_open_its_circuit() {
+async fn rejected_client_gets_an_error_and_counted_rejections_open_its_circuit() {
     for version in VERSIONS {
-        let (site, command) =
-            (Site::serve(version, statuses()).await, Registry::new().http_client("api").window(LONG * 10));
+        let (site, command) = (
+            Site::serve(version, statuses()).await,
+            Registry::new().http_client("api").window(LONG * 10).count_rejections(true),
+        );
         let kind = async |timeout, path| {
             let layer = StandardLayer::new(&command, 1, timeout).breaker(|breaker| breaker.open_for(LONG));
             layer.layer(client(version)).oneshot(site.get_request(path)).await.unwrap_err().kind()

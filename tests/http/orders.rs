@@ -61,5 +61,5 @@ any_order!(server_counts_each_call_once_in_any_order, http_server, Infallible, |
 
 // Erased layers need one error type, which a client has only from its first layer on.
 any_order!(client_counts_each_call_once_in_any_order, http_client, BoxError, |command, inner| {
-    tower::Layer::layer(&tower_hystrix::CircuitBreakerLayer::new(command), inner)
+    tower::Layer::layer(&tower_hystrix::SpanLayer::new(command), inner)
 });

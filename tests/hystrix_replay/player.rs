@@ -1,5 +1,6 @@
 //! Plays one scenario's steps at their times, and records what comes of them.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::future::poll_fn;
@@ -55,6 +56,8 @@ struct Player {
     properties: Properties,
     ignored_keys: Vec<String>,
     contexts: HashMap<String, RequestContext>,
+    /// How many calls had been made when a check last found that the wait of the open circuit was over.
+    wait_ended_after: Cell<Option<u64>>,
 }
 
 impl Player {
@@ -68,6 +71,7 @@ impl Player {
             properties: hystrix_defaults(scenario.style),
             ignored_keys: Vec::new(),
             contexts: HashMap::new(),
+            wait_ended_after: Cell::new(None),
             registry,
         };
         player.set(&scenario.properties)?;
@@ -185,6 +189,7 @@ impl Player {
 
     fn check(&self) -> Result<Fields, SettingsError> {
         let _real_clock = self.blocking.as_ref().map(|blocking| blocking.runtime().enter());
+        let last_change = self.registry.timeline().pop();
         let (command, notes) = (&self.stack.command, Notes::default());
         let snapshot = command.snapshot();
         notes.set("open", snapshot.circuit.is_open());
@@ -192,7 +197,10 @@ impl Player {
         notes.set("errors", snapshot.health.errors);
         notes.set("error_pct", snapshot.health.error_percent());
 
-        let mut state = snapshot.circuit;
+        let (mut state, calls) = (snapshot.circuit, snapshot.lifetime.calls() + snapshot.in_flight);
+        if self.registry.timeline().last() != last_change.as_ref() {
+            self.wait_ended_after.set(Some(calls));
+        }
         if matches!(state, CircuitState::ForcedOpen | CircuitState::ForcedClosed) {
             // The recordings have the state underneath, which shows once the force is lifted.
             let lift = self.registry.source("lift");
@@ -201,6 +209,10 @@ impl Player {
             }
             state = command.circuit().state();
             lift.apply(Settings::new())?;
+        }
+        if state == CircuitState::HalfOpen && self.wait_ended_after.get() == Some(calls) {
+            // Hystrix leaves the open state only when a call comes.
+            state = CircuitState::Open;
         }
         if command.setting(Setting::BreakerEnabled).value == true.into() {
             notes.set("state", state.name().to_uppercase());

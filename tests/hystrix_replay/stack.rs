@@ -105,13 +105,13 @@ pub struct Stack {
 
 impl Stack {
     pub fn new(registry: &Registry, order: Order) -> Self {
-        let command = registry.command("replay").classify_errors(|broke: &Broke| match broke {
+        let command = registry.command("replay").count_rejections(true).classify_errors(|broke: &Broke| match broke {
             Broke::Request => Verdict::BadRequest,
             Broke::Service | Broke::Item => Verdict::Failure,
         });
         let pool = registry.thread_pool("replay").inline().build().unwrap();
-        let guarded = StandardLayer::from_settings(&command).thread_pool(&pool).layer(service_fn(Job::run));
-        let guarded = Boxed::new(guarded);
+        let guarded = StandardLayer::from_settings(&command).breaker(|breaker| breaker.low_traffic(false));
+        let guarded = Boxed::new(guarded.thread_pool(&pool).layer(service_fn(Job::run)));
 
         let fallback = FallbackLayer::with_request(&command, Job::clone, |_, job: Job| async move {
             job.notes.set("fallback_ran", true);

@@ -232,7 +232,7 @@ async fn handler_that_calls_its_own_command_is_a_probe_that_closes_it_even_with_
     sleep(Duration::from_secs(5)).await;
     service.oneshot(()).await.unwrap();
     assert_eq!(users.circuit().state(), CircuitState::Closed);
-    assert_counts(&users, &[(Success, 4)]);
+    assert_counts(&users, &[(Success, 6)]);
     assert_idle(&users);
 }
 
@@ -246,7 +246,7 @@ async fn handler_that_fans_out_to_its_own_command_loses_no_outcome_and_keeps_the
     });
     service.oneshot(()).await.unwrap();
     assert_eq!(mock.peak(), 3);
-    assert_counts(&users, &[(Success, 2), (Failure, 1), (SemaphoreFull, 2)]);
+    assert_counts(&users, &[(Success, 3), (Failure, 1), (SemaphoreFull, 2)]);
     assert_idle(&users);
 }
 
@@ -308,8 +308,8 @@ async fn dropped_call_is_a_timeout_only_once_it_outlives_abandoned_after() {
 }
 
 #[tokio::test]
-async fn rejections_open_the_circuit_unless_switched_off() {
-    for (users, opens) in [(command(), true), (command().count_rejections(false), false)] {
+async fn rejections_open_the_circuit_only_if_they_are_counted() {
+    for (users, opens) in [(command().count_rejections(true), true), (command(), false)] {
         let layers = ServiceBuilder::new().layer(CircuitBreakerLayer::new(&users));
         let mut service = layers.layer(SemaphoreLayer::new(&users, 1)).service(Mock::<u32, ()>::new(Reply::hang()));
         let _held = service.call(0);

@@ -70,7 +70,7 @@ async fn attempt_on_a_pool_that_opens_the_circuit_is_the_last() {
 #[tokio::test(start_paused = true)]
 async fn handler_that_fails_takes_nothing_from_its_own_calls_to_the_command() {
     let users = Registry::new().command("users");
-    let client = ServiceBuilder::new().layer(SemaphoreLayer::new(&users, 4)).service(Mock::new(Reply::ok(())));
+    let client = ServiceBuilder::new().layer(CircuitBreakerLayer::new(&users)).service(Mock::new(Reply::ok(())));
     // The limit makes the second call wait for readiness.
     let layers = ServiceBuilder::new().layer(CircuitBreakerLayer::new(&users)).concurrency_limit(1);
     let mut service = layers.service_fn(move |id: u32| {
@@ -90,10 +90,10 @@ async fn handler_that_fails_takes_nothing_from_its_own_calls_to_the_command() {
 async fn handler_that_times_out_takes_nothing_from_its_own_call_to_the_command() {
     for (reply, outcome) in [(Reply::ok(()), Success), (Reply::fail(), Failure)] {
         let users = Registry::new().command("users");
-        let client = ServiceBuilder::new().layer(SemaphoreLayer::new(&users, 4)).service(Mock::new(reply));
-        let service = ServiceBuilder::new()
-            .layer(TimeoutLayer::new(&users, 10 * MS))
-            .service_fn(move |id: u32| client.clone().oneshot(id).then(|_| pending::<Result<(), MockError>>()));
+        let layers = ServiceBuilder::new().layer(TimeoutLayer::new(&users, 10 * MS));
+        let client = layers.service(Mock::new(reply));
+        let service =
+            layers.service_fn(move |id: u32| client.clone().oneshot(id).then(|_| pending::<Result<(), MockError>>()));
         service.oneshot(1).await.unwrap_err();
         assert_counts(&users, &[(outcome, 1), (Timeout, 1)]);
     }

@@ -86,3 +86,43 @@ async fn pool_that_cannot_start_a_thread_says_so_once() {
     }
     assert_eq!(log.lines().iter().filter(|line| line.contains("cannot start a thread")).count(), 1);
 }
+
+#[tokio::test]
+#[allow(clippy::disallowed_methods, reason = "it is about real time")]
+async fn brief_polls_across_the_deadline_are_no_blocking_and_their_answer_is_delivered() {
+    use std::time::Instant;
+
+    let mut delivered = 0;
+    for _ in 0..100 {
+        let (log, start) = (Log::default(), Instant::now());
+        let _capture = log.capture();
+        let busy = service_fn(|()| async {
+            loop {
+                let poll = Instant::now();
+                while poll.elapsed() < MS / 10 {}
+                if tower_hystrix::RequestContext::time_remaining() == Some(Duration::ZERO) {
+                    return Ok::<_, MockError>(());
+                }
+                tokio::task::yield_now().await;
+            }
+        });
+        let mut call = Box::pin(TimeoutLayer::new(&Registry::new().command("users"), 30 * MS).layer(busy).call(()));
+        let mut longest = start.elapsed();
+        let timed = std::future::poll_fn(|cx| {
+            let before = Instant::now();
+            let poll = call.as_mut().poll(cx);
+            longest = longest.max(before.elapsed());
+            poll
+        });
+        let result = timed.await;
+        // A thread that the system has paused looks blocked, and is.
+        if longest < 10 * MS {
+            assert_eq!(log.lines(), [""; 0]);
+            delivered += usize::from(result.is_ok());
+        }
+        if delivered == 10 {
+            return;
+        }
+    }
+    panic!("only {delivered} answers were delivered");
+}

@@ -99,8 +99,8 @@ async fn real_time_does_not_expire_a_timeout_on_a_paused_clock() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn enclosing_timeout_blames_an_inner_command_only_if_it_had_half_of_the_time() {
-    for (head_start, outcome) in [(50, Timeout), (51, Cancelled)] {
+async fn enclosing_timeout_blames_an_inner_command_that_has_never_answered_once_it_has_waited_100_ms() {
+    for (head_start, outcome) in [(100, Timeout), (101, Cancelled)] {
         let (page, users) = (command(), command());
         let client = CircuitBreakerLayer::new(&users).layer(hung());
         let handler = service_fn(|id| {
@@ -109,7 +109,7 @@ async fn enclosing_timeout_blames_an_inner_command_only_if_it_had_half_of_the_ti
                 move |()| client.oneshot(id)
             })
         });
-        TimeoutLayer::new(&page, 100 * MS).layer(handler).oneshot(1).await.unwrap_err();
+        TimeoutLayer::new(&page, 200 * MS).layer(handler).oneshot(1).await.unwrap_err();
         assert_counts(&page, &[(Timeout, 1)]);
         assert_counts(&users, &[(outcome, 1)]);
     }

@@ -70,7 +70,8 @@ async fn replay(kinds: &[Kind], terms: Terms, history: Vec<Step>) {
     stack.set(Setting::BreakerMinCalls, terms.min_calls);
     stack.set(Setting::BreakerOpenFor, Duration::from_millis(terms.open_for));
     stack.set(Setting::HealthCountRejections, true);
-    // No history is this long. Those of the invariants outlast both.
+    // No history is this long. Those of the invariants outlast all three.
+    stack.set(Setting::HealthAbandonedAfter, Duration::from_hours(1));
     stack.set(Setting::MetricsWindow, Duration::from_hours(1));
     stack.set(Setting::BreakerProbeLease, Duration::from_hours(1));
 

@@ -56,8 +56,8 @@ impl Reference {
         match self.circuit {
             _ if self.terms.is_forced_open => CircuitState::ForcedOpen,
             Circuit::Closed { .. } => CircuitState::Closed,
-            Circuit::Open { .. } => CircuitState::Open,
-            Circuit::HalfOpen { .. } => CircuitState::HalfOpen,
+            Circuit::Open { until } if self.now < until => CircuitState::Open,
+            Circuit::Open { .. } | Circuit::HalfOpen { .. } => CircuitState::HalfOpen,
         }
     }
 

@@ -35,7 +35,7 @@ fn command() -> Vec<Case> {
     let left = quick.against(SLOW).leaving_after(ms(50));
     vec![
         quick.case(Setting::MetricsWindow, ms(500), |reading| reading.end.rolling.calls(), [90..=100, 45..=50]),
-        full.case(Setting::HealthCountRejections, false, |reading| reading.end.health.errors, [80..=90, 0..=0]),
+        full.case(Setting::HealthCountRejections, true, |reading| reading.end.health.errors, [0..=0, 80..=90]),
         left.case(Setting::HealthAbandonedAfter, ms(40), TIMEOUTS, [0..=0, 200..=200]),
         quick.case(Setting::RequestLogEnabled, false, |reading| reading.tally.logged, [200..=200, 0..=0]),
     ]
@@ -47,6 +47,7 @@ fn breaker() -> Vec<Case> {
     let strict = flaky.given(Setting::BreakerErrorPercent, 30);
     let lagging = down.against(|attempt| (if attempt.number % 5 < 2 { 30 } else { 0 }, true));
     let hung = down.against(|attempt| (if attempt.number < 20 { 0 } else { 60_000 }, false));
+    let brief_outages = down.against(|attempt| (0, attempt.call % 100 >= 30)).given(Setting::MetricsWindow, ms(100));
     let opens = || [0..=0, 100..=200];
     vec![
         down.case(Setting::BreakerEnabled, false, ATTEMPTS, [4..=4, 200..=200]),
@@ -56,6 +57,7 @@ fn breaker() -> Vec<Case> {
         strict.given(Setting::BreakerMinCalls, 500).case(Setting::BreakerMinCalls, 10, SHORT_CIRCUITS, opens()),
         flaky.case(Setting::BreakerErrorPercent, 30, SHORT_CIRCUITS, opens()),
         strict.given(Setting::MetricsWindow, ms(100)).case(Setting::BreakerCountWindow, 20, SHORT_CIRCUITS, opens()),
+        brief_outages.case(Setting::BreakerLowTraffic, false, SHORT_CIRCUITS, [80..=120, 0..=0]),
         flaky.case(Setting::BreakerConsecutiveFailures, 2, SHORT_CIRCUITS, opens()),
         down.against(SLOW).case(Setting::BreakerSlowCall, ms(50), SHORT_CIRCUITS, opens()),
         lagging.given(Setting::BreakerSlowCall, ms(20)).case(Setting::BreakerSlowPercent, 30, SHORT_CIRCUITS, opens()),

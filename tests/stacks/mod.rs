@@ -1,18 +1,19 @@
-//! Stacks that are put together at run time, for the model, the soak and the extremes.
-#![allow(dead_code, reason = "each of the three uses its own part")]
+//! Stacks that are put together at run time, for the model, health, the soak and the extremes.
+#![allow(dead_code, reason = "each uses its own part")]
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
+use proptest::test_runner::{Config, RngSeed};
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Layer, Service, ServiceExt};
 use tower_hystrix::settings::{Scope, Setting, SettingsError, Value};
 use tower_hystrix::testing::{FaultLayer, Mock, Reply};
 use tower_hystrix::{
-    Action, AdaptiveLimitLayer, CacheLayer, CircuitBreakerLayer, Command, Error, FallbackLayer, HedgeLayer, Outcome,
-    Priority, RateLimitLayer, Registry, RequestCacheLayer, RetryLayer, SemaphoreLayer, SpanLayer, ThreadPool,
-    ThreadPoolLayer, TimeoutLayer, Verdict,
+    Action, AdaptiveLimitLayer, CacheLayer, CircuitBreakerLayer, Command, Error, FallbackLayer, HedgeLayer, Priority,
+    RateLimitLayer, Registry, RequestCacheLayer, RetryLayer, SemaphoreLayer, SpanLayer, ThreadPool, ThreadPoolLayer,
+    TimeoutLayer, Verdict,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +55,7 @@ impl Kind {
     };
 }
 
-/// Layers that are stacked with nothing in between take a shorter path, which needs testing too.
+/// Layers that are stacked with nothing in between are what users build.
 pub const UNBOXED: [[Kind; 4]; 3] = [
     [Kind::Fallback, Kind::Breaker, Kind::Semaphore, Kind::Timeout],
     [Kind::Timeout, Kind::Semaphore, Kind::Breaker, Kind::Fallback],
@@ -202,22 +203,15 @@ impl Stack {
         let holds = |limit: &Kind| {
             self.kinds.contains(limit) && !self.nests(&[*limit], &DETACHING) && !self.nests(&[*limit], &[Kind::Hedge])
         };
-        // A limit further in borrows that permit, and so loses it too.
-        limits.iter().any(holds) && !self.nests(&[Kind::Semaphore, Kind::Adaptive], &DETACHING)
+        limits.iter().any(holds)
     }
 
-    /// Each call has one outcome, and so has each retry. A hedge has one unless it lost.
+    /// Each call has one outcome, and so has each retry and each hedge.
     #[track_caller]
     pub fn assert_balance(&self, calls: u64) {
         let counts = self.command.snapshot().lifetime;
-        let (retried, hedged) = (counts[Action::Retried], counts[Action::Hedged]);
-        let lost = if self.nests(&[Kind::Hedge], &[Kind::Retry]) { hedged.min(retried) } else { 0 };
-        // A call that is cut off between two attempts has an outcome for that too.
-        let can_be_cut = self.nests(&DETACHING, &[Kind::Retry]) || self.nests(&[Kind::Timeout], &[Kind::Retry]);
-        let faults = counts[Outcome::Timeout] + counts[Outcome::Cancelled] + counts[Outcome::Failure];
-        let cut = if can_be_cut { faults.min(calls) } else { 0 };
-        let balanced = calls + retried - lost..=calls + retried + hedged + cut;
-        assert!(balanced.contains(&counts.calls()), "{calls} calls through {:?} counted as {counts:?}", self.kinds);
+        let attempts = calls + counts[Action::Retried] + counts[Action::Hedged];
+        assert_eq!(counts.calls(), attempts, "{calls} calls through {:?} counted as {counts:?}", self.kinds);
     }
 }
 
@@ -292,4 +286,17 @@ where
         [] => service,
         outer => wrap(outer, service, command, pool, meddle),
     }
+}
+
+/// The seed is fixed, unless `PROPTEST_RNG_SEED` gives one.
+pub fn config() -> Config {
+    let given = Config::default();
+    let rng_seed = if given.rng_seed == RngSeed::Random { RngSeed::Fixed(7) } else { given.rng_seed };
+    Config { rng_seed, failure_persistence: None, ..given }
+}
+
+pub fn on_paused_time(history: impl Future<Output = ()>) {
+    // Jitter must repeat, or a failing history could be neither shrunk nor replayed.
+    fastrand::seed(7);
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(history);
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::command::State;
-use crate::command::circuit::{CallId, Machine, Terms, TermsArgs, Watch};
+use crate::command::circuit::{BreakerArgs, BreakerConfig, CallId, Machine, Watch};
 use crate::metrics::{ChangeKind, CircuitState, Sample};
 use crate::outcome::Outcome;
 use crate::runtime::clock::Tick;
@@ -27,7 +27,7 @@ struct Inner {
     machine: Machine,
     /// The arguments of the breaker that a call last went through, or of the one that opened the
     /// circuit. Without a breaker, nothing opens it.
-    args: Option<TermsArgs>,
+    args: Option<BreakerArgs>,
     watch: Watch,
     forced: Option<CircuitState>,
     shown: CircuitState,
@@ -112,7 +112,7 @@ impl Circuit<'_> {
         self.0.circuit.gate.load(Relaxed) != PASS
             && self.update(|inner| {
                 let shown = self.shown(inner);
-                let is_enforced = shown == CircuitState::ForcedOpen || !self.terms(inner).observe_only;
+                let is_enforced = shown == CircuitState::ForcedOpen || !self.config(inner).observe_only;
                 shown.is_open() && is_enforced && inner.args.is_some()
             })
     }
@@ -120,39 +120,42 @@ impl Circuit<'_> {
     /// The state, and while open the time until the next probe.
     pub(crate) fn status(self, now: Tick) -> (CircuitState, Option<Duration>) {
         self.update(|inner| {
+            inner.machine.end_wait(now, &self.config(inner));
             if inner.machine.state() == CircuitState::HalfOpen {
                 self.review(inner, now, 0);
             }
             let shown = self.shown(inner);
-            let until = inner.machine.open_until(&self.terms(inner)).filter(|_| shown == CircuitState::Open);
+            let until = inner.machine.open_until(&self.config(inner)).filter(|_| shown == CircuitState::Open);
             (shown, until.map(|until| Duration::from_nanos(until.since(now))))
         })
     }
 
+    /// Lets a call in, and returns whether it is a probe.
     #[inline]
-    pub(crate) fn admit(self, now: Tick, call: CallId, args: &TermsArgs) -> Result<(), Refusal> {
+    pub(crate) fn admit(self, now: Tick, call: impl FnOnce() -> CallId, args: &BreakerArgs) -> Result<bool, Refusal> {
         let CircuitCell { gate, fingerprint, .. } = &self.0.circuit;
         match gate.load(Relaxed) {
-            PASS if fingerprint.load(Relaxed) == args.fingerprint => Ok(()),
+            PASS if fingerprint.load(Relaxed) == args.fingerprint => Ok(false),
             until if now.0 < until => Err(Refusal { retry_after: until - now.0, forced: false }),
-            _ => self.admit_under_lock(now, call, args),
+            _ => self.admit_under_lock(now, call(), args),
         }
     }
 
     #[inline(never)]
-    fn admit_under_lock(self, now: Tick, call: CallId, args: &TermsArgs) -> Result<(), Refusal> {
+    fn admit_under_lock(self, now: Tick, call: CallId, args: &BreakerArgs) -> Result<bool, Refusal> {
         self.update(|inner| {
             if inner.machine.state() == CircuitState::Closed || inner.args.is_none() {
                 inner.args = Some(*args);
             }
             inner.watch.extend(args);
             self.review(inner, now, 0);
-            let terms = self.terms(inner);
+            let config = self.config(inner);
             match self.show(inner) {
-                CircuitState::Closed | CircuitState::ForcedClosed => Ok(()),
-                CircuitState::ForcedOpen => Err(Refusal { retry_after: terms.open_for, forced: true }),
+                CircuitState::Closed | CircuitState::ForcedClosed => Ok(false),
+                CircuitState::ForcedOpen => Err(Refusal { retry_after: config.open_for, forced: true }),
                 CircuitState::Open | CircuitState::HalfOpen => {
-                    inner.machine.admit(now, call, &terms).map_err(|retry_after| Refusal { retry_after, forced: false })
+                    let admitted = inner.machine.admit(now, call, &config);
+                    admitted.map(|()| true).map_err(|retry_after| Refusal { retry_after, forced: false })
                 }
             }
         })
@@ -165,25 +168,25 @@ impl Circuit<'_> {
     }
 
     #[inline]
-    pub(crate) fn record(self, call: CallId, sample: &Sample, window_moved: bool) {
+    pub(crate) fn record(self, call: impl FnOnce() -> CallId, sample: &Sample, window_moved: bool) {
         if sample.error || sample.slow || window_moved || self.0.circuit.needs_every_call.load(Relaxed) {
-            self.record_under_lock(call, sample);
+            self.record_under_lock(call(), sample);
         }
     }
 
     #[inline(never)]
     fn record_under_lock(self, call: CallId, sample: &Sample) {
         self.update(|inner| {
-            let terms = self.terms(inner);
-            inner.machine.record(call, sample, &terms);
+            let config = self.config(inner);
+            inner.machine.record(call, sample, &config);
             self.review(inner, sample.at, u64::from(sample.outcome == Outcome::Success));
         });
     }
 
     /// Tells the circuit that a call's head was good and its body is still to come.
-    pub(crate) fn note_streaming(self, call: CallId) {
+    pub(crate) fn note_streaming(self, call: impl FnOnce() -> CallId) {
         if self.0.circuit.needs_every_call.load(Relaxed) {
-            self.update(|inner| inner.machine.note_streaming(call));
+            self.update(|inner| inner.machine.note_streaming(call()));
         }
     }
 
@@ -227,8 +230,8 @@ impl Circuit<'_> {
         if inner.args.is_none() || !self.is(Setting::BreakerEnabled) {
             return;
         }
-        let (terms, was) = (self.terms(inner), inner.machine.state());
-        inner.machine.review(now, &terms, || self.0.meter.health(now));
+        let (config, was) = (self.config(inner), inner.machine.state());
+        inner.machine.review(now, &config, || self.0.meter.health(now));
         if was != CircuitState::Closed && inner.machine.state() == CircuitState::Closed {
             self.0.meter.reset_health(successes);
         }
@@ -236,11 +239,11 @@ impl Circuit<'_> {
 
     /// Brings the gate up to date with the state.
     fn publish(self, inner: &mut Inner) -> CircuitState {
-        let (cell, terms, shown) = (&self.0.circuit, self.terms(inner), self.show(inner));
+        let (cell, config, shown) = (&self.0.circuit, self.config(inner), self.show(inner));
         let gate = match shown {
             CircuitState::Closed | CircuitState::ForcedClosed => PASS,
             CircuitState::Open => {
-                inner.machine.open_until(&terms).filter(|_| inner.args.is_some()).map_or(ASK, |until| until.0)
+                inner.machine.open_until(&config).filter(|_| inner.args.is_some()).map_or(ASK, |until| until.0)
             }
             CircuitState::HalfOpen | CircuitState::ForcedOpen => ASK,
         };
@@ -248,13 +251,13 @@ impl Circuit<'_> {
         for (word, value) in [
             (&cell.gate, gate),
             (&cell.fingerprint, inner.args.map_or(0, |args| args.fingerprint)),
-            (&cell.slow_call, terms.watched_slow_call),
+            (&cell.slow_call, config.watched_slow_call),
         ] {
             if word.load(Relaxed) != value {
                 word.store(value, Relaxed);
             }
         }
-        let needs_every_call = inner.machine.needs_every_call(&terms);
+        let needs_every_call = inner.machine.needs_every_call(&config);
         if cell.needs_every_call.load(Relaxed) != needs_every_call {
             cell.needs_every_call.store(needs_every_call, Relaxed);
         }
@@ -283,8 +286,8 @@ impl Circuit<'_> {
         }
     }
 
-    fn terms(self, inner: &Inner) -> Terms {
-        inner.args.as_ref().unwrap_or(&TermsArgs::NONE).resolve(inner.watch, &self.0.tuning)
+    fn config(self, inner: &Inner) -> BreakerConfig {
+        inner.args.as_ref().unwrap_or(&BreakerArgs::NONE).resolve(inner.watch, &self.0.tuning)
     }
 
     fn is(self, setting: Setting) -> bool {

@@ -1,4 +1,4 @@
-use super::Terms;
+use super::BreakerConfig;
 use super::probes::Probes;
 use super::recent::Recent;
 use crate::metrics::{CircuitState, Health, Sample};
@@ -37,58 +37,68 @@ impl Machine {
     }
 
     /// While open, when the next probe is admitted.
-    pub(crate) fn open_until(&self, terms: &Terms) -> Option<Tick> {
+    pub(crate) fn open_until(&self, config: &BreakerConfig) -> Option<Tick> {
         match self.phase {
-            Phase::Open { since, jitter } => Some(since + terms.open_time(self.failed_probes, jitter)),
+            Phase::Open { since, jitter } => Some(since + config.open_time(self.failed_probes, jitter)),
             _ => None,
         }
     }
 
     /// Whether `record` must hear of every call, and not only of errors and slow calls.
-    pub(crate) fn needs_every_call(&self, terms: &Terms) -> bool {
+    pub(crate) fn needs_every_call(&self, config: &BreakerConfig) -> bool {
         match &self.phase {
-            Phase::Closed(recent) => self.awaits_volume || terms.watched_calls > 0 || recent.errors_in_a_row > 0,
+            Phase::Closed(recent) => self.awaits_volume || config.watched_calls > 0 || recent.errors_in_a_row > 0,
             Phase::Open { .. } => false,
             Phase::HalfOpen(_) => true,
         }
     }
 
-    /// Lets a call in, or says how long until one can be.
-    pub(crate) fn admit(&mut self, now: Tick, call: CallId, terms: &Terms) -> Result<(), u64> {
-        if let Some(until) = self.open_until(terms) {
-            if now < until {
-                return Err(until.since(now));
-            }
+    /// An open circuit is half open once its wait is over.
+    pub(crate) fn end_wait(&mut self, now: Tick, config: &BreakerConfig) {
+        if self.open_until(config).is_some_and(|until| now >= until) {
             self.half_open();
         }
-        self.probes().map_or(Ok(()), |probes| probes.admit(now, call, terms))
     }
 
-    pub(crate) fn record(&mut self, call: CallId, sample: &Sample, terms: &Terms) {
+    /// Lets a call in, or says how long until one can be.
+    pub(crate) fn admit(&mut self, now: Tick, call: CallId, config: &BreakerConfig) -> Result<(), u64> {
+        self.end_wait(now, config);
+        if let Some(until) = self.open_until(config) {
+            return Err(until.since(now));
+        }
+        self.probes().map_or(Ok(()), |probes| probes.admit(now, call, config))
+    }
+
+    pub(crate) fn record(&mut self, call: CallId, sample: &Sample, config: &BreakerConfig) {
         match &mut self.phase {
-            Phase::Closed(recent) if sample.bears_on_health() => recent.push(sample, terms.watched_calls),
-            Phase::HalfOpen(probes) => probes.record(call, sample, terms),
+            Phase::Closed(recent) if sample.bears_on_health() => recent.push(sample, config.watched_calls),
+            Phase::HalfOpen(probes) => probes.record(call, sample, config),
             Phase::Closed(_) | Phase::Open { .. } => {}
         }
     }
 
     /// Opens or closes the circuit if what has been recorded calls for it.
-    pub(crate) fn review(&mut self, now: Tick, terms: &Terms, health: impl FnOnce() -> Health) {
+    pub(crate) fn review(&mut self, now: Tick, config: &BreakerConfig, health: impl FnOnce() -> Health) {
         match &mut self.phase {
             Phase::Closed(recent) => {
-                let health = if terms.count_window > 0 { recent.health(terms.count_window) } else { health() };
-                let (sick, volume) = (terms.is_too_sick(health), terms.has_volume(health));
+                let health = if config.count_window > 0 { recent.health(config.count_window) } else { health() };
+                let (sick, volume) = (config.is_too_sick(health), config.has_volume(health));
                 self.awaits_volume = sick && !volume;
-                if (sick && volume) || (1..=recent.errors_in_a_row).contains(&terms.consecutive_failures) {
+                // Calls can come too slowly ever to fill the window.
+                let only_errors =
+                    config.low_traffic && recent.errors_in_a_row >= config.min_calls && health.errors == health.calls;
+                if (sick && (volume || only_errors))
+                    || (1..=recent.errors_in_a_row).contains(&config.consecutive_failures)
+                {
                     self.open(now);
                 }
             }
             Phase::HalfOpen(probes) => {
-                probes.pass_lasting_streams(now, terms);
+                probes.pass_lasting_streams(now, config);
                 if probes.have_failed() {
                     self.failed_probes = self.failed_probes.saturating_add(1);
                     self.open(now);
-                } else if probes.have_passed(terms) {
+                } else if probes.have_passed(config) {
                     *self = Self::new();
                 }
             }

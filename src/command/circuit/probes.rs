@@ -1,12 +1,12 @@
 //! The trial calls of a half-open circuit.
 
-use super::{CallId, Terms};
+use super::{BreakerConfig, CallId};
 use crate::metrics::Sample;
 use crate::outcome::Outcome;
 use crate::runtime::clock::Tick;
 
 /// Bounds how deep one call may meet the same circuit again on other tasks.
-const MAX_EXTRA_SEATS: u64 = 8;
+const MAX_EXTRA_SLOTS: u64 = 8;
 
 #[derive(Debug)]
 struct Probe {
@@ -21,34 +21,34 @@ pub(super) struct Probes {
     running: Vec<Probe>,
     passed: u64,
     failed: bool,
-    /// A probe that this very circuit turned away further in needs a second seat to ever finish.
-    extra_seats: u64,
+    /// A probe that this very circuit turned away further in needs a second slot to ever finish.
+    extra_slots: u64,
     /// A healthy service slower than the lease would have every probe replaced before its verdict.
     lease_needed: u64,
 }
 
 impl Probes {
-    fn lease(&self, terms: &Terms) -> u64 {
-        terms.probe_lease.max(self.lease_needed)
+    fn lease(&self, config: &BreakerConfig) -> u64 {
+        config.probe_lease.max(self.lease_needed)
     }
 
     pub(super) fn have_failed(&self) -> bool {
         self.failed
     }
 
-    pub(super) fn have_passed(&self, terms: &Terms) -> bool {
-        self.passed >= terms.probes
+    pub(super) fn have_passed(&self, config: &BreakerConfig) -> bool {
+        self.passed >= config.probes
     }
 
-    /// Seats the call as a probe, or says how long until a seat is sure to be free.
-    pub(super) fn admit(&mut self, now: Tick, call: CallId, terms: &Terms) -> Result<(), u64> {
+    /// Admits the call as a probe, or says how long until a slot is sure to be free.
+    pub(super) fn admit(&mut self, now: Tick, call: CallId, config: &BreakerConfig) -> Result<(), u64> {
         if self.running.iter().any(|probe| probe.call == call) {
             return Ok(());
         }
-        let lease = self.lease(terms);
-        let seats = terms.probes.saturating_sub(self.passed).max(1) + self.extra_seats;
-        while self.running.len() as u64 >= seats {
-            // The oldest is first. It keeps its say until somebody needs its seat.
+        let lease = self.lease(config);
+        let slots = config.probes.saturating_sub(self.passed).max(1) + self.extra_slots;
+        while self.running.len() as u64 >= slots {
+            // The oldest is first. It keeps its say until somebody needs its slot.
             match (self.running[0].admitted + lease).since(now) {
                 0 => drop(self.running.remove(0)),
                 wait => return Err(wait),
@@ -58,16 +58,17 @@ impl Probes {
         Ok(())
     }
 
-    pub(super) fn record(&mut self, call: CallId, sample: &Sample, terms: &Terms) {
-        let seated = self.running.len();
+    pub(super) fn record(&mut self, call: CallId, sample: &Sample, config: &BreakerConfig) {
+        let before = self.running.len();
         self.running.retain(|probe| probe.call != call);
-        match (self.running.len() < seated, sample.outcome) {
-            (true, Outcome::Success) if !sample.slow || terms.slow_call == 0 => self.passed += 1,
-            (true, Outcome::Success | Outcome::Failure | Outcome::Timeout) => self.failed = true,
-            (true, Outcome::CircuitOpen) => self.extra_seats = (self.extra_seats + 1).min(MAX_EXTRA_SEATS),
-            (false, Outcome::Success) if sample.latency > self.lease(terms) => {
+        match (self.running.len() < before, sample.outcome) {
+            (true, Outcome::Success) if !sample.slow || config.slow_call == 0 => self.passed += 1,
+            (true, Outcome::Success) => self.failed = true,
+            (true, Outcome::Failure | Outcome::Timeout) if sample.error => self.failed = true,
+            (true, Outcome::CircuitOpen) => self.extra_slots = (self.extra_slots + 1).min(MAX_EXTRA_SLOTS),
+            (false, Outcome::Success) if sample.latency > self.lease(config) => {
                 // In steps, so that one call that had hung for hours cannot hold the circuit for as long.
-                self.lease_needed = self.lease(terms).saturating_mul(2);
+                self.lease_needed = self.lease(config).saturating_mul(2);
             }
             _ => {}
         }
@@ -77,7 +78,7 @@ impl Probes {
         self.running.iter_mut().filter(|probe| probe.call == call).for_each(|probe| probe.streaming = true);
     }
 
-    /// Lets the next call that needs this one's seat have it.
+    /// Lets the next call that needs this one's slot have it.
     pub(super) fn end_lease(&mut self, call: CallId) {
         if let Some(at) = self.running.iter().position(|probe| probe.call == call && !probe.streaming) {
             self.running[at].admitted = Tick(0);
@@ -90,9 +91,9 @@ impl Probes {
     }
 
     /// A stream still healthy when its lease ends has passed.
-    pub(super) fn pass_lasting_streams(&mut self, now: Tick, terms: &Terms) {
-        let (lease, seated) = (self.lease(terms), self.running.len());
+    pub(super) fn pass_lasting_streams(&mut self, now: Tick, config: &BreakerConfig) {
+        let (lease, before) = (self.lease(config), self.running.len());
         self.running.retain(|probe| !probe.streaming || now < probe.admitted + lease);
-        self.passed += (seated - self.running.len()) as u64;
+        self.passed += (before - self.running.len()) as u64;
     }
 }

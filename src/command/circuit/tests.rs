@@ -1,15 +1,16 @@
-use super::{CallId, Machine, Terms};
+use super::{BreakerConfig, CallId, Machine};
 use crate::metrics::CircuitState::{Closed, HalfOpen, Open};
 use crate::metrics::{Health, Sample};
 use crate::outcome::Outcome::{self, Failure, Success, Timeout};
 use crate::runtime::clock::Tick;
 
-const TERMS: Terms = Terms {
+const CONFIG: BreakerConfig = BreakerConfig {
     observe_only: false,
     watched_calls: 0,
     watched_slow_call: 0,
     min_calls: 4,
     error_percent: 50,
+    low_traffic: true,
     count_window: 0,
     consecutive_failures: 0,
     slow_call: 0,
@@ -20,25 +21,25 @@ const TERMS: Terms = Terms {
     probe_lease: 30,
 };
 
-/// A machine with its terms and its clock.
+/// A machine with its configuration and its clock.
 struct Rig {
     machine: Machine,
-    terms: Terms,
+    config: BreakerConfig,
     now: Tick,
 }
 
 impl Rig {
-    fn closed(terms: Terms) -> Self {
-        let terms = Terms {
-            watched_calls: terms.watched_calls.max(terms.count_window),
-            watched_slow_call: terms.watched_slow_call.max(terms.slow_call),
-            ..terms
+    fn closed(config: BreakerConfig) -> Self {
+        let config = BreakerConfig {
+            watched_calls: config.watched_calls.max(config.count_window),
+            watched_slow_call: config.watched_slow_call.max(config.slow_call),
+            ..config
         };
-        Self { machine: Machine::new(), terms, now: Tick(1_000) }
+        Self { machine: Machine::new(), config, now: Tick(1_000) }
     }
 
-    fn half_open(terms: Terms) -> Self {
-        let mut rig = Self::closed(terms);
+    fn half_open(config: BreakerConfig) -> Self {
+        let mut rig = Self::closed(config);
         rig.machine.half_open();
         rig
     }
@@ -49,18 +50,18 @@ impl Rig {
     }
 
     fn admit(&mut self, call: u64) -> Result<(), u64> {
-        self.machine.admit(self.now, CallId(call), &self.terms)
+        self.machine.admit(self.now, CallId(call), &self.config)
     }
 
     fn judge(&mut self, calls: u64, errors: u64, slow: u64) -> crate::metrics::CircuitState {
-        self.machine.review(self.now, &self.terms, || Health { calls, errors, slow });
+        self.machine.review(self.now, &self.config, || Health { calls, errors, slow });
         self.machine.state()
     }
 
     fn end_after(&mut self, call: u64, outcome: Outcome, latency: u64) -> crate::metrics::CircuitState {
-        let slow = (1..=latency).contains(&self.terms.watched_slow_call);
-        let sample = Sample { outcome, at: self.now, latency, error: outcome.is_fault(), slow };
-        self.machine.record(CallId(call), &sample, &self.terms);
+        let slow = (1..=latency).contains(&self.config.watched_slow_call);
+        let sample = Sample { outcome, at: self.now, latency, waited: latency, error: outcome.is_fault(), slow };
+        self.machine.record(CallId(call), &sample, &self.config);
         self.judge(0, 0, 0)
     }
 
@@ -74,12 +75,12 @@ impl Rig {
     }
 
     fn needs_every_call(&self) -> bool {
-        self.machine.needs_every_call(&self.terms)
+        self.machine.needs_every_call(&self.config)
     }
 
     /// Waits out the open time, fails a probe, and returns the new open time.
     fn fail_probe(&mut self) -> u64 {
-        self.now = self.machine.open_until(&self.terms).unwrap_or(self.now);
+        self.now = self.machine.open_until(&self.config).unwrap_or(self.now);
         self.admit(1).unwrap();
         assert_eq!(self.end(1, Failure), Open);
         self.admit(2).unwrap_err()
@@ -89,23 +90,23 @@ impl Rig {
 #[test]
 fn opens_only_with_enough_calls_and_enough_errors() {
     for (calls, errors, state) in [(0, 0, Closed), (3, 3, Closed), (4, 1, Closed), (4, 2, Open), (101, 50, Closed)] {
-        assert_eq!(Rig::closed(TERMS).judge(calls, errors, 0), state, "{errors} of {calls}");
+        assert_eq!(Rig::closed(CONFIG).judge(calls, errors, 0), state, "{errors} of {calls}");
     }
 }
 
 #[test]
 fn slow_calls_open_it_only_if_the_terms_name_them() {
-    let terms = Terms { slow_call: 10, ..TERMS };
-    for (terms, calls, slow, state) in
-        [(terms, 4, 3, Open), (terms, 4, 2, Closed), (terms, 3, 3, Closed), (TERMS, 4, 4, Closed)]
+    let config = BreakerConfig { slow_call: 10, ..CONFIG };
+    for (config, calls, slow, state) in
+        [(config, 4, 3, Open), (config, 4, 2, Closed), (config, 3, 3, Closed), (CONFIG, 4, 4, Closed)]
     {
-        assert_eq!(Rig::closed(terms).judge(calls, 0, slow), state, "{slow} of {calls}");
+        assert_eq!(Rig::closed(config).judge(calls, 0, slow), state, "{slow} of {calls}");
     }
 }
 
 #[test]
 fn hears_of_successes_only_while_one_could_matter() {
-    let mut rig = Rig::closed(TERMS);
+    let mut rig = Rig::closed(CONFIG);
     for (calls, errors, needs) in [(3, 0, false), (3, 2, true), (9, 2, false)] {
         rig.judge(calls, errors, 0);
         assert_eq!(rig.needs_every_call(), needs, "{errors} of {calls}");
@@ -116,50 +117,50 @@ fn hears_of_successes_only_while_one_could_matter() {
     assert!(!rig.needs_every_call());
     rig.machine.open(rig.now);
     assert!(!rig.needs_every_call());
-    assert!(Rig::half_open(TERMS).needs_every_call());
-    assert!(Rig::closed(Terms { watched_calls: 1, ..TERMS }).needs_every_call());
+    assert!(Rig::half_open(CONFIG).needs_every_call());
+    assert!(Rig::closed(BreakerConfig { watched_calls: 1, ..CONFIG }).needs_every_call());
 }
 
 #[test]
 fn a_success_ends_a_run_of_errors_and_a_bad_request_does_not() {
-    let terms = Terms { consecutive_failures: 3, ..TERMS };
-    assert_eq!(Rig::closed(terms).opens_after(&[Failure, Failure, Success, Failure, Timeout, Failure]), Some(6));
-    assert_eq!(Rig::closed(terms).opens_after(&[Failure, Failure, Outcome::BadRequest, Failure]), Some(4));
-    assert_eq!(Rig::closed(TERMS).opens_after(&[Failure; 9]), None);
+    let config = BreakerConfig { consecutive_failures: 3, ..CONFIG };
+    assert_eq!(Rig::closed(config).opens_after(&[Failure, Failure, Success, Failure, Timeout, Failure]), Some(6));
+    assert_eq!(Rig::closed(config).opens_after(&[Failure, Failure, Outcome::BadRequest, Failure]), Some(4));
+    assert_eq!(Rig::closed(CONFIG).opens_after(&[Failure; 9]), None);
 }
 
 #[test]
 fn count_window_forgets_its_oldest_call() {
-    let terms = Terms { count_window: 4, ..TERMS };
-    assert_eq!(Rig::closed(terms).opens_after(&[Failure; 9]), Some(4));
-    assert_eq!(Rig::closed(terms).opens_after(&[Failure, Success, Success, Success].repeat(5)), None);
-    assert_eq!(Rig::closed(terms).opens_after(&[vec![Success; 9], vec![Failure; 9]].concat()), Some(11));
-    assert_eq!(Rig::closed(terms).judge(9, 9, 0), Closed, "the window of time is not read");
+    let config = BreakerConfig { count_window: 4, ..CONFIG };
+    assert_eq!(Rig::closed(config).opens_after(&[Failure; 9]), Some(4));
+    assert_eq!(Rig::closed(config).opens_after(&[Failure, Success, Success, Success].repeat(5)), None);
+    assert_eq!(Rig::closed(config).opens_after(&[vec![Success; 9], vec![Failure; 9]].concat()), Some(11));
+    assert_eq!(Rig::closed(config).judge(9, 9, 0), Closed, "the window of time is not read");
 }
 
 #[test]
 fn count_window_forgets_slow_calls_too() {
-    let mut rig = Rig::closed(Terms { count_window: 4, slow_call: 10, ..TERMS });
+    let mut rig = Rig::closed(BreakerConfig { count_window: 4, slow_call: 10, ..CONFIG });
     let states = [10, 10, 1, 1, 10, 10, 10].map(|latency| rig.end_after(0, Success, latency));
     assert_eq!(states, [Closed, Closed, Closed, Closed, Closed, Closed, Open]);
 }
 
 #[test]
 fn full_count_window_is_enough_calls() {
-    assert_eq!(Rig::closed(Terms { count_window: 2, ..TERMS }).opens_after(&[Failure; 9]), Some(2));
-    assert_eq!(Rig::closed(Terms { count_window: 8, ..TERMS }).opens_after(&[Failure; 9]), Some(4));
+    assert_eq!(Rig::closed(BreakerConfig { count_window: 2, ..CONFIG }).opens_after(&[Failure; 9]), Some(2));
+    assert_eq!(Rig::closed(BreakerConfig { count_window: 8, ..CONFIG }).opens_after(&[Failure; 9]), Some(4));
 }
 
 #[test]
 fn short_count_window_reads_the_end_of_a_longer_one() {
-    let mut rig = Rig::closed(Terms { count_window: 4, watched_calls: 100, ..TERMS });
+    let mut rig = Rig::closed(BreakerConfig { count_window: 4, watched_calls: 100, ..CONFIG });
     assert_eq!(rig.opens_after(&[vec![Success; 9], vec![Failure; 9]].concat()), Some(11));
 }
 
 #[test]
 fn open_circuit_counts_down_to_its_probe() {
-    let mut rig = Rig::closed(TERMS);
-    assert_eq!((rig.admit(1), rig.machine.open_until(&TERMS)), (Ok(()), None));
+    let mut rig = Rig::closed(CONFIG);
+    assert_eq!((rig.admit(1), rig.machine.open_until(&CONFIG)), (Ok(()), None));
     rig.machine.open(rig.now);
     assert_eq!(rig.admit(2), Err(100));
     assert_eq!(rig.end(1, Success), Open, "a call from before decides nothing");
@@ -171,7 +172,7 @@ fn open_circuit_counts_down_to_its_probe() {
 #[test]
 fn only_a_verdict_on_the_probe_decides() {
     for &outcome in Outcome::ALL {
-        let mut rig = Rig::half_open(TERMS);
+        let mut rig = Rig::half_open(CONFIG);
         rig.admit(1).unwrap();
         assert_eq!(rig.end(2, outcome), HalfOpen, "another call's {outcome}");
         assert_eq!(rig.admit(3), Err(30));
@@ -187,10 +188,10 @@ fn only_a_verdict_on_the_probe_decides() {
 
 #[test]
 fn slow_probe_fails_only_on_terms_that_name_slow_calls() {
-    let slow = Terms { slow_call: 10, ..TERMS };
-    let watched = Terms { watched_slow_call: 10, ..TERMS };
-    for (terms, latency, state) in [(slow, 9, Closed), (slow, 10, Open), (watched, 10, Closed)] {
-        let mut rig = Rig::half_open(terms);
+    let slow = BreakerConfig { slow_call: 10, ..CONFIG };
+    let watched = BreakerConfig { watched_slow_call: 10, ..CONFIG };
+    for (config, latency, state) in [(slow, 9, Closed), (slow, 10, Open), (watched, 10, Closed)] {
+        let mut rig = Rig::half_open(config);
         rig.admit(1).unwrap();
         assert_eq!(rig.end_after(1, Success, latency), state);
     }
@@ -198,14 +199,14 @@ fn slow_probe_fails_only_on_terms_that_name_slow_calls() {
 
 #[test]
 fn probe_passes_again_at_any_depth_and_counts_once() {
-    let mut rig = Rig::half_open(Terms { probes: 2, ..TERMS });
+    let mut rig = Rig::half_open(BreakerConfig { probes: 2, ..CONFIG });
     assert_eq!([1, 1, 1, 2, 3].map(|call| rig.admit(call).is_ok()), [true, true, true, true, false]);
     assert_eq!([1, 1, 2].map(|call| rig.end(call, Success)), [HalfOpen, HalfOpen, Closed]);
 }
 
 #[test]
 fn passed_probes_give_up_their_seats_and_one_failure_reopens() {
-    let mut rig = Rig::half_open(Terms { probes: 3, ..TERMS });
+    let mut rig = Rig::half_open(BreakerConfig { probes: 3, ..CONFIG });
     rig.admit(1).unwrap();
     rig.end(1, Success);
     assert_eq!([2, 3, 4].map(|call| rig.admit(call).is_ok()), [true, true, false]);
@@ -214,7 +215,7 @@ fn passed_probes_give_up_their_seats_and_one_failure_reopens() {
 
 #[test]
 fn oldest_probe_is_replaced_when_its_lease_ends() {
-    let mut rig = Rig::half_open(Terms { probes: 2, ..TERMS });
+    let mut rig = Rig::half_open(BreakerConfig { probes: 2, ..CONFIG });
     rig.admit(1).unwrap();
     rig.wait(10).admit(2).unwrap();
     assert_eq!(rig.wait(19).admit(3), Err(1));
@@ -225,15 +226,15 @@ fn oldest_probe_is_replaced_when_its_lease_ends() {
 
 #[test]
 fn lowered_number_of_probes_takes_hold_while_probes_hang() {
-    let mut rig = Rig::half_open(Terms { probes: 3, ..TERMS });
+    let mut rig = Rig::half_open(BreakerConfig { probes: 3, ..CONFIG });
     (1..=3).for_each(|call| rig.admit(call).unwrap());
-    rig.terms.probes = 1;
+    rig.config.probes = 1;
     assert_eq!([rig.wait(30).admit(4), rig.admit(5)], [Ok(()), Err(30)]);
 }
 
 #[test]
 fn late_probe_keeps_its_say_until_its_seat_is_needed() {
-    let mut rig = Rig::half_open(TERMS);
+    let mut rig = Rig::half_open(CONFIG);
     rig.admit(1).unwrap();
     assert_eq!(rig.wait(500).judge(0, 0, 0), HalfOpen);
     assert_eq!(rig.end(1, Success), Closed);
@@ -242,7 +243,7 @@ fn late_probe_keeps_its_say_until_its_seat_is_needed() {
 #[test]
 fn success_slower_than_the_lease_doubles_it_once() {
     for (outcome, latency, lease) in [(Success, 30, 30), (Success, 31, 60), (Success, 9_999, 60), (Timeout, 99, 30)] {
-        let mut rig = Rig::half_open(TERMS);
+        let mut rig = Rig::half_open(CONFIG);
         rig.admit(1).unwrap();
         rig.end_after(2, outcome, latency);
         assert_eq!(rig.admit(3), Err(lease), "{outcome} after {latency}");
@@ -251,7 +252,7 @@ fn success_slower_than_the_lease_doubles_it_once() {
 
 #[test]
 fn probe_that_meets_its_own_circuit_adds_a_seat_up_to_a_bound() {
-    let mut rig = Rig::half_open(TERMS);
+    let mut rig = Rig::half_open(CONFIG);
     for extra in 1..=12 {
         rig.admit(1).unwrap();
         rig.end(1, Outcome::CircuitOpen);
@@ -262,14 +263,14 @@ fn probe_that_meets_its_own_circuit_adds_a_seat_up_to_a_bound() {
 
 #[test]
 fn stream_passes_when_its_lease_ends_and_a_hung_head_does_not() {
-    let mut rig = Rig::half_open(Terms { probes: 2, ..TERMS });
+    let mut rig = Rig::half_open(BreakerConfig { probes: 2, ..CONFIG });
     rig.admit(1).unwrap();
     rig.admit(2).unwrap();
     rig.machine.note_streaming(CallId(2));
     assert_eq!(rig.wait(30).judge(0, 0, 0), HalfOpen);
     assert_eq!(rig.end(1, Success), Closed);
 
-    let mut rig = Rig::half_open(TERMS);
+    let mut rig = Rig::half_open(CONFIG);
     rig.admit(1).unwrap();
     rig.machine.note_streaming(CallId(1));
     assert_eq!([rig.wait(29).judge(0, 0, 0), rig.wait(1).judge(0, 0, 0)], [HalfOpen, Closed]);
@@ -277,7 +278,7 @@ fn stream_passes_when_its_lease_ends_and_a_hung_head_does_not() {
 
 #[test]
 fn renamed_probe_reports_under_its_new_name() {
-    let mut rig = Rig::half_open(Terms { probes: 2, ..TERMS });
+    let mut rig = Rig::half_open(BreakerConfig { probes: 2, ..CONFIG });
     rig.admit(1).unwrap();
     rig.admit(2).unwrap();
     rig.machine.rename(CallId(1), CallId(7));
@@ -286,7 +287,7 @@ fn renamed_probe_reports_under_its_new_name() {
 
 #[test]
 fn ended_lease_frees_that_seat_unless_it_is_a_stream() {
-    let mut rig = Rig::half_open(Terms { probes: 3, ..TERMS });
+    let mut rig = Rig::half_open(BreakerConfig { probes: 3, ..CONFIG });
     (1..=3).for_each(|call| rig.admit(call).unwrap());
     rig.machine.note_streaming(CallId(1));
     rig.machine.end_lease(CallId(1));
@@ -298,7 +299,7 @@ fn ended_lease_frees_that_seat_unless_it_is_a_stream() {
 
 #[test]
 fn open_time_grows_with_failed_probes_and_starts_afresh_once_closed() {
-    let mut rig = Rig::half_open(Terms { max_open_for: 1_000, ..TERMS });
+    let mut rig = Rig::half_open(BreakerConfig { max_open_for: 1_000, ..CONFIG });
     for most in [200, 400, 800, 1_000, 1_000] {
         let open_time = rig.fail_probe();
         assert!((most / 2..=most).contains(&open_time), "{open_time} of at most {most}");
@@ -314,11 +315,11 @@ fn open_time_grows_with_failed_probes_and_starts_afresh_once_closed() {
 
 #[test]
 fn open_time_stays_within_its_bounds_after_any_number_of_failures() {
-    let growing = Terms { open_for: 2_000, max_open_for: 30_000, ..TERMS };
+    let growing = BreakerConfig { open_for: 2_000, max_open_for: 30_000, ..CONFIG };
     for failed in [64, 1_025, u32::MAX] {
         assert_eq!([0.0, 1.0].map(|jitter| growing.open_time(failed, jitter)), [30_000, 15_000]);
-        assert_eq!([0.0, 1.0].map(|jitter| TERMS.open_time(failed, jitter)), [100, 100]);
-        assert_eq!(Terms { max_open_for: 10, ..TERMS }.open_time(failed, 0.5), 100);
+        assert_eq!([0.0, 1.0].map(|jitter| CONFIG.open_time(failed, jitter)), [100, 100]);
+        assert_eq!(BreakerConfig { max_open_for: 10, ..CONFIG }.open_time(failed, 0.5), 100);
     }
     assert_eq!(growing.open_time(0, 1.0), 2_000);
 }

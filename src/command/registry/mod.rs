@@ -10,13 +10,12 @@ use std::time::Duration;
 
 pub use self::snapshots::Snapshots;
 pub use self::source::Source;
-use crate::command::{Command, Environment, Handle, State};
+use crate::command::{Command, Environment, State};
 use crate::layers::thread_pool::pool::ThreadPoolBuilder;
 use crate::metrics::{Change, Events, Snapshot};
 use crate::protocol::Role;
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
-use crate::settings::Setting;
 
 /// The commands, pools, settings and metrics of one application.
 ///
@@ -25,8 +24,8 @@ use crate::settings::Setting;
 #[derive(Clone, Default)]
 pub struct Registry {
     environment: Arc<Environment>,
-    commands: Arc<Mutex<BTreeMap<Arc<str>, Handle>>>,
-    /// Apart from the environment, which a command's spare handles can keep alive.
+    commands: Arc<Mutex<BTreeMap<Arc<str>, Arc<State>>>>,
+    /// Apart from the environment, which a layer keeps alive through its command.
     built_pools: Arc<Mutex<BTreeMap<String, crate::layers::thread_pool::pool::ThreadPool>>>,
 }
 
@@ -46,17 +45,14 @@ impl Registry {
     pub(crate) fn command_for<P: Role>(&self, name: &str) -> Command<P> {
         let known = self.commands.lock().get(name).cloned();
         let state = known.unwrap_or_else(|| self.create(name.into()));
-        if P::SERVER {
-            state.tuning.set_built_in(Setting::HealthCountRejections, false.into());
-        }
         Command::new(state)
     }
 
-    fn create(&self, name: Arc<str>) -> Handle {
+    fn create(&self, name: Arc<str>) -> Arc<State> {
         let settings = self.environment.settings.lock();
         let mut commands = self.commands.lock();
         let state = commands.entry(name).or_insert_with_key(|name| {
-            let state = Handle::new(State::new(name.clone(), self.environment.clone()));
+            let state = Arc::new(State::new(name.clone(), self.environment.clone()));
             state.retune(&settings);
             state
         });
@@ -133,7 +129,7 @@ impl Registry {
         self.environment.hub.timeline()
     }
 
-    fn states(&self) -> Vec<Handle> {
+    fn states(&self) -> Vec<Arc<State>> {
         self.commands.lock().values().cloned().collect()
     }
 }

@@ -80,6 +80,10 @@ impl Dialect for Grpc {
         }
     }
 
+    fn cause(response: &Response<Body>) -> Option<&Error> {
+        response.extensions().get::<Status>()?.source()?.downcast_ref()
+    }
+
     fn rejection(error: &Error) -> Response<Body> {
         status_for(error).into_http()
     }
@@ -98,7 +102,7 @@ impl Dialect for Grpc {
     }
 
     #[inline]
-    fn patience(headers: &HeaderMap) -> Option<u64> {
+    fn caller_timeout(headers: &HeaderMap) -> Option<u64> {
         timeout::read(headers)
     }
 

@@ -14,7 +14,7 @@ use tower::BoxError;
 use super::chain::Chain;
 use super::ending::Ending;
 use super::stream::{Polled, Stream, Streaming};
-use crate::protocol::Tail;
+use crate::protocol::BodyGuards;
 
 /// A body that this crate can carry.
 #[diagnostic::on_unimplemented(
@@ -47,7 +47,7 @@ impl Default for Kind {
 }
 
 /// Known by its address.
-static GLANCE: &Waker = Waker::noop();
+static NOOP_WAKER: &Waker = Waker::noop();
 
 /// Gives `value` back as a `T`, if that is its type.
 #[inline]
@@ -74,12 +74,12 @@ impl Body {
 
     /// Takes a frame only if it is ready. Nobody waits if it is not, and the reader asks again with a real waker.
     #[inline]
-    pub(crate) fn glance() -> Context<'static> {
-        Context::from_waker(GLANCE)
+    pub(crate) fn noop_context() -> Context<'static> {
+        Context::from_waker(NOOP_WAKER)
     }
 
-    pub(super) fn is_glance(cx: &Context<'_>) -> bool {
-        std::ptr::eq(cx.waker(), GLANCE)
+    pub(super) fn is_noop_context(cx: &Context<'_>) -> bool {
+        std::ptr::eq(cx.waker(), NOOP_WAKER)
     }
 
     /// A body that was read earlier.
@@ -117,7 +117,7 @@ impl Body {
         if body.size_hint().exact().is_none_or(|size| size == 0) {
             return Self::stream(body, ending);
         }
-        match Pin::new(&mut body).poll_frame(&mut Self::glance()) {
+        match Pin::new(&mut body).poll_frame(&mut Self::noop_context()) {
             Poll::Ready(Some(Ok(frame))) if frame.is_data() && body.is_end_stream() => {
                 frame.into_data().unwrap_or_default().into()
             }
@@ -140,7 +140,7 @@ impl Body {
     #[cfg(feature = "tonic")]
     pub(crate) fn peek(body: impl Payload) -> (Self, bool) {
         let mut rest = Self::new(body);
-        let ready = std::iter::from_fn(|| match Pin::new(&mut rest).poll_frame(&mut Self::glance()) {
+        let ready = std::iter::from_fn(|| match Pin::new(&mut rest).poll_frame(&mut Self::noop_context()) {
             Poll::Ready(frame) => frame,
             Poll::Pending => None,
         });
@@ -164,8 +164,8 @@ impl Body {
     }
 
     #[inline]
-    pub(super) fn tail(&mut self) -> Option<&mut Tail> {
-        self.as_stream().map(Stream::tail)
+    pub(super) fn guards(&mut self) -> Option<&mut BodyGuards> {
+        self.as_stream().map(Stream::guards)
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use super::{Body, Dialect, Reply, Side, Speaks, cast, upload};
 use crate::error::{Error, ErrorKind};
 use crate::outcome::Outcome;
 use crate::protocol::{
-    BodyLimits, Caller, FallbackFitsResponse, Fallible, Judge, Protocol, Receive, Role, Rules, Tail,
+    BodyGuards, BodyLimits, Caller, FallbackFitsResponse, Fallible, Judge, Protocol, Receive, Role, Rules,
 };
 
 /// The protocol of a client that speaks `W`. See [`HttpClient`](super::HttpClient).
@@ -26,7 +26,7 @@ impl<W: Dialect> Role for Client<W> {}
 impl<W: Dialect, B: http_body::Body + 'static> Receive<Request<B>> for Client<W> {
     #[inline]
     fn receive(request: &mut Request<B>) -> Caller {
-        Caller { patience: None, upload: upload::watch(request.body_mut(), Side::Client, W::IS_GRPC) }
+        Caller { timeout: None, upload: upload::watch(request.body_mut(), Side::Client, W::IS_GRPC) }
     }
 
     #[inline]
@@ -45,8 +45,7 @@ where
     type Error = Error;
 
     #[inline]
-    fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, Error> {
-        let rules = rules.as_ref();
+    fn adopt(rules: &Rules, result: Result<S::Response, S::Error>) -> Result<Response<Body>, Error> {
         match result {
             Ok(response) => Ok(dialect::adopt::<W>(rules, response, Side::Client)),
             Err(error) => Err(match cast::<Error, _>(error) {
@@ -55,11 +54,6 @@ where
                 Err(other) => adopt_error::<W>(rules, other.into()),
             }),
         }
-    }
-
-    #[inline(always)]
-    fn adopt_own(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, Error> {
-        cast(result).unwrap_or_else(|result| <Self as Protocol<S, _>>::adopt(rules, result))
     }
 }
 
@@ -85,13 +79,18 @@ impl<W: Dialect> Judge<Result<Response<Body>, Error>> for Client<W> {
         Err(W::explain(error, None))
     }
 
+    #[inline]
+    fn cause(answer: &Result<Response<Body>, Error>) -> Option<&Error> {
+        answer.as_ref().err()
+    }
+
     fn error_mut(answer: &mut Result<Response<Body>, Error>) -> Option<&mut Error> {
         answer.as_mut().err()
     }
 
     #[inline]
-    fn tail(answer: &mut Result<Response<Body>, Error>) -> Option<&mut Tail> {
-        answer.as_mut().ok()?.body_mut().tail()
+    fn body_guards(answer: &mut Result<Response<Body>, Error>) -> Option<&mut BodyGuards> {
+        answer.as_mut().ok()?.body_mut().guards()
     }
 
     #[inline]

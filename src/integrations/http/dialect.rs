@@ -31,6 +31,12 @@ pub trait Dialect: Sized + 'static {
         Outcome::Failure
     }
 
+    /// The error that a handler made its answer from, if the dialect has a place of its own for that.
+    #[inline]
+    fn cause(_response: &Response<Body>) -> Option<&Error> {
+        None
+    }
+
     /// A server's default answer in place of the service's.
     fn rejection(error: &Error) -> Response<Body>;
 
@@ -39,7 +45,7 @@ pub trait Dialect: Sized + 'static {
 
     /// The nanoseconds that a request allows.
     #[inline]
-    fn patience(_headers: &HeaderMap) -> Option<u64> {
+    fn caller_timeout(_headers: &HeaderMap) -> Option<u64> {
         None
     }
 
@@ -91,10 +97,10 @@ impl<S: Service<Request, Response: HttpResponse, Error: 'static>, Request> HttpS
 pub(super) fn adopt<W: Dialect>(rules: &Rules, response: impl HttpResponse, side: Side) -> Response<Body> {
     let (head, body) = response.split();
     let mut body = Body::judged(body, std::ptr::from_ref(rules).addr(), || W::ending(rules, &head, side));
-    if let Some(tail) = body.tail()
+    if let Some(guards) = body.guards()
         && let Some(&Lasts(total)) = head.extensions.get()
     {
-        tail.limit(BodyLimits { idle: 0, total });
+        guards.limit(BodyLimits { idle: 0, total });
     }
     Response::from_parts(head, body)
 }
@@ -116,9 +122,9 @@ struct Lasts(u64);
 #[inline]
 pub(super) fn limit_body<E>(answer: &mut Result<Response<Body>, E>, limits: impl FnOnce() -> BodyLimits) {
     let Ok(response) = answer else { return };
-    let Some(tail) = response.body_mut().tail() else { return };
+    let Some(guards) = response.body_mut().guards() else { return };
     let limits = limits();
-    tail.limit(limits);
+    guards.limit(limits);
     if limits.total > 0 {
         let Lasts(total) = response.extensions_mut().get_or_insert(Lasts(limits.total));
         *total = limits.total.min(*total);

@@ -8,11 +8,11 @@ use http::{Request, Response};
 use tower::BoxError;
 
 use super::dialect::{self, HttpService};
-use super::{Body, Dialect, Reply, Side, Speaks, cast, upload};
+use super::{Body, Dialect, Reply, Side, Speaks, upload};
 use crate::command::Command;
 use crate::error::{Error, ErrorKind};
 use crate::outcome::Outcome;
-use crate::protocol::{BodyLimits, Caller, FallbackFitsResponse, Judge, Protocol, Receive, Role, Rules, Tail};
+use crate::protocol::{BodyGuards, BodyLimits, Caller, FallbackFitsResponse, Judge, Protocol, Receive, Role, Rules};
 
 /// The protocol of a server that speaks `W`. See [`HttpServer`](super::HttpServer).
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +49,7 @@ impl<W: Dialect, B: http_body::Body + 'static> Receive<Request<B>> for Server<W>
     #[inline]
     fn receive(request: &mut Request<B>) -> Caller {
         let upload = upload::watch(request.body_mut(), Side::Server, W::IS_GRPC);
-        Caller { patience: W::patience(request.headers()), upload }
+        Caller { timeout: W::caller_timeout(request.headers()), upload }
     }
 }
 
@@ -58,13 +58,8 @@ impl<W: Dialect, S: HttpService<Request<B>>, B: http_body::Body + 'static> Proto
     type Error = S::Error;
 
     #[inline]
-    fn adopt(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, S::Error> {
-        result.map(|response| dialect::adopt::<W>(rules.as_ref(), response, Side::Server))
-    }
-
-    #[inline(always)]
-    fn adopt_own(rules: &impl AsRef<Rules>, result: Result<S::Response, S::Error>) -> Result<Response<Body>, S::Error> {
-        cast(result).unwrap_or_else(|result| <Self as Protocol<S, _>>::adopt(rules, result))
+    fn adopt(rules: &Rules, result: Result<S::Response, S::Error>) -> Result<Response<Body>, S::Error> {
+        result.map(|response| dialect::adopt::<W>(rules, response, Side::Server))
     }
 }
 
@@ -91,6 +86,14 @@ impl<W: Dialect, E: 'static> Judge<Result<Response<Body>, E>> for Server<W> {
         Ok(response)
     }
 
+    #[inline]
+    fn cause(answer: &Result<Response<Body>, E>) -> Option<&Error> {
+        match answer {
+            Ok(response) => response.extensions().get().or_else(|| W::cause(response)),
+            Err(error) => (error as &dyn Any).downcast_ref(),
+        }
+    }
+
     fn error_mut(answer: &mut Result<Response<Body>, E>) -> Option<&mut Error> {
         match answer {
             Ok(response) => response.extensions_mut().get_mut(),
@@ -99,8 +102,8 @@ impl<W: Dialect, E: 'static> Judge<Result<Response<Body>, E>> for Server<W> {
     }
 
     #[inline]
-    fn tail(answer: &mut Result<Response<Body>, E>) -> Option<&mut Tail> {
-        answer.as_mut().ok()?.body_mut().tail()
+    fn body_guards(answer: &mut Result<Response<Body>, E>) -> Option<&mut BodyGuards> {
+        answer.as_mut().ok()?.body_mut().guards()
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use tower::BoxError;
 use super::Payload;
 use super::ending::Ending;
 use crate::outcome::Outcome;
-use crate::protocol::Tail;
+use crate::protocol::BodyGuards;
 use crate::runtime::clock::Tick;
 
 pub(super) enum Polled {
@@ -24,7 +24,7 @@ pub(super) enum Polled {
 pub(super) trait Stream: Send {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled>;
 
-    fn tail(self: Pin<&mut Self>) -> &mut Tail;
+    fn guards(self: Pin<&mut Self>) -> &mut BodyGuards;
 
     fn ending(&self) -> &Ending;
 }
@@ -34,7 +34,7 @@ pin_project! {
         #[pin]
         body: B,
         ending: Ending,
-        tail: Tail,
+        guards: BodyGuards,
         reading: Reading,
     }
 }
@@ -69,20 +69,20 @@ impl Reading {
 impl<B> Streaming<B> {
     pub(super) fn new(body: B, ending: Ending) -> Self {
         let reading = Reading { started: Tick::now(), waited: 0, waiting_since: None };
-        Self { body, ending, tail: Tail::default(), reading }
+        Self { body, ending, guards: BodyGuards::default(), reading }
     }
 }
 
 /// Makes a panic in the body a failure.
 struct Polling<'a> {
-    tail: &'a mut Tail,
+    guards: &'a mut BodyGuards,
     unwinding: bool,
 }
 
 impl Drop for Polling<'_> {
     fn drop(&mut self) {
         if self.unwinding {
-            self.tail.end(Outcome::Failure);
+            self.guards.end(Outcome::Failure);
         }
     }
 }
@@ -90,8 +90,8 @@ impl Drop for Polling<'_> {
 impl<B: Payload> Stream for Streaming<B> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled> {
         let mut this = self.project();
-        let mut polling = Polling { tail: this.tail, unwinding: true };
-        let polled = match polling.tail.limiter() {
+        let mut polling = Polling { guards: this.guards, unwinding: true };
+        let polled = match polling.guards.limiter() {
             Some(limiter) => limiter.poll(cx, |cx| this.body.as_mut().poll_frame(cx)),
             None => this.body.as_mut().poll_frame(cx).map(Ok),
         };
@@ -114,12 +114,12 @@ impl<B: Payload> Stream for Streaming<B> {
             Err(outcome) => (outcome, Some(this.ending.cut(outcome))),
         };
         let is_excused = outcome == Outcome::Failure && this.reading.was_slow();
-        polling.tail.end(if is_excused { Outcome::Cancelled } else { outcome });
+        polling.guards.end(if is_excused { Outcome::Cancelled } else { outcome });
         Poll::Ready(Polled::Last(last))
     }
 
-    fn tail(self: Pin<&mut Self>) -> &mut Tail {
-        self.project().tail
+    fn guards(self: Pin<&mut Self>) -> &mut BodyGuards {
+        self.project().guards
     }
 
     fn ending(&self) -> &Ending {

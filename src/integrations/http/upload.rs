@@ -13,7 +13,7 @@ use tower::BoxError;
 
 use super::{Body, Payload, Side};
 use crate::outcome::Outcome;
-use crate::protocol::Upload;
+use crate::protocol::{Delay, Upload};
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::atomic::Ordering::Relaxed;
 use crate::runtime::sync::atomic::{AtomicBool, AtomicU64};
@@ -32,17 +32,23 @@ struct Progress {
 }
 
 impl Upload for Progress {
-    fn excuses(&self, outcome: Outcome, started: Tick, now: Tick) -> bool {
+    fn delay(&self, outcome: Outcome, started: Tick, now: Tick) -> Delay {
         let waiting =
             Some(self.waiting_since.load(Relaxed)).filter(|since| *since > 0).map(|since| now.since(Tick(since)));
         let took_half = self.waited.load(Relaxed) + waiting.unwrap_or(0) > now.since(started) / 2;
-        self.broke.load(Relaxed)
-            || match outcome {
-                // Something that gave up on the body, and not a failure that merely followed a long upload.
-                Outcome::Failure => !self.duplex && waiting.is_some() && took_half,
-                Outcome::Timeout => waiting.is_some() || took_half,
-                _ => took_half,
-            }
+        let waited_for_body = match outcome {
+            // Something that gave up on the body, and not a failure that merely followed a long upload.
+            Outcome::Failure => !self.duplex && waiting.is_some() && took_half,
+            Outcome::Timeout => waiting.is_some() || took_half,
+            _ => took_half,
+        };
+        match waited_for_body {
+            _ if self.broke.load(Relaxed) => Delay::Caller,
+            // A client's transport waits for the next message whether or not the server does.
+            true if self.duplex && !self.is_remote => Delay::Unknown,
+            true => Delay::Caller,
+            false => Delay::Service,
+        }
     }
 
     fn has_arrived(&self) -> bool {
@@ -59,8 +65,8 @@ impl Upload for Progress {
 struct Unwatched;
 
 impl Upload for Unwatched {
-    fn excuses(&self, outcome: Outcome, _: Tick, _: Tick) -> bool {
-        outcome != Outcome::Failure
+    fn delay(&self, _: Outcome, _: Tick, _: Tick) -> Delay {
+        Delay::Unknown
     }
 
     fn has_arrived(&self) -> bool {
@@ -88,7 +94,7 @@ impl<B: Payload + Unpin> http_body::Body for Watched<B> {
             ended.store(true, Relaxed);
         }
         match (&poll, waiting_since.load(Relaxed)) {
-            (Poll::Pending, 0) if !Body::is_glance(cx) => waiting_since.store(Tick::now().0, Relaxed),
+            (Poll::Pending, 0) if !Body::is_noop_context(cx) => waiting_since.store(Tick::now().0, Relaxed),
             (Poll::Ready(_), since @ 1..) => {
                 waited.fetch_add(Tick::now().since(Tick(since)), Relaxed);
                 waiting_since.store(0, Relaxed);

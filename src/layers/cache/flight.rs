@@ -13,7 +13,7 @@ use super::Key;
 use super::lookup::Lookup;
 use super::shelf::{Kept, Unshared, Variants};
 use super::store::{Listing, Status};
-use crate::call::{self, Call, Detached, Errand};
+use crate::call::{self, Attempt, Call, Detached, Scope};
 use crate::command::Command;
 use crate::context::RequestContext;
 use crate::outcome::Outcome;
@@ -25,8 +25,8 @@ use crate::runtime::sync::Mutex;
 pub(super) struct Landing<A> {
     /// The answer itself, or the panic, which only the caller that started the call may have.
     pub(super) original: Mutex<Option<thread::Result<A>>>,
-    /// The call's outcome, which exactly one caller counts as its own.
-    pub(super) reports: Mutex<Option<Detached>>,
+    /// Its outcome is counted by exactly one caller.
+    pub(super) attempt: Attempt,
     /// `None` if the others must make calls of their own.
     pub(super) copy: Option<Kept>,
     /// Whether a fallback had a part in the answer or its body.
@@ -70,7 +70,7 @@ pub(super) fn board<S, Request, P, K>(
     seen: Option<&Variants>,
     inner: S,
     mut request: Request,
-    call: &Call<'_>,
+    call: &Call,
 ) -> Boarding<S, Request, Result<P::Response, P::Error>>
 where
     S: SendService<Request>,
@@ -87,7 +87,7 @@ where
         && let Some((future, first)) = listing.flight.downcast_ref::<(WeakShared<_>, P::Question)>()
     {
         let earlier = seen.and_then(|seen| seen.first()).map(|kept| &kept.copy);
-        if call::is_held(listing.status.key())
+        if call::is_inside(&listing.status.resource())
             || listing.upload.as_ref().is_some_and(|upload| !upload.has_arrived())
             || earlier.is_some_and(|copy| copy.is::<Unshared>())
             || !P::may_share(first, &lookup.question, earlier.and_then(|copy| copy.downcast_ref()))
@@ -104,13 +104,14 @@ where
     }
 
     let status = Arc::<Status>::default();
-    let mut detached = Detached::new(call, status.key());
+    let mut detached = Detached::new(call, status.resource());
     if lookup.store.audience() == Audience::Everyone {
         (detached.context, detached.deadline) = (None, None);
     }
     let command = Command::<P>::new(call.command().clone());
     let listed = Listed { lookup: own_lookup, status: status.clone() };
-    future = fly(detached.call(command.clone(), inner, request), command, listed).boxed().shared();
+    let (attempt, context) = (detached.attempt.clone(), detached.context.clone());
+    future = fly(detached.call::<S, Request, P>(inner, request), attempt, context, command, listed).boxed().shared();
     let flight = Box::new((future.downgrade().expect("the future has not been polled"), lookup.question.clone()));
     let superseded = flights.remove_entry(&key);
     flights.insert(key, Listing { status: status.clone(), flight, upload });
@@ -120,7 +121,9 @@ where
 }
 
 async fn fly<Request, P, K, A>(
-    call: impl std::future::Future<Output = call::Landed<A>>,
+    call: impl std::future::Future<Output = A>,
+    attempt: Attempt,
+    context: Option<RequestContext>,
     command: Command<P>,
     listed: Listed<K, P::Question>,
 ) -> Arc<Landing<A>>
@@ -128,24 +131,21 @@ where
     P: Reuse<Request, A>,
     K: Key,
 {
-    let (result, detached) = call.await;
-    let context = detached.context.clone();
+    let result = AssertUnwindSafe(call).catch_unwind().await;
     // Judging and copying run the user's code too, and its panic must not reach the other callers.
     let (original, copy, degraded) = {
-        let mut shelving =
-            pin!(AssertUnwindSafe(shelve(result, detached.is_degraded(), command, listed)).catch_unwind());
+        let mut shelving = pin!(AssertUnwindSafe(shelve(result, command, listed)).catch_unwind());
         // A body is made while it is read, so it must not see the context of whoever happens to poll.
         let shelved = poll_fn(|cx| RequestContext::enter(context.clone(), || shelving.poll_unpin(cx)));
         shelved.await.unwrap_or_else(|panic| (Err(panic), None, false))
     };
-    Arc::new(Landing { original: Mutex::new(Some(original)), reports: Mutex::new(Some(detached)), copy, degraded })
+    Arc::new(Landing { original: Mutex::new(Some(original)), attempt, copy, degraded })
 }
 
 /// Gives the result back with a copy for the other callers, which is also kept if it is fit to be, and
 /// whether it is degraded.
 async fn shelve<Request, P, K, A>(
     result: thread::Result<A>,
-    degraded: bool,
     command: Command<P>,
     listed: Listed<K, P::Question>,
 ) -> (thread::Result<A>, Option<Kept>, bool)
@@ -154,14 +154,16 @@ where
     K: Key,
 {
     let Lookup { store, key, question, terms, .. } = &listed.lookup;
+    let degraded = listed.status.is_degraded();
     let is_shareable = |degraded: bool| !degraded || store.audience() == Audience::OneRequest;
     let answer = match result {
         Ok(answer) if is_shareable(degraded) => answer,
         unshared => return (unshared, None, degraded),
     };
     let outcome = P::judge(&command.state.rules, &answer);
-    let ((answer, copy), in_body) = Errand::for_caller().run(P::copy(answer, question.clone(), terms.max_body)).await;
-    let (degraded, unanswered) = (degraded || in_body, outcome.is_unanswered());
+    let scope = Scope::of_caller().inside(listed.status.resource());
+    let (answer, copy) = scope.run(P::copy(answer, question.clone(), terms.max_body)).await;
+    let (degraded, unanswered) = (listed.status.is_degraded(), outcome.is_unanswered());
     let keep = |copy| Kept { copy, at: Tick::now(), unanswered, degraded };
     let copy = copy.filter(|_| is_shareable(degraded)).map(|copy| keep(Arc::new(copy)));
     let kept = match &copy {

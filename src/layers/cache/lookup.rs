@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::shelf::{Kept, Variants};
 use super::{Store, Terms};
-use crate::call::{self, Call};
+use crate::call::{self, Call, Ending};
 use crate::protocol::Reuse;
 use crate::runtime::clock::Tick;
 
@@ -37,7 +37,7 @@ impl<A> Hit<A> {
         Some(Self { answer, unanswered: kept.unanswered, degraded: kept.degraded })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn find<Request, P: Reuse<Request, A>>(
         variants: Option<&Variants>,
         question: &P::Question,
@@ -50,8 +50,8 @@ impl<A> Hit<A> {
     }
 
     #[inline]
-    pub(super) fn deliver(self, at: Tick, call: &mut Call<'_>) -> A {
-        call.hit(at, self.unanswered);
+    pub(super) fn deliver(self, call: &Call) -> A {
+        call.report(Ending::Reused { is_failure: self.unanswered });
         if self.degraded {
             call::mark_degraded();
         }

@@ -57,7 +57,7 @@ where
         seen: Option<&Variants>,
         inner: &S,
         request: Request,
-        call: &Call<'_>,
+        call: &Call,
     ) -> Box<Self>
     where
         S: Clone + Send + 'static,
@@ -69,7 +69,10 @@ where
     {
         let stage = match flight::board::<S, Request, P, K>(&lookup, seen, inner.clone(), request, call) {
             Boarding::Lead(flight) => Stage::Leading(Leading(flight)),
-            Boarding::Follow(flight, inner, request) => Stage::Following(flight, Forward::later(inner, request)),
+            Boarding::Follow(flight, inner, request) => {
+                call.enqueue();
+                Stage::Following(flight, Forward::later(inner, request))
+            }
             Boarding::LookAgain(inner, request) => {
                 let seen = lookup.store.shelf.get(&lookup.key);
                 match Hit::find::<Request, P>(seen.as_ref(), &lookup.question, call.started(), lookup.ttl, false) {
@@ -89,49 +92,41 @@ where
     K: Key,
 {
     #[inline(never)]
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>, call: &Call) -> Poll<Result<T, X>> {
         self.poll_fresh(cx, call).map(|answer| self.or_stale(answer, call))
     }
 
-    fn poll_fresh(&mut self, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
+    fn poll_fresh(&mut self, cx: &mut Context<'_>, call: &Call) -> Poll<Result<T, X>> {
         loop {
             let landing = match &mut self.stage {
                 Stage::Leading(Leading(flight)) | Stage::Following(flight, ..) => ready!(flight.future.poll_unpin(cx)),
                 Stage::Alone(inner) => return inner.as_mut().poll(cx, call),
-                Stage::Found(hit) => return Poll::Ready(hit.take().expect(OVER).deliver(call.started(), call)),
+                Stage::Found(hit) => return Poll::Ready(hit.take().expect(OVER).deliver(call)),
                 Stage::Between => unreachable!("{OVER}"),
             };
-            let claim = |call: &mut Call<'_>| {
-                let reports = landing.reports.lock().take();
-                reports.map(|reports| reports.rejoin(call)).is_some()
-            };
             if let Stage::Leading(_) = self.stage {
-                claim(call);
                 if landing.degraded {
                     call::mark_degraded();
                 }
                 let original = landing.original.lock().take().expect("a call has one leader");
                 return Poll::Ready(original.unwrap_or_else(|panic| resume_unwind(panic)));
             }
-            let Stage::Following(flight, own) = mem::replace(&mut self.stage, Stage::Between) else {
+            let Stage::Following(_, own) = mem::replace(&mut self.stage, Stage::Between) else {
                 continue;
             };
-            let now = Tick::now();
-            match landing
-                .copy
-                .as_ref()
-                .and_then(|kept| Hit::of::<Request, P>(kept, &self.lookup.question, kept.at, false))
-            {
+            let fits = |kept| Hit::of::<Request, P>(kept, &self.lookup.question, kept.at, false);
+            if let Some(hit) = landing.copy.as_ref().and_then(fits) {
                 // With the leader gone, the call's real outcome would otherwise never be counted.
-                Some(hit) if !flight.status.has_leader() && claim(call) => return Poll::Ready(hit.answer),
-                Some(hit) => return Poll::Ready(hit.deliver(now, call)),
-                None => self.stage = Stage::Alone(Box::pin(own)),
+                landing.attempt.count_for(call);
+                return Poll::Ready(hit.deliver(call));
             }
+            call.dequeue();
+            self.stage = Stage::Alone(Box::pin(own));
         }
     }
 
     /// An expired entry in place of an answer that failed, if the cache allows that.
-    fn or_stale(&self, answer: Result<T, X>, call: &mut Call<'_>) -> Result<T, X> {
+    fn or_stale(&self, answer: Result<T, X>, call: &Call) -> Result<T, X> {
         let Lookup { store, key, question, ttl, terms } = &self.lookup;
         if terms.stale_on_error == 0 || !P::judge(&call.command().rules, &answer).is_unanswered() {
             return answer;

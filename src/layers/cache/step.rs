@@ -47,7 +47,7 @@ where
     }
 
     /// A hit needs only the `ttl`, so the rest of the `terms` are read on a miss.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn start(
         store: &Arc<Store<K>>,
         key: K,
@@ -55,7 +55,7 @@ where
         terms: impl FnOnce() -> Terms,
         inner: &mut S,
         request: Request,
-        call: &mut Call<'_>,
+        call: &Call,
     ) -> Self
     where
         S: Send + 'static,
@@ -94,10 +94,10 @@ where
     type Error = X;
     type Protocol = P;
 
-    #[inline(always)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Result<T, X>> {
         match self.project() {
-            Projected::Hit { hit } => Poll::Ready(hit.take().expect(OVER).deliver(call.started(), call)),
+            Projected::Hit { hit } => Poll::Ready(hit.take().expect(OVER).deliver(call)),
             Projected::Miss { miss } => miss.poll(cx, call),
             Projected::Pass { inner, .. } => inner.poll(cx, call),
         }

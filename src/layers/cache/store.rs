@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::Key;
 use super::shelf::{Kept, Shelf, Variants};
+use crate::call::Resource;
 use crate::protocol::{Audience, Upload};
 use crate::runtime::sync::Mutex;
 use crate::runtime::sync::atomic::AtomicBool;
@@ -13,16 +14,22 @@ use crate::runtime::sync::atomic::Ordering::Relaxed;
 
 const MAX_VARIANTS: usize = 8;
 
-/// What everyone on one shared call knows of it. Its address is the call's identity.
+/// What everyone on one shared call knows of it.
 #[derive(Default)]
 pub(super) struct Status {
     leader_left: AtomicBool,
     followed: AtomicBool,
+    degraded: Arc<std::sync::atomic::AtomicBool>,
 }
 
 impl Status {
-    pub(super) fn key(self: &Arc<Self>) -> usize {
-        Arc::as_ptr(self).addr()
+    pub(super) fn resource(&self) -> Resource {
+        Resource::SharedCall(self.degraded.clone())
+    }
+
+    /// Whether a fallback had a part in the answer, as far as it has come.
+    pub(super) fn is_degraded(&self) -> bool {
+        self.degraded.load(Relaxed)
     }
 
     pub(super) fn leader_leaves(&self) {

@@ -5,8 +5,8 @@ use tower_layer::Layer;
 
 use super::CircuitBreaker;
 use crate::call::{Admitted, Call, Forward, Guarded, Inner, Policy};
-use crate::command::Command;
-use crate::command::circuit::TermsArgs;
+use crate::command::circuit::{BreakerArgs, Refusal};
+use crate::command::{Command, LayerTag};
 use crate::error::ErrorKind;
 use crate::outcome::Action;
 use crate::protocol::{CloneService, Plain, Protocol};
@@ -20,28 +20,35 @@ use crate::settings::{Setting, Value};
 #[derive(Clone, Debug)]
 pub struct CircuitBreakerLayer<P = Plain> {
     command: Command<P>,
-    terms: TermsArgs,
+    config: BreakerArgs,
 }
 
 impl<P> CircuitBreakerLayer<P> {
-    /// A breaker whose terms come from the settings, until options give others.
+    /// A breaker whose options come from the settings, unless they are set here.
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
-        Self { command: command.mount(Setting::BreakerEnabled), terms: TermsArgs::NONE }
+        Self { command: command.mount(Setting::BreakerEnabled).for_layer(LayerTag::BREAKER), config: BreakerArgs::NONE }
     }
 
     /// Sets how many calls the window must hold before a percentage can open the circuit. The default is 20.
     #[must_use]
     #[track_caller]
     pub fn min_calls(self, calls: usize) -> Self {
-        self.term(Setting::BreakerMinCalls, calls)
+        self.option(Setting::BreakerMinCalls, calls)
     }
 
     /// Sets the share of errors that opens the circuit. The default is 50.
     #[must_use]
     #[track_caller]
     pub fn error_percent(self, percent: u8) -> Self {
-        self.term(Setting::BreakerErrorPercent, usize::from(percent))
+        self.option(Setting::BreakerErrorPercent, usize::from(percent))
+    }
+
+    /// Sets whether `min_calls` errors in a row open the circuit however slowly they come, provided that the window
+    /// holds no success. By default they do. With `false`, as in Hystrix, they must all be in the window.
+    #[must_use]
+    pub fn low_traffic(self, opens: bool) -> Self {
+        self.option(Setting::BreakerLowTraffic, opens)
     }
 
     /// Judges this many latest calls, however old, in place of the command's window of time.
@@ -50,28 +57,28 @@ impl<P> CircuitBreakerLayer<P> {
     #[must_use]
     #[track_caller]
     pub fn count_window(self, calls: usize) -> Self {
-        self.term(Setting::BreakerCountWindow, calls)
+        self.option(Setting::BreakerCountWindow, calls)
     }
 
     /// Also opens the circuit on this many errors in a row.
     #[must_use]
     #[track_caller]
     pub fn consecutive_failures(self, errors: usize) -> Self {
-        self.term(Setting::BreakerConsecutiveFailures, errors)
+        self.option(Setting::BreakerConsecutiveFailures, errors)
     }
 
     /// Also opens the circuit when `percent` of calls take `slow` or longer. A slow probe fails.
     #[must_use]
     #[track_caller]
     pub fn slow_calls(self, slow: Duration, percent: u8) -> Self {
-        self.term(Setting::BreakerSlowCall, slow).term(Setting::BreakerSlowPercent, usize::from(percent))
+        self.option(Setting::BreakerSlowCall, slow).option(Setting::BreakerSlowPercent, usize::from(percent))
     }
 
     /// Sets how long the circuit stays open before a probe. The default is 5 s.
     #[must_use]
     #[track_caller]
     pub fn open_for(self, duration: Duration) -> Self {
-        self.term(Setting::BreakerOpenFor, duration)
+        self.option(Setting::BreakerOpenFor, duration)
     }
 
     /// Doubles the open time with each failed probe, up to this.
@@ -80,36 +87,36 @@ impl<P> CircuitBreakerLayer<P> {
     #[must_use]
     #[track_caller]
     pub fn max_open_for(self, duration: Duration) -> Self {
-        self.term(Setting::BreakerMaxOpenFor, duration)
+        self.option(Setting::BreakerMaxOpenFor, duration)
     }
 
     /// Sets how many probes must pass to close the circuit. They may run at once. The default is 1.
     #[must_use]
     #[track_caller]
     pub fn probes(self, probes: usize) -> Self {
-        self.term(Setting::BreakerProbes, probes)
+        self.option(Setting::BreakerProbes, probes)
     }
 
     /// Sets how long a probe may run before another replaces it. The default is 5 s.
     #[must_use]
     #[track_caller]
     pub fn probe_lease(self, lease: Duration) -> Self {
-        self.term(Setting::BreakerProbeLease, lease)
+        self.option(Setting::BreakerProbeLease, lease)
     }
 
-    /// Lets the circuit open and close but reject nothing, to try terms out on real traffic.
+    /// Lets the circuit open and close but reject nothing, to try options out on real traffic.
     ///
     /// Each call that would have been rejected counts an [`Action::WouldReject`]. A forced circuit still
     /// rejects, and so does any other breaker of this command, since they share the circuit.
     #[must_use]
     pub fn observe_only(self, observe_only: bool) -> Self {
-        self.term(Setting::BreakerObserveOnly, observe_only)
+        self.option(Setting::BreakerObserveOnly, observe_only)
     }
 
     #[track_caller]
-    fn term(mut self, setting: Setting, value: impl Into<Value>) -> Self {
-        self.terms.set(setting, self.command.arg(setting, value));
-        let given = |setting| self.terms.get(setting).given().unwrap_or(0);
+    fn option(mut self, setting: Setting, value: impl Into<Value>) -> Self {
+        self.config.set(setting, self.command.arg(setting, value));
+        let given = |setting| self.config.get(setting).given().unwrap_or(0);
         if let Err(error) = Setting::check_can_trip(given(Setting::BreakerMinCalls), given(Setting::BreakerCountWindow))
         {
             panic!("{error}");
@@ -140,16 +147,17 @@ where
         &self.command
     }
 
-    #[inline(always)]
-    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+    #[inline]
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let state = &self.command.state;
-        if let Err(refusal) = state.circuit().admit(call.started(), call.id(), &self.terms) {
-            if refusal.forced
-                || !state.tuning.is(Setting::BreakerObserveOnly, self.terms.get(Setting::BreakerObserveOnly))
-            {
-                return Admitted::No { kind: ErrorKind::CircuitOpen, retry_after: refusal.retry_after };
-            }
-            call.act(Action::WouldReject);
+        let observes_only =
+            || state.tuning.is(Setting::BreakerObserveOnly, self.config.get(Setting::BreakerObserveOnly));
+        match state.circuit().admit(call.started(), || call.id(), &self.config) {
+            Ok(false) => {}
+            Ok(true) => call.become_probe(),
+            Err(Refusal { forced: false, .. }) if call.share_probe() => {}
+            Err(Refusal { forced: false, .. }) if observes_only() => call.act(Action::WouldReject),
+            Err(Refusal { retry_after, .. }) => return Admitted::No { kind: ErrorKind::CircuitOpen, retry_after },
         }
         Admitted::Yes { step: Forward::start(inner, request) }
     }

@@ -17,15 +17,17 @@
 //! ```
 //!
 //! **Defaults.** The circuit opens on the call that makes at least 20 calls in 10 s, of which 50% are
-//! errors. After 5 s one probe goes through, and its outcome closes or reopens the circuit.
+//! errors, or on the 20th error in a row if the last 10 s had no success. After 5 s it is half open: one probe
+//! goes through, and its outcome closes or reopens the circuit.
 //!
-//! A probe that ends with no verdict (dropped, a bad request, a cache hit, a local rejection) is replaced at
+//! A probe that ends with no verdict (dropped, a bad request, a cache hit, a rejection by any command) is replaced at
 //! once. One that hangs is replaced when its 5 s lease ends, and its result then changes no state. If it
 //! turns out to have been a slow success, the lease doubles. A stream that is still healthy
 //! when its lease ends has passed.
 //!
-//! A command has one circuit. Each breaker layer opens it on its own terms, and the one that opened it
-//! sets the terms of recovery. [`Command::circuit`](crate::Command::circuit) steers it by hand.
+//! A command has one circuit. Each breaker layer opens it by its own options, and the one that opened it
+//! decides how it recovers. A breaker inside another of the same command starts a nested call, which has a count of
+//! its own, except on a server. [`Command::circuit`](crate::Command::circuit) steers it by hand.
 //!
 //! **Reports.** [`Outcome::CircuitOpen`](crate::Outcome::CircuitOpen), with
 //! [`retry_after`](crate::Error::retry_after) on the error, and each change of state as a

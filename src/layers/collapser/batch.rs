@@ -10,8 +10,8 @@ use futures_util::{FutureExt, TryFutureExt};
 use tower::Service;
 
 use super::NoAnswer;
-use super::lane::{Departure, Parties, Provenance};
-use crate::call::{Call, Errand, Forward, Guarded, Inner, Policy};
+use super::lane::{Departure, Parties};
+use crate::call::{Call, Forward, Guarded, Inner, Policy, Scope};
 use crate::command::Command;
 use crate::context::RequestContext;
 use crate::error::{Error, ErrorKind, Panicked};
@@ -46,27 +46,28 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Backend<K
 
     /// The whole life of a batch. `context` is its own, if it is global.
     pub(super) async fn run(self: Arc<Self>, departure: Departure<K, V>, context: Option<RequestContext>) {
-        let (mut parties, mut errand) = (departure.wait().await, Errand::default());
+        let mut parties = departure.wait().await;
         parties.retain(|_, party| {
             party.callers.retain(|(caller, _)| !caller.is_closed());
-            party.callers.iter().for_each(|(_, own)| errand.merge(own));
             !party.callers.is_empty()
         });
         if parties.is_empty() {
             return;
         }
-        let (Some(result), degraded) = errand.run(self.send_while_awaited(&mut parties)).await else { return };
+        let scope: Scope = parties.values().flat_map(|party| &party.callers).map(|(_, scope)| scope).collect();
+        let Some(result) = scope.run(self.send_while_awaited(&mut parties)).await else { return };
 
-        let provenance = Provenance { context, degraded };
         let (items, failure) = result.map_or_else(|error| (Vec::new(), Some(error)), |items| (items, None));
         for (key, answer) in items {
             if let Some(party) = parties.remove(&key) {
-                party.tell(answer, &provenance);
+                party.tell(answer, context.as_ref());
             }
         }
         for party in parties.into_values() {
-            party
-                .tell(Err(failure.clone().unwrap_or_else(|| NoAnswer::Missing.into_error(&self.command))), &provenance);
+            party.tell(
+                Err(failure.clone().unwrap_or_else(|| NoAnswer::Missing.into_error(&self.command))),
+                context.as_ref(),
+            );
         }
     }
 
@@ -107,7 +108,7 @@ impl<S: Fallible<Keys> + Clone, Keys> Policy<S, Keys> for Batched {
         &self.command
     }
 
-    fn start(&self, inner: &mut S, keys: Keys, call: &mut Call<'_>) -> Self::Step {
+    fn start(&self, inner: &mut S, keys: Keys, call: &Call) -> Self::Step {
         // Every caller counts, but one mention is enough for the request's log.
         call.act(Action::Collapsed);
         (1..self.callers).for_each(|_| self.command.state.count_action(call.started(), Action::Collapsed));

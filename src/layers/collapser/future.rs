@@ -8,7 +8,6 @@ use tokio::sync::oneshot;
 
 use super::lane::Reply;
 use super::{Collapser, NoAnswer};
-use crate::call;
 use crate::command::Command;
 use crate::context::RequestContext;
 use crate::error::Error;
@@ -39,13 +38,10 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Future fo
                 }
             }
         };
-        let Ok(Reply { answer, provenance }) = reply else {
+        let Ok(Reply { answer, context }) = reply else {
             return Poll::Ready(Err(NoAnswer::BatchLost.into_error(&self.command)));
         };
-        if provenance.degraded {
-            call::mark_degraded();
-        }
-        if let Some(batch) = provenance.context {
+        if let Some(batch) = context {
             RequestContext::with_current(|own| own.copy_log_of(&batch));
         }
         Poll::Ready(answer)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 use tokio::time::timeout_at;
 
-use crate::call::Errand;
+use crate::call::Scope;
 use crate::context::RequestContext;
 use crate::error::Error;
 use crate::runtime::clock::Tick;
@@ -16,30 +16,22 @@ use crate::runtime::sync::Mutex;
 /// What a caller is told.
 pub(super) struct Reply<V> {
     pub(super) answer: Result<V, Error>,
-    pub(super) provenance: Provenance,
-}
-
-/// What a caller must know of the batch that answered it.
-#[derive(Clone, Default)]
-pub(super) struct Provenance {
     /// The context of a global batch, whose log is also the caller's.
     pub(super) context: Option<RequestContext>,
-    /// A fallback or a stale entry had a part in the answer.
-    pub(super) degraded: bool,
 }
 
 /// The callers that wait for one key.
 pub(super) struct Party<V> {
     pub(super) arrival: usize,
-    pub(super) callers: Vec<(oneshot::Sender<Reply<V>>, Errand)>,
+    pub(super) callers: Vec<(oneshot::Sender<Reply<V>>, Scope)>,
 }
 
 impl<V: Clone> Party<V> {
-    pub(super) fn tell(self, answer: Result<V, Error>, provenance: &Provenance) {
+    pub(super) fn tell(self, answer: Result<V, Error>, context: Option<&RequestContext>) {
         let answers = std::iter::repeat_n(answer, self.callers.len());
         for ((caller, _), answer) in self.callers.into_iter().zip(answers) {
             // This fails only if the caller has left.
-            drop(caller.send(Reply { answer, provenance: provenance.clone() }));
+            drop(caller.send(Reply { answer, context: context.cloned() }));
         }
     }
 }
@@ -92,7 +84,7 @@ impl<K, V> Lane<K, V> {
     where
         K: Hash + Eq,
     {
-        let (now, caller, mut departure) = (Tick::now(), (caller, Errand::for_caller()), None);
+        let (now, caller, mut departure) = (Tick::now(), (caller, Scope::of_caller()), None);
         let mut guard = self.0.lock();
         let state = &mut *guard;
         // A task that is late, perhaps on a runtime that nobody drives, must not hold up new callers.

@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::batch::Backend;
 use super::future::Stage;
-use super::lane::{Lane, Provenance, Reply, Terms};
+use super::lane::{Lane, Reply, Terms};
 use super::{NoAnswer, ResponseFuture};
 use crate::command::{Command, Warning};
 use crate::context::{LayerId, RequestContext};
@@ -40,7 +40,7 @@ struct RequestLane<K, V: Clone>(Arc<Lane<K, V>>, Command);
 impl<K, V: Clone> Drop for RequestLane<K, V> {
     fn drop(&mut self) {
         for party in self.0.call_off().into_values() {
-            party.tell(Err(NoAnswer::ContextEnded.into_error(&self.1)), &Provenance::default());
+            party.tell(Err(NoAnswer::ContextEnded.into_error(&self.1)), None);
         }
     }
 }

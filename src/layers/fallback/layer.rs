@@ -110,10 +110,10 @@ where
         &self.command
     }
 
-    #[inline(always)]
-    fn start(&self, inner: &mut S, request: Request, _: &mut Call<'_>) -> Self::Step {
+    #[inline]
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let prepared = self.command.state.is(Setting::FallbackEnabled).then(|| self.fallback.prepare(&request));
-        FallbackStep::Calling { inner: Forward::start(inner, request), prepared, limit: self.limit }
+        FallbackStep::start(prepared, self.limit, call, || Forward::start(inner, request))
     }
 }
 

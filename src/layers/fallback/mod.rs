@@ -19,6 +19,9 @@
 //! If it declines, fails or is rejected, the caller gets what it would have got without it, and
 //! [`Error::fallback_error`](crate::Error::fallback_error) says what went wrong.
 //!
+//! Inside another command's timeout or a remote caller's deadline, it gives up on the service a little early, so that
+//! its own answer still arrives: by a tenth of the time that was left, and by at most 100 ms.
+//!
 //! The closure is cloned for each call, as tower's are, so keep large captures in an `Arc`.
 //!
 //! **Reports.** One of the `Fallback` [`Action`](crate::Action)s. The call's own outcome stands, so a

@@ -5,35 +5,33 @@ use pin_project_lite::pin_project;
 
 use super::respond::Respond;
 use super::{FallbackError, FallbackRejected};
-use crate::call::{self, Answer, Call, Step};
-use crate::command::Handle;
-use crate::command::circuit::CallId;
-use crate::error::Error;
+use crate::call::{self, Answer, Call, Ending, Step};
+use crate::context::deadline::{self, Deadline};
+use crate::error::{Error, ErrorKind};
 use crate::outcome::{Action, Outcome};
 use crate::protocol::{FallbackFitsResponse, Judge};
-use crate::runtime::clock::Tick;
+use crate::runtime::timer::Timer;
 use crate::settings::{Arg, Setting};
 
 /// Holds a fallback's permit, and counts what became of it however it ends.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Running {
-    command: Handle,
-    call: CallId,
+    call: Call,
     ending: Action,
 }
 
 impl Running {
-    fn try_start(call: &Call<'_>, limit: Arg) -> Option<Self> {
+    fn try_start(call: &Call, limit: Arg) -> Option<Self> {
         let command = call.command();
         let limit = Some(command.tuning.get(Setting::FallbackLimit, limit)).filter(|limit| *limit > 0);
         let admitted = command.fallback_permits.try_take(limit.unwrap_or(u64::MAX));
-        admitted.then(|| Self { command: command.clone(), call: call.id(), ending: Action::FallbackCancelled })
+        admitted.then(|| Self { call: call.clone(), ending: Action::FallbackCancelled })
     }
 
     /// Runs the user's code, in which a panic is a failure and any use of the command is a new call.
-    fn run<R>(&mut self, call: &mut Call<'_>, run: impl FnOnce() -> R) -> R {
+    fn run<R>(&mut self, run: impl FnOnce() -> R) -> R {
         self.ending = Action::FallbackFailure;
-        let result = call.apart(run);
+        let result = call::separately(run);
         self.ending = Action::FallbackCancelled;
         result
     }
@@ -41,18 +39,36 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.command.fallback_permits.give_back();
-        call::act(&self.command, self.call, Tick::now(), self.ending);
+        self.call.command().fallback_permits.give_back();
+        self.call.act(self.ending);
     }
 }
 
 pin_project! {
     #[project = Projected]
     pub enum FallbackStep<F, R, Fut, A> {
-        Calling { #[pin] inner: F, prepared: Option<R>, limit: Arg },
+        Calling { #[pin] inner: Option<F>, prepared: Option<R>, limit: Arg, give_up: Option<(Deadline, Timer)> },
         // `first` is what the caller gets if the fallback does not answer.
         Responding { #[pin] future: Fut, first: Option<A>, running: Running },
         Between,
+    }
+}
+
+impl<F, R, Fut, A> FallbackStep<F, R, Fut, A> {
+    /// `prepared` is `None` if the fallback is not to run.
+    #[inline]
+    pub(super) fn start(prepared: Option<R>, limit: Arg, call: &Call, start: impl FnOnce() -> F) -> Self {
+        // The fallback must arrive before the caller has left. A timeout of this command that is further out is
+        // meant to bound the fallback too.
+        let enclosing =
+            deadline::current().filter(|deadline| prepared.is_some() && deadline.set_by != call.command().key());
+        let early = enclosing.map(|enclosing| Deadline {
+            at: deadline::shortly_before(enclosing.at, call.started()),
+            is_enforced: true,
+            ..enclosing
+        });
+        let _entered = early.map(deadline::enter_nearer);
+        Self::Calling { inner: Some(start()), prepared, limit, give_up: early.map(|early| (early, Timer::default())) }
     }
 }
 
@@ -66,12 +82,22 @@ where
     type Error = E;
     type Protocol = F::Protocol;
 
-    #[inline(always)]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         let mut first = None;
-        if let Projected::Calling { inner, .. } = self.as_mut().project() {
-            let answer = ready!(inner.poll(cx, call));
-            if call.is_answered() {
+        if let Projected::Calling { mut inner, give_up, .. } = self.as_mut().project() {
+            let _entered = give_up.as_ref().map(|(early, _)| deadline::enter_nearer(*early));
+            let poll = inner.as_mut().as_pin_mut().expect("a step is not polled after it is ready").poll(cx, call);
+            let answer = match (poll, give_up) {
+                (Poll::Ready(answer), _) => answer,
+                (Poll::Pending, None) => return Poll::Pending,
+                (Poll::Pending, Some((early, timer))) => {
+                    ready!(timer.poll(cx, early.at, early.at.since(call.started())));
+                    inner.set(None);
+                    call.reject_as::<F::Protocol, _>(Ending::GivenUp, call.command().rules.error(ErrorKind::Timeout))
+                }
+            };
+            if !F::Protocol::judge(&call.command().rules, &answer).is_unanswered() {
                 return Poll::Ready(answer);
             }
             first = Some(answer);
@@ -92,11 +118,11 @@ where
         mut self: Pin<&mut Self>,
         first: Option<Answer<F>>,
         cx: &mut Context<'_>,
-        call: &mut Call<'_>,
+        call: &Call,
     ) -> Poll<Answer<F>> {
         if let (Some(mut first), Projected::Calling { prepared, limit, .. }) = (first, self.as_mut().project()) {
             let outcome = F::Protocol::judge(&call.command().rules, &first);
-            let Some(kind) = outcome.error_kind().filter(|_| outcome.is_unanswered()) else {
+            let Some(kind) = outcome.error_kind() else {
                 return Poll::Ready(first);
             };
             let (Some(prepared), limit) = (prepared.take(), *limit) else {
@@ -112,21 +138,21 @@ where
                 }
                 return Poll::Ready(first);
             };
-            if let Some(tail) = F::Protocol::tail(&mut first) {
+            if let Some(guards) = F::Protocol::body_guards(&mut first) {
                 // Nobody reads this body while the fallback runs, so it must not keep a permit.
-                tail.end(Outcome::Success);
+                guards.end(Outcome::Success);
             }
             let cause = F::Protocol::error_mut(&mut first)
                 .map_or_else(|| call.command().rules.error(kind), |error| error.clone());
             call.fall_back();
-            let future = running.run(call, || prepared.respond(cause));
+            let future = running.run(|| prepared.respond(cause));
             self.set(Self::Responding { future, first: Some(first), running });
         }
 
         let Projected::Responding { future, first, running } = self.project() else {
             unreachable!("a step is not polled after it is ready")
         };
-        let result = ready!(running.run(call, || future.poll(cx)));
+        let result = ready!(running.run(|| future.poll(cx)));
         let mut first = first.take().expect("a step is not polled after it is ready");
         let FallbackError(error) = match result {
             Ok(answer) => {

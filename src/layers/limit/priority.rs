@@ -23,9 +23,7 @@
 //! **Defaults.** Low calls are shed once 80% of the limit is in use and background calls at 50%, but an idle
 //! limit always admits one. Only normal calls wait in a semaphore's queue.
 //!
-//! **Reports.** The limit's own rejection. Shedding background work must not cut off the calls that it
-//! makes room for, so once a semaphore has priorities, its command's rejections do not count as errors,
-//! unless [`Command::count_rejections`] says so.
+//! **Reports.** The limit's own rejection.
 
 use std::fmt;
 
@@ -69,11 +67,6 @@ impl<P> Command<P> {
     pub fn shed_at(self, low_percent: u8, background_percent: u8) -> Self {
         self.set(Setting::PriorityLowPercent, usize::from(low_percent))
             .set(Setting::PriorityBackgroundPercent, usize::from(background_percent))
-    }
-
-    /// For a layer that turns calls away as a matter of course, which then says nothing of health.
-    pub(crate) fn expect_rejections(&self) {
-        self.state.tuning.set_built_in(Setting::HealthCountRejections, false.into());
     }
 }
 

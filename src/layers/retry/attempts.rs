@@ -3,7 +3,7 @@
 use tower::Service;
 
 use super::budget::Budget;
-use crate::call::{Call, Guarded, Inner, ResponseFuture};
+use crate::call::{Attempt, Call, Inner, ResponseFuture};
 use crate::command::Command;
 use crate::context::deadline;
 use crate::layers::retry::replay::{Keep, Original, Pacing};
@@ -37,24 +37,24 @@ impl<O> Spare<O> {
         copier: &impl Keep<P, Request, Original = O>,
         request: Request,
         max_body: u64,
-        call: &Call<'_>,
+        call: &Call,
     ) -> (Request, Option<Self>)
     where
         P: Pacing<Request, Response>,
     {
-        let until = P::patience(&request).map(|patience| call.started() + patience);
+        let until = P::caller_timeout(&request).map(|timeout| call.started() + timeout);
         let (request, original) = copier.keep(request, max_body);
         (request, original.map(|original| Self { original, until }))
     }
 
     /// Whether an attempt at that time would be before every deadline, with the circuit as it is now.
-    pub(crate) fn is_of_use(&self, at: Tick, call: &Call<'_>) -> bool {
+    pub(crate) fn is_of_use(&self, at: Tick, call: &Call) -> bool {
         let mut deadlines = deadline::current().map(|deadline| deadline.at).into_iter().chain(self.until);
         deadlines.all(|deadline| at < deadline) && !call.command().circuit().is_rejecting()
     }
 
     /// The request for an attempt at that time, paid for from the budget. If there is none, it reports why.
-    pub(crate) fn request<Request>(&self, at: Tick, call: &Call<'_>) -> Option<Request>
+    pub(crate) fn request<Request>(&self, at: Tick, call: &Call) -> Option<Request>
     where
         O: Original<Request>,
     {
@@ -73,28 +73,26 @@ impl<O> Spare<O> {
     }
 
     /// Tells the service how much of the call's time is left for this attempt.
-    pub(crate) fn send_deadline<P: Receive<Request>, Request>(&self, request: &mut Request, call: &Call<'_>) {
+    pub(crate) fn send_deadline<P: Receive<Request>, Request>(&self, request: &mut Request, call: &Call) {
         P::send_deadline(request, || Some(self.until?.since(Tick::now())));
         call.send_deadline::<P, _>(request);
     }
 }
 
 /// What [`start`] is for one service.
-pub(crate) type Start<S, Request, F> = fn(S, Request, &Call<'_>) -> ResponseFuture<F>;
+pub(crate) type Start<S, Request, F> = fn(S, Request, &Call) -> ResponseFuture<F>;
 
 /// Starts an attempt that has an outcome of its own, even if no layer of the command is further in.
-pub(crate) fn start<S, Request, P>(inner: S, request: Request, call: &Call<'_>) -> ResponseFuture<Inner<S, Request, P>>
+pub(crate) fn start<S, Request, P>(inner: S, request: Request, call: &Call) -> ResponseFuture<Inner<S, Request, P>>
 where
     S: Service<Request> + Clone,
     P: Protocol<S, Request>,
 {
-    let attempt = Guarded::new(Command::<P>::new(call.command().clone()), inner).call(request);
-    crate::call::note_late_call();
-    attempt
+    Attempt::new(call).start(inner, request)
 }
 
 /// How an answer looks, unless it is one that the caller must have, whether good or bad.
-pub(crate) fn shortfall<P: Judge<Answer>, Answer>(answer: &Answer, call: &Call<'_>) -> Option<Outcome> {
+pub(crate) fn shortfall<P: Judge<Answer>, Answer>(answer: &Answer, call: &Call) -> Option<Outcome> {
     let outcome = P::judge(&call.command().rules, answer);
     (outcome.is_unanswered() && outcome != Outcome::FallbackRequested).then_some(outcome)
 }

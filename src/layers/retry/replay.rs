@@ -44,7 +44,7 @@ pub trait Original<Request> {
 /// What a protocol's messages say of when to try again.
 pub trait Pacing<Request, Response> {
     /// The nanoseconds that the request allows for all attempts together.
-    fn patience(_request: &Request) -> Option<u64> {
+    fn caller_timeout(_request: &Request) -> Option<u64> {
         None
     }
 

@@ -5,7 +5,7 @@ use tracing::field;
 use super::Span;
 use super::step::SpanStep;
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
-use crate::command::Command;
+use crate::command::{Command, LayerTag};
 use crate::protocol::{CloneService, Plain, Protocol};
 
 /// Gives each call a span. See the [module](super).
@@ -18,7 +18,7 @@ impl<P> SpanLayer<P> {
     /// A span for each call of this command.
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
-        Self { command: command.clone() }
+        Self { command: command.for_layer(LayerTag::new()) }
     }
 }
 
@@ -45,7 +45,7 @@ where
     }
 
     #[inline]
-    fn start(&self, inner: &mut S, request: Request, _: &mut Call<'_>) -> Self::Step {
+    fn start(&self, inner: &mut S, request: Request, _: &Call) -> Self::Step {
         let name = self.command.name();
         let span = tracing::info_span!(target: "tower_hystrix::span", "call", command = name, outcome = field::Empty);
         SpanStep::start(span, || Forward::start(inner, request))

@@ -6,7 +6,7 @@ use tracing::Span;
 
 use crate::call::{Answer, Call, Step};
 use crate::outcome::Outcome;
-use crate::protocol::{Guard, Judge};
+use crate::protocol::{BodyGuard, Judge};
 
 /// Records the outcome once, however the call ends.
 struct Traced {
@@ -31,7 +31,7 @@ impl Drop for Traced {
     }
 }
 
-impl Guard for Traced {
+impl BodyGuard for Traced {
     fn end(mut self: Box<Self>, outcome: Outcome) {
         self.outcome = outcome;
     }
@@ -63,17 +63,17 @@ impl<F: Step> Step for SpanStep<F> {
     type Protocol = F::Protocol;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         let this = self.project();
         let Some(traced) = this.traced else { return this.inner.poll(cx, call) };
         let mut poll = traced.run(|| this.inner.poll(cx, call));
         traced.outcome = call.outcome().unwrap_or(Outcome::Cancelled);
         if traced.outcome == Outcome::Success
             && let Poll::Ready(answer) = &mut poll
-            && let Some(tail) = F::Protocol::tail(answer)
+            && let Some(guards) = F::Protocol::body_guards(answer)
             && let Some(traced) = this.traced.take()
         {
-            tail.hold(*traced);
+            guards.hold(*traced);
         }
         poll
     }

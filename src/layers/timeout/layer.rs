@@ -132,22 +132,16 @@ where
         &self.command
     }
 
-    #[inline(always)]
-    fn start(&self, inner: &mut S, mut request: Request, call: &mut Call<'_>) -> Self::Step {
+    #[inline]
+    fn start(&self, inner: &mut S, mut request: Request, call: &Call) -> Self::Step {
         let state = &self.command.state;
         let length = state
             .is(Setting::TimeoutEnabled)
             .then(|| state.tuning.get(Setting::TimeoutDuration, self.duration.of(&request)));
-        TimeoutStep::start(
-            length,
-            [self.body_idle, self.body_total],
-            call,
-            #[inline(always)]
-            |call| {
-                call.send_deadline::<P, _>(&mut request);
-                Forward::start(inner, request)
-            },
-        )
+        TimeoutStep::start(length, [self.body_idle, self.body_total], call, || {
+            call.send_deadline::<P, _>(&mut request);
+            Forward::start(inner, request)
+        })
     }
 }
 

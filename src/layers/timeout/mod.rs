@@ -19,7 +19,7 @@
 //! service to be ready is part of that time. Bodies have no limit.
 //!
 //! **Reports.** [`Outcome::Timeout`](crate::Outcome::Timeout). A call that blocks its thread past the
-//! deadline is a timeout when it returns, with one warning in the log. An answer that was ready in time
+//! deadline, for 10 ms or more, is a timeout when it returns, with one warning in the log. An answer that was ready in time
 //! but polled late is delivered.
 //!
 //! **Place.** Outside the thread pool, or it cannot free a caller from blocking code. Inside the fallback,
@@ -27,7 +27,6 @@
 
 mod layer;
 mod step;
-mod stopwatch;
 
 pub use self::layer::{Fixed, PerRequest, TimeoutLayer};
 use crate::call::Guarded;

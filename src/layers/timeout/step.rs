@@ -1,17 +1,19 @@
-use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::stopwatch::Stopwatch;
-use crate::call::{Answer, Call, Step};
+use crate::call::{Answer, Call, Ending, Step};
 use crate::command::Warning;
 use crate::context::deadline::{self, Deadline};
-use crate::error::{Error, ErrorKind};
+use crate::error::ErrorKind;
 use crate::protocol::{BodyLimits, Judge};
+use crate::runtime::clock::{MILLISECOND, Tick};
 use crate::runtime::timer::Timer;
 use crate::settings::{Arg, Setting};
+
+/// A poll that takes less has not blocked, even if the deadline falls inside it.
+const MIN_BLOCK: u64 = 10 * MILLISECOND;
 
 pin_project! {
     pub struct TimeoutStep<F> {
@@ -19,37 +21,34 @@ pin_project! {
         inner: Option<F>,
         // `None` if the layer is switched off.
         deadline: Option<Deadline>,
+        length: u64,
         timer: Timer,
         blocked: bool,
         body_limits: [Arg; 2],
     }
 }
 
-/// Shows what is inside the nearer of this deadline and the enclosing one.
-#[inline]
-fn enter(deadline: Deadline) -> deadline::Entered {
-    deadline::enter(Some(deadline::current().filter(|enclosing| enclosing.at < deadline.at).unwrap_or(deadline)))
+/// Whether code that ran between these times blocked its thread: through the deadline, or for the whole timeout.
+/// If not, it was only polled late.
+fn has_blocked(from: Tick, to: Tick, deadline: Tick, length: u64) -> bool {
+    to > deadline && to.since(from) >= if from <= deadline { length.min(MIN_BLOCK) } else { length }
 }
 
 impl<F> TimeoutStep<F> {
-    #[inline(always)]
-    pub(super) fn start(
-        length: Option<u64>,
-        body_limits: [Arg; 2],
-        call: &mut Call<'_>,
-        start: impl FnOnce(&mut Call<'_>) -> F,
-    ) -> Self {
+    #[inline]
+    pub(super) fn start(length: Option<u64>, body_limits: [Arg; 2], call: &Call, start: impl FnOnce() -> F) -> Self {
         let deadline = length.map(|length| {
-            let own = Deadline::of_timeout(call.started(), length);
+            call.set_timeout(length);
+            let own = Deadline::of_timeout(call.started() + length, call.command().key());
             // An earlier deadline that nobody else enforces is this layer's to enforce.
             deadline::current()
-                .filter(|enclosing| !enclosing.is_enforced() && enclosing.at < own.at)
-                .map_or(own, Deadline::enforced)
+                .filter(|enclosing| !enclosing.is_enforced && enclosing.at < own.at)
+                .map_or(own, |enclosing| Deadline { is_enforced: true, ..enclosing })
         });
-        let (_entered, stopwatch) = (deadline.map(enter), Stopwatch::start());
-        let inner = ManuallyDrop::new(start(call));
-        let blocked = deadline.is_some_and(|deadline| stopwatch.blocked_past(deadline.at, call.started()));
-        Self { inner: Some(ManuallyDrop::into_inner(inner)), deadline, timer: Timer::default(), blocked, body_limits }
+        let (length, _entered) = (length.unwrap_or(0), deadline.map(deadline::enter_nearer));
+        let inner = Some(start());
+        let blocked = deadline.is_some_and(|deadline| has_blocked(call.started(), Tick::now(), deadline.at, length));
+        Self { inner, deadline, length, timer: Timer::default(), blocked, body_limits }
     }
 }
 
@@ -58,22 +57,20 @@ impl<F: Step> Step for TimeoutStep<F> {
     type Error = F::Error;
     type Protocol = F::Protocol;
 
-    #[inline(always)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         let mut this = self.project();
         let inner = this.inner.as_mut().as_pin_mut().expect("a step is not polled after it is ready");
-        let (deadline, started) = (*this.deadline, call.started());
+        let Some(deadline) = *this.deadline else { return inner.poll(cx, call) };
 
-        let entered = deadline.map(enter);
+        let entered = deadline::enter_nearer(deadline);
         if !*this.blocked {
-            let stopwatch = Stopwatch::start();
-            let poll = ManuallyDrop::new(inner.poll(cx, call));
-            *this.blocked = deadline.is_some_and(|deadline| stopwatch.blocked_past(deadline.at, started));
-            match (ManuallyDrop::into_inner(poll), deadline) {
-                (poll, None) => return poll,
-                // Moved before it is dropped, so that an answer in time can stay in registers.
-                (late, _) if *this.blocked => drop(Some(late)),
-                (Poll::Ready(mut answer), _) => {
+            let before = Tick::now();
+            let poll = inner.poll(cx, call);
+            *this.blocked = has_blocked(before, Tick::now(), deadline.at, *this.length);
+            match poll {
+                _ if *this.blocked => {}
+                Poll::Ready(mut answer) => {
                     F::Protocol::limit_body(&mut answer, || {
                         let (tuning, [idle, total]) = (&call.command().tuning, *this.body_limits);
                         BodyLimits {
@@ -83,25 +80,37 @@ impl<F: Step> Step for TimeoutStep<F> {
                     });
                     return Poll::Ready(answer);
                 }
-                (Poll::Pending, Some(deadline)) => ready!(this.timer.poll(cx, deadline.at, deadline.at.since(started))),
+                Poll::Pending => ready!(this.timer.poll(cx, deadline.at, deadline.at.since(call.started()))),
             }
         }
-        // Dropped under the deadline, so that commands inside can tell that a timeout cut them.
+        // Dropped under the deadline, so that the layers inside can tell that a timeout cut them.
         this.inner.set(None);
         drop(entered);
-        let error = expire(call, *this.blocked && !deadline.is_some_and(Deadline::is_remote));
-        Poll::Ready(call.reject::<F::Protocol, _>(error))
+
+        let (command, is_own) = (call.command(), deadline.at == call.started() + *this.length);
+        if *this.blocked && is_own && command.is_first(Warning::Blocked) {
+            tracing::warn!(
+                command = ?command.name(),
+                "a call blocked its thread past the timeout; put a ThreadPoolLayer inside the TimeoutLayer to free the caller in time",
+            );
+        }
+        let ending = if is_own { Ending::Expired(*this.length) } else { Ending::GivenUp };
+        Poll::Ready(call.reject_as::<F::Protocol, _>(ending, command.rules.error(ErrorKind::Timeout)))
     }
 }
 
-#[cold]
-fn expire(call: &Call<'_>, blocked: bool) -> Error {
-    let command = call.command();
-    if blocked && command.is_first(Warning::Blocked) {
-        tracing::warn!(
-            command = ?command.name(),
-            "a call blocked its thread past the timeout; put a ThreadPoolLayer inside the TimeoutLayer to free the caller in time",
-        );
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_long_poll_has_blocked() {
+        let micros = |micros: u64| Tick(micros * 1_000);
+        let blocked = |from, to| has_blocked(micros(from), micros(to), micros(30_000), 30 * MILLISECOND);
+        assert!(!blocked(0, 30_000), "it ended in time");
+        assert!(!blocked(29_950, 30_050), "a brief poll across the deadline");
+        assert!(!blocked(31_000, 60_000), "it was polled late");
+        assert!(blocked(25_000, 35_000));
+        assert!(blocked(31_000, 61_000));
     }
-    command.rules.error(ErrorKind::Timeout)
 }

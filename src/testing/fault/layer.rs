@@ -102,7 +102,7 @@ where
         &self.command
     }
 
-    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let [fails, is_delayed] = self.draw();
         if fails || is_delayed {
             call.act(Action::FaultInjected);

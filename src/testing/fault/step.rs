@@ -29,7 +29,7 @@ impl<F: Step> Step for FaultStep<F> {
     type Error = F::Error;
     type Protocol = F::Protocol;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         let this = self.project();
         if let Some(delay) = this.delay {
             ready!(delay.as_mut().poll(cx));

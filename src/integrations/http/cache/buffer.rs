@@ -88,10 +88,10 @@ fn put_back(frames: Frames, mut rest: Body, ending: Ending) -> Body {
     if frames.is_empty() {
         return if rest.is_end_stream() { Body::stream(Chain::ended(), || ending) } else { rest };
     }
-    let tail = rest.tail().map(mem::take).unwrap_or_default();
+    let guards = rest.guards().map(mem::take).unwrap_or_default();
     let mut body = Body::stream(Chain::new(frames, rest), || ending);
-    if let Some(own) = body.tail() {
-        *own = tail;
+    if let Some(own) = body.guards() {
+        *own = guards;
     }
     body
 }

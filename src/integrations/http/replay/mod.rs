@@ -56,8 +56,8 @@ impl<B: Replayable> Original<Request<B>> for KeptRequest<B> {
 }
 
 impl<P: Speaks, B, T> Pacing<Request<B>, Response<T>> for P {
-    fn patience(request: &Request<B>) -> Option<u64> {
-        P::Dialect::patience(request.headers())
+    fn caller_timeout(request: &Request<B>) -> Option<u64> {
+        P::Dialect::caller_timeout(request.headers())
     }
 
     fn pushback(response: &Response<T>) -> Option<Duration> {

@@ -77,7 +77,7 @@ impl<B: Body<Data = Bytes> + Unpin> Player<B> {
     pub(super) fn read_ahead(&mut self) {
         while self.tape.is_some()
             && self.ahead.len() < MAX_FRAMES_AHEAD
-            && let Poll::Ready(Some(item)) = self.read(&mut crate::integrations::http::Body::glance())
+            && let Poll::Ready(Some(item)) = self.read(&mut crate::integrations::http::Body::noop_context())
         {
             self.ahead.push_back(item);
         }

@@ -117,7 +117,7 @@ where
     }
 
     #[inline]
-    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let state = &self.command.state;
         let Some(key) = state.is(Setting::RequestCacheEnabled).then(|| (self.key)(&request)).flatten() else {
             return RequestCacheStep::Started { step: ReuseStep::pass(inner, request) };
@@ -134,7 +134,7 @@ where
             };
         }
         let (id, mut inner) = (self.id.clone(), inner.clone());
-        let start = move |call: &mut Call<'_>| {
+        let start = move |call: &Call| {
             if let Some(store) = store(&id) {
                 return ReuseStep::start(&store, key, MAX_NANOS, || terms, &mut inner, request, call);
             }

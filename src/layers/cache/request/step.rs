@@ -5,7 +5,7 @@ use pin_project_lite::pin_project;
 
 use crate::call::{Answer, Call, Step};
 
-type Start<F> = Box<dyn FnOnce(&mut Call<'_>) -> F + Send>;
+type Start<F> = Box<dyn FnOnce(&Call) -> F + Send>;
 
 pin_project! {
     #[project = Projected]
@@ -22,7 +22,7 @@ impl<F: Step> Step for RequestCacheStep<F> {
     type Protocol = F::Protocol;
 
     #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         loop {
             match self.as_mut().project() {
                 Projected::Started { step } => return step.poll(cx, call),

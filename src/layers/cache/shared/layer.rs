@@ -118,8 +118,8 @@ where
         &self.command
     }
 
-    #[inline(always)]
-    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+    #[inline]
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let state = &self.command.state;
         let Some(key) = state.is(Setting::CacheEnabled).then(|| (self.key)(&request)).flatten() else {
             return ReuseStep::pass(inner, request);

@@ -27,7 +27,6 @@ impl<P> AdaptiveLimitLayer<P> {
     /// A limit whose bounds come from the settings, until options give others.
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
-        command.expect_rejections();
         // From now on, snapshots show the limit.
         command.state.permits.adaptive();
         Self { command: command.mount(Setting::AdaptiveEnabled), bounds: BoundsArgs::default(), rank: Unranked }
@@ -101,7 +100,7 @@ where
         &self.command
     }
 
-    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let state = &self.command.state;
         let (adaptive, priority) = (state.permits.adaptive(), self.rank.of(&request, state));
         let limit = adaptive.limit(&state.tuning, &self.bounds);
@@ -109,7 +108,7 @@ where
             adaptive.refuse(state, &self.bounds, call.started());
             return AdaptiveStep::new(PermitStep::Full, None, call);
         };
-        let step = PermitStep::run(permit, call, || Forward::start(inner, request));
+        let step = PermitStep::Running { inner: Forward::start(inner, request), permit: Some(permit) };
         AdaptiveStep::new(step, limit.map(|_| self.bounds), call)
     }
 }

@@ -25,9 +25,7 @@
 //! limit, which shares the count of its semaphores.
 //!
 //! **Reports.** [`Outcome::SemaphoreFull`](crate::Outcome::SemaphoreFull), and the limit in
-//! [`CommandSnapshot::limit`](crate::metrics::CommandSnapshot::limit). Turning calls away is how this layer
-//! keeps a service healthy, so the command's rejections do not count as errors, unless
-//! [`Command::count_rejections`](crate::Command::count_rejections) says so.
+//! [`CommandSnapshot::limit`](crate::metrics::CommandSnapshot::limit).
 //!
 //! **Place.** Where a semaphore would be. It sees a timeout on either side of it. Keep retries outside it, or
 //! their waits pass for latency.

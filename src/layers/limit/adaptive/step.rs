@@ -1,4 +1,5 @@
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
@@ -6,15 +7,15 @@ use pin_project_lite::pin_project;
 use super::round::Ending;
 use super::state::BoundsArgs;
 use crate::call::{Answer, Call, Step};
-use crate::command::Handle;
+use crate::command::State;
 use crate::context::deadline;
 use crate::outcome::Outcome;
-use crate::protocol::{Guard, Judge};
+use crate::protocol::{BodyGuard, Judge};
 use crate::runtime::clock::Tick;
 
 /// Tells the limit how a call went, however it ends.
 struct Measure {
-    command: Handle,
+    command: Arc<State>,
     bounds: BoundsArgs,
     started: Tick,
     /// `None` if the call is dropped.
@@ -25,7 +26,9 @@ impl Drop for Measure {
     fn drop(&mut self) {
         let now = Tick::now();
         // A timeout further out drops the call under its deadline.
-        let cut = || deadline::current().filter(|deadline| now >= deadline.at).map(|cut| cut.blame(self.started));
+        let cut = || {
+            deadline::current().filter(|deadline| now >= deadline.at && !deadline.is_remote()).map(|_| Outcome::Timeout)
+        };
         let ending = match self.outcome.or_else(cut) {
             Some(Outcome::Success) => Ending::Answered,
             Some(Outcome::Timeout) => Ending::TimedOut,
@@ -37,10 +40,10 @@ impl Drop for Measure {
 }
 
 /// Marks a permit as one that only a body holds.
-struct Streaming(Handle);
+struct Streaming(Arc<State>);
 
 impl Streaming {
-    fn new(command: &Handle) -> Self {
+    fn new(command: &Arc<State>) -> Self {
         command.permits.adaptive().body_begins();
         Self(command.clone())
     }
@@ -52,7 +55,7 @@ impl Drop for Streaming {
     }
 }
 
-impl Guard for Streaming {}
+impl BodyGuard for Streaming {}
 
 pin_project! {
     pub struct AdaptiveStep<F> {
@@ -64,7 +67,7 @@ pin_project! {
 }
 
 impl<F> AdaptiveStep<F> {
-    pub(super) fn new(inner: F, bounds: Option<BoundsArgs>, call: &Call<'_>) -> Self {
+    pub(super) fn new(inner: F, bounds: Option<BoundsArgs>, call: &Call) -> Self {
         let measure =
             |bounds| Measure { command: call.command().clone(), bounds, started: call.started(), outcome: None };
         Self { measure: bounds.map(measure), inner }
@@ -76,14 +79,14 @@ impl<F: Step> Step for AdaptiveStep<F> {
     type Error = F::Error;
     type Protocol = F::Protocol;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         let this = self.project();
         let mut answer = ready!(this.inner.poll(cx, call));
         if let Some(mut measure) = this.measure.take() {
             measure.outcome = call.outcome();
             drop(measure);
-            if let Some(tail) = F::Protocol::tail(&mut answer) {
-                tail.hold(Streaming::new(call.command()));
+            if let Some(guards) = F::Protocol::body_guards(&mut answer) {
+                guards.hold(Streaming::new(call.command()));
             }
         }
         Poll::Ready(answer)

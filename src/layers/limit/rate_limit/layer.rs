@@ -116,7 +116,7 @@ where
         &self.command
     }
 
-    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let state = &self.command.state;
         if state.is(Setting::RateLimitEnabled) {
             let rate = self.rate();

@@ -47,7 +47,6 @@ impl<P> SemaphoreLayer<P> {
         F: Fn(&Request) -> Priority + Clone,
     {
         let Self { command, limit, queue, max_wait, .. } = self;
-        command.expect_rejections();
         SemaphoreLayer { rank: Ranked::new(&command, rank), command, limit, queue, max_wait }
     }
 }
@@ -68,12 +67,7 @@ impl<P, R> SemaphoreLayer<P, R> {
 
     #[cold]
     #[inline(never)]
-    fn wait<S, Request>(
-        &self,
-        inner: &S,
-        request: Request,
-        call: &Call<'_>,
-    ) -> Option<Box<Waiting<Inner<S, Request, P>>>>
+    fn wait<S, Request>(&self, inner: &S, request: Request, call: &Call) -> Option<Box<Waiting<Inner<S, Request, P>>>>
     where
         S: Service<Request> + Clone,
     {
@@ -110,17 +104,14 @@ where
         &self.command
     }
 
-    #[inline(always)]
-    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+    #[inline]
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let tuning = &self.command.state.tuning;
         let priority = self.rank.of(&request, &self.command.state);
         match Entry::ask(priority.share(Permits::fixed_limit(tuning, self.limit), tuning), call) {
-            Entry::Granted(permit) => PermitStep::run(
-                permit,
-                call,
-                #[inline(always)]
-                || Forward::start(inner, request),
-            ),
+            Entry::Granted(permit) => {
+                PermitStep::Running { inner: Forward::start(inner, request), permit: Some(permit) }
+            }
             Entry::Full if priority == Priority::Normal => match self.wait(inner, request, call) {
                 Some(waiting) => PermitStep::Waiting { waiting },
                 None => PermitStep::Full,

@@ -21,8 +21,8 @@
 //! With a [`queue`](SemaphoreLayer::queue), calls wait their turn instead. Only a command's outermost limit
 //! can wait, since a call that has passed that one already holds its permit.
 //!
-//! **Reports.** [`Outcome::SemaphoreFull`](crate::Outcome::SemaphoreFull), which counts as an error except on
-//! server commands. See [`Command::count_rejections`](crate::Command::count_rejections).
+//! **Reports.** [`Outcome::SemaphoreFull`](crate::Outcome::SemaphoreFull), which is no error of the service's
+//! unless [`Command::count_rejections`](crate::Command::count_rejections) says so.
 //!
 //! **Place.** Inside the fallback, so that a fallback holds no permit. It does not bound blocking work
 //! that outlives its timeout: a thread pool does.

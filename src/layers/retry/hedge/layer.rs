@@ -113,7 +113,7 @@ where
         &self.command
     }
 
-    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let tuning = &self.command.state.tuning;
         let (request, spare) = if tuning.is(Setting::HedgeEnabled, Arg::NONE) {
             let max_body = tuning.get(Setting::HedgeMaxBody, self.max_body);

@@ -29,8 +29,8 @@
 //! not hedged: that is a retry's job.
 //!
 //! **Reports.** [`Action::Hedged`](crate::Action::Hedged), [`BudgetSpent`](crate::Action::BudgetSpent) or
-//! [`NotReplayable`](crate::Action::NotReplayable), and an outcome for each attempt that ends. The loser is
-//! dropped and has none.
+//! [`NotReplayable`](crate::Action::NotReplayable), and an outcome for each attempt. The loser is dropped and
+//! counts as cancelled.
 //!
 //! **Place.** Inside the retry, and outside the limits and the thread pool, so that each attempt takes room
 //! of its own. Put a balancer inside it, so that the second attempt can reach another server.

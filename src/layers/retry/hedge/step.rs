@@ -52,7 +52,7 @@ impl<F, S, O, Request> HedgeStep<F, S, O, Request> {
 }
 
 impl<F: Step<Protocol: Receive<Request>>, S, O: Original<Request>, Request> HedgeStep<F, S, O, Request> {
-    fn race(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+    fn race(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         let mut this = self.project();
         if let Some(Poll::Ready(answer)) = this.first.as_mut().as_pin_mut().map(|first| first.poll(cx)) {
             if this.second.is_none() || attempts::shortfall::<F::Protocol, _>(&answer, call).is_none() {
@@ -85,7 +85,7 @@ impl<F: Step<Protocol: Receive<Request>>, S, O: Original<Request>, Request> Step
     type Error = F::Error;
     type Protocol = F::Protocol;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         let answer = ready!(self.as_mut().race(cx, call));
         if let Some(latencies) = self.latencies.as_ref().filter(|_| call.outcome() == Some(Outcome::Success)) {
             latencies.record(Tick::now().since(call.started()));

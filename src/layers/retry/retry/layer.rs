@@ -124,14 +124,14 @@ where
         &self.command
     }
 
-    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let tuning = &self.command.state.tuning;
         if !self.plan.allows(0, tuning) {
-            return RetryStep::start(None, attempts::start, call, || Forward::start(inner, request));
+            return RetryStep::new(Forward::start(inner, request), None, attempts::start);
         }
         let max_body = tuning.get(Setting::RetryMaxBody, self.max_body);
         let (request, spare) = Spare::keep::<P, P::Response, _>(&self.copier, request, max_body, call);
         let retrying = spare.map(|spare| Retrying::new(inner.clone(), spare, self.plan.clone()));
-        RetryStep::start(retrying, attempts::start, call, || Forward::start(inner, request))
+        RetryStep::new(Forward::start(inner, request), retrying, attempts::start)
     }
 }

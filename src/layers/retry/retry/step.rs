@@ -48,23 +48,13 @@ pin_project! {
         stage: Stage<F, Request, A>,
         // `None` for a call that gets one attempt.
         retrying: Option<Retrying<S, O>>,
-        // If a limit further out has lent its permit, whether that is free. It is lent on to each attempt
-        // afresh, since one that was cut short cannot give it back.
-        loan: Option<bool>,
         again: Start<S, Request, F>,
     }
 }
 
 impl<F, S, O, Request, A> RetryStep<F, S, O, Request, A> {
-    pub(super) fn start(
-        retrying: Option<Retrying<S, O>>,
-        again: Start<S, Request, F>,
-        call: &mut Call<'_>,
-        start: impl FnOnce() -> F,
-    ) -> Self {
-        let mut loan = call.borrow_permit().then_some(true);
-        let attempt = call.lend_permit(loan.as_mut().unwrap_or(&mut false), |_| start());
-        Self { stage: Stage::First { attempt }, retrying, loan, again }
+    pub(super) fn new(attempt: F, retrying: Option<Retrying<S, O>>, again: Start<S, Request, F>) -> Self {
+        Self { stage: Stage::First { attempt }, retrying, again }
     }
 }
 
@@ -78,7 +68,7 @@ impl<S, O> Retrying<S, O> {
         &self,
         mut last: Result<T, X>,
         outcome: Outcome,
-        call: &Call<'_>,
+        call: &Call,
     ) -> Next<Request, Result<T, X>>
     where
         P: Judge<Result<T, X>> + Pacing<Request, T>,
@@ -90,20 +80,24 @@ impl<S, O> Retrying<S, O> {
         let length = cause.and_then(|cause| self.plan.wait(self.retries, &cause, pushback, &command.tuning));
         let next = length.and_then(|length| Some((length, self.spare.request(now + length, call)?)));
         let Some((length, request)) = next else { return Err(last) };
-        if let Some(tail) = P::tail(&mut last) {
+        if let Some(guards) = P::body_guards(&mut last) {
             // Nobody reads this body during the wait, so it must not keep a permit.
-            tail.end(Outcome::Success);
+            guards.end(Outcome::Success);
         }
         Ok(Box::new(Pause { request, last, timer: Timer::default(), until: now + length, length }))
     }
 }
 
-impl<F, S: Clone, O: Original<Request>, Request, P, T, X> RetryStep<F, S, O, Request, Result<T, X>>
+impl<F, S: Clone, O: Original<Request>, Request, P, T, X> Step for RetryStep<F, S, O, Request, Result<T, X>>
 where
     F: Step<Response = T, Error = X, Protocol = P>,
     P: Judge<Result<T, X>> + Receive<Request> + Pacing<Request, T>,
 {
-    fn poll_attempts(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
+    type Response = T;
+    type Error = X;
+    type Protocol = P;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Result<T, X>> {
         const OVER: &str = "a step is not polled after it is ready";
         let mut this = self.project();
         let answer = loop {
@@ -118,16 +112,11 @@ where
             }
             let Pause { mut request, last, .. } = *pause.take().expect(OVER);
             let retrying = this.retrying.as_mut().expect("only a call that can be retried pauses");
-            // On a pool, nothing has counted the last attempt yet, and it may open the circuit.
-            call.commit_report();
             if !retrying.spare.is_of_use(Tick::now(), call) {
                 return Poll::Ready(last);
             }
             drop(last);
             retrying.retries += 1;
-            if this.loan.is_some() {
-                call.return_permit();
-            }
             call.act(Action::Retried);
             retrying.spare.send_deadline::<P, _>(&mut request, call);
             this.stage.set(Stage::Again { attempt: Box::pin((this.again)(retrying.inner.clone(), request, call)) });
@@ -144,28 +133,9 @@ where
             Ok(pause) => this.stage.set(Stage::Paused { pause: Some(pause) }),
             Err(answer) => return Poll::Ready(answer),
         }
-        // Yielding has the call's owner count the attempt, and keeps retries with no wait from holding the thread.
+        call.count_failure();
+        // Yielding keeps retries with no wait from holding the thread.
         cx.waker().wake_by_ref();
         Poll::Pending
-    }
-}
-
-impl<F, S: Clone, O: Original<Request>, Request, P, T, X> Step for RetryStep<F, S, O, Request, Result<T, X>>
-where
-    F: Step<Response = T, Error = X, Protocol = P>,
-    P: Judge<Result<T, X>> + Receive<Request> + Pacing<Request, T>,
-{
-    type Response = T;
-    type Error = X;
-    type Protocol = P;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Result<T, X>> {
-        let Some(mut is_free) = self.loan else { return self.poll_attempts(cx, call) };
-        let poll = call.lend_permit(&mut is_free, |call| self.as_mut().poll_attempts(cx, call));
-        *self.project().loan = Some(is_free);
-        if poll.is_ready() {
-            call.return_permit();
-        }
-        poll
     }
 }

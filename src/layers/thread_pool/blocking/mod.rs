@@ -39,7 +39,7 @@ use tower::{Service, ServiceExt};
 use tracing::Instrument;
 
 pub use self::queued::Queued;
-use crate::call::Errand;
+use crate::call::Scope;
 use crate::context::RequestContext;
 use crate::context::deadline::{self, Deadline};
 use crate::layers::thread_pool::pool::Executor;
@@ -110,7 +110,7 @@ impl Blocking {
     {
         let _runtime = self.runtime.enter();
         let call = RequestContext::carry(service.clone().oneshot(request)).in_current_span();
-        let mut call = Box::pin(Errand::for_caller().run(call));
+        let mut call = Box::pin(Scope::of_caller().run(call));
         // If it is pending, the next poll asks again with a real waker.
         let first = call.as_mut().poll(&mut Context::from_waker(Waker::noop()));
         Queued::new(self.clone(), call, first)

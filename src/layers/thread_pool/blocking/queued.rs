@@ -9,21 +9,19 @@ use tokio::sync::Notify;
 use tokio::task::{JoinError, JoinHandle, spawn_blocking};
 
 use super::Blocking;
-use crate::call;
 
 /// A call that [`Blocking::queue`] started. Dropping it cancels the call, as dropping a future does.
 #[must_use = "dropping it cancels the call; `wait` for it or `detach` it"]
 pub struct Queued<T> {
     blocking: Blocking,
-    /// The answer, and whether a fallback had a part in it.
-    task: JoinHandle<(T, bool)>,
+    task: JoinHandle<T>,
     detached: bool,
 }
 
 impl<T> Queued<T> {
     pub(super) fn new<F>(blocking: Blocking, call: Pin<Box<F>>, first: Poll<F::Output>) -> Self
     where
-        F: Future<Output = (T, bool)> + Send + 'static,
+        F: Future<Output = T> + Send + 'static,
         T: Send + 'static,
     {
         let keeps_running = blocking.clone();
@@ -45,7 +43,7 @@ impl<T> Queued<T> {
     #[track_caller]
     #[allow(clippy::must_use_candidate, reason = "the answer says so itself")]
     pub fn wait(mut self) -> T {
-        collect(self.blocking.block_on(|| &mut self.task))
+        rethrow(self.blocking.block_on(|| &mut self.task))
     }
 
     /// Blocks until the call has an answer, but for no longer than `limit`.
@@ -59,7 +57,7 @@ impl<T> Queued<T> {
     /// As [`wait`](Self::wait).
     #[track_caller]
     pub fn wait_timeout(mut self, limit: Duration) -> Result<T, Self> {
-        self.blocking.block_on(|| tokio::time::timeout(limit, &mut self.task)).map(collect).map_err(|_| self)
+        self.blocking.block_on(|| tokio::time::timeout(limit, &mut self.task)).map(rethrow).map_err(|_| self)
     }
 
     /// Whether the answer is there, so that [`wait`](Self::wait) returns at once.
@@ -110,14 +108,6 @@ async fn finish<F: Future<Output: Send> + Send + 'static>(mut call: Pin<Box<F>>)
         };
         woken.0.notified().await;
     }
-}
-
-fn collect<T>(joined: Result<(T, bool), JoinError>) -> T {
-    let (answer, degraded) = rethrow(joined);
-    if degraded {
-        call::mark_degraded();
-    }
-    answer
 }
 
 /// The runtime outlives every task that is waited for, so only a panic ends one early.

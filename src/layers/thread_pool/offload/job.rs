@@ -10,7 +10,6 @@ use futures_util::FutureExt;
 
 use super::carry::Carried;
 use super::mailbox::{Ending, Interrupt, Mailbox, Reply};
-use crate::call::Landed;
 use crate::layers::thread_pool::pool::Slot;
 
 tokio::task_local! {
@@ -27,7 +26,7 @@ pub fn is_cancelled() -> bool {
 
 /// Runs the call, drops all that is the user's, and only then gives up the slot and answers.
 pub(super) async fn run<A: Send + 'static>(
-    call: impl Future<Output = Landed<A>>,
+    call: impl Future<Output = A>,
     carried: Carried,
     mut reply: Reply<A>,
     slot: Slot,
@@ -37,12 +36,8 @@ pub(super) async fn run<A: Send + 'static>(
     reply.send(ending.unwrap_or_else(Ending::Panicked), Some(slot));
 }
 
-/// Polls the call until it lands or is interrupted.
-async fn attend<A: Send>(
-    call: impl Future<Output = Landed<A>>,
-    mut carried: Carried,
-    mailbox: &Mailbox<A>,
-) -> Ending<A> {
+/// Polls the call until it ends or is interrupted.
+async fn attend<A: Send>(call: impl Future<Output = A>, mut carried: Carried, mailbox: &Mailbox<A>) -> Ending<A> {
     if mailbox.is_closed() {
         return Ending::Dropped;
     }
@@ -50,9 +45,9 @@ async fn attend<A: Send>(
     poll_fn(|cx| {
         carried.restore(|| {
             if let Some(call) = call.as_mut().as_pin_mut().filter(|_| !mailbox.is_raised())
-                && let Poll::Ready(landed) = call.poll(cx)
+                && let Poll::Ready(answer) = call.poll(cx)
             {
-                return Poll::Ready(Ending::Landed(landed));
+                return Poll::Ready(Ending::Answered(answer));
             }
             mailbox.wake_on_interrupt(cx.waker());
             if !mailbox.is_raised() {

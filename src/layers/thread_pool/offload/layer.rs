@@ -9,10 +9,10 @@ use super::job;
 use super::mailbox::{Mailbox, Reply};
 use super::step::{Offloaded, Stop, ThreadPoolStep};
 use super::{ThreadPool, ThreadPoolService};
-use crate::call::{self, Admitted, Call, Detached, Forward, Guarded, Inner, Policy};
+use crate::call::{self, Call, Detached, Ending, Forward, Guarded, Inner, Policy, Resource};
 use crate::command::Command;
-use crate::error::ErrorKind;
-use crate::layers::thread_pool::pool::Job;
+use crate::layers::thread_pool::pool::{Full, Job};
+use crate::outcome::Outcome;
 use crate::protocol::{CloneService, Plain, Portable};
 use crate::settings::{Arg, Setting};
 
@@ -117,16 +117,16 @@ where
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
-    type Step = Admitted<ThreadPoolStep<Inner<S, Request, P>, Result<P::Response, P::Error>>>;
+    type Step = ThreadPoolStep<Inner<S, Request, P>, Result<P::Response, P::Error>>;
 
     fn command(&self) -> &Command<P> {
         &self.command
     }
 
-    fn start(&self, inner: &mut S, request: Request, call: &mut Call<'_>) -> Self::Step {
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let state = &self.command.state;
         if !state.is(Setting::ThreadPoolEnabled) {
-            return Admitted::Yes { step: ThreadPoolStep::Here { inner: Box::pin(Forward::start(inner, request)) } };
+            return ThreadPoolStep::Here { inner: Box::pin(Forward::start(inner, request)) };
         }
         let assigned = state.assigned_pool.load();
         let pool = match (assigned.as_deref(), &self.pool) {
@@ -134,24 +134,22 @@ where
             (_, given) => given.as_ref().expect("a layer with no pool of its own has asked for one"),
         };
 
-        let (stop, mut detached) = (self.stop(), Detached::new(call, pool.key()));
+        let (stop, mut detached) = (self.stop(), Detached::new(call, Resource::Pool(pool.key())));
         if stop == Stop::Never {
             // Nothing may cut this job short, so the caller's deadline is none of its business.
             detached.deadline = None;
         }
         let mailbox = Mailbox::new();
         let job = Job::new(call.started(), {
-            let (command, inner, carried) = (self.command.clone(), inner.clone(), Carried::capture(self.hooks()));
+            let (inner, carried) = (inner.clone(), Carried::capture(self.hooks()));
             let reply = Reply::new(mailbox.clone());
-            move |slot| Box::pin(job::run(detached.call(command, inner, request), carried, reply, slot))
+            move |slot| Box::pin(job::run(detached.call::<S, Request, P>(inner, request), carried, reply, slot))
         });
         // Queueing behind the job that is making this call would wait for ever.
-        match pool.submit(job, !call::is_held(pool.key())) {
-            Some(ticket) => {
-                let job = Offloaded { ticket: Some(ticket), mailbox, stop };
-                Admitted::Yes { step: ThreadPoolStep::Offloaded { job } }
-            }
-            None => Admitted::No { kind: ErrorKind::PoolFull, retry_after: 0 },
+        match pool.submit(job, !call::is_inside(&Resource::Pool(pool.key()))) {
+            Ok(ticket) => ThreadPoolStep::Offloaded { job: Offloaded { ticket: Some(ticket), mailbox, stop } },
+            Err(Full::Busy) => ThreadPoolStep::Full { ending: Ending::Returned(Outcome::PoolFull) },
+            Err(Full::Abandoned) => ThreadPoolStep::Full { ending: Ending::PoolAbandoned },
         }
     }
 }

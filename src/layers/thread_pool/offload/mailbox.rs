@@ -7,15 +7,14 @@ use std::task::{Context, Poll, Waker};
 
 use futures_util::task::AtomicWaker;
 
-use crate::call::Landed;
 use crate::layers::thread_pool::pool::Slot;
 use crate::runtime::sync::Mutex;
 use crate::runtime::sync::atomic::{AtomicBool, Ordering};
 
 /// How a job ended, as its caller hears it.
 pub(super) enum Ending<A> {
-    Landed(Landed<A>),
-    /// One of the user's hooks or destructors panicked.
+    Answered(A),
+    /// The service, or one of the user's hooks or destructors, panicked.
     Panicked(Box<dyn Any + Send>),
     /// The pool dropped the job, because it could not start a thread for it.
     Dropped,
@@ -29,8 +28,6 @@ pub(super) enum Post<A> {
 
 pub(super) struct Mailbox<A> {
     post: Mutex<Post<A>>,
-    /// Repeats what `post` says, for a caller that spins.
-    arrived: AtomicBool,
     interrupted: AtomicBool,
     job: AtomicWaker,
 }
@@ -50,14 +47,9 @@ impl<A> Mailbox<A> {
     pub(super) fn new() -> Arc<Self> {
         Arc::new(Self {
             post: Mutex::new(Post::Awaited(None)),
-            arrived: AtomicBool::new(false),
             interrupted: AtomicBool::new(false),
             job: AtomicWaker::new(),
         })
-    }
-
-    pub(super) fn has_arrived(&self) -> bool {
-        self.arrived.load(Ordering::Relaxed)
     }
 
     pub(super) fn poll(&self, cx: &mut Context<'_>) -> Poll<Ending<A>> {
@@ -113,7 +105,6 @@ impl<A> Reply<A> {
         drop(slot);
         *post = Post::Arrived(ending);
         drop(post);
-        self.mailbox.arrived.store(true, Ordering::Relaxed);
         caller.into_iter().for_each(Waker::wake);
     }
 }

@@ -28,9 +28,6 @@
 //! never starts, and a running one is dropped at its next await. Blocking code holds its thread until it
 //! returns, and can ask [`is_cancelled`]. A call for which the system has no thread is rejected too.
 //!
-//! While jobs of under 10 µs follow each other closely, one thread spins for up to 50 µs before it sleeps,
-//! and a lone caller for up to 10 µs before it waits. An idle pool uses no CPU.
-//!
 //! **Reports.** [`Outcome::PoolFull`](crate::Outcome::PoolFull), and a
 //! [`PoolSnapshot`](crate::metrics::PoolSnapshot). A panic becomes an error whose source is
 //! [`Panicked`](crate::Panicked).

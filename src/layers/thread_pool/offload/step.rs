@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::mailbox::{Ending, Mailbox};
-use crate::call::{Answer, Call, Step};
+use crate::call::{self, Answer, Call, Step};
 use crate::context::deadline;
 use crate::error::{ErrorKind, Panicked};
 use crate::layers::thread_pool::pool::Ticket;
@@ -48,6 +48,7 @@ pin_project! {
         Offloaded { job: Offloaded<A> },
         // The layer is switched off. Boxed, so that the usual future does not carry the inner one's size.
         Here { inner: Pin<Box<F>> },
+        Full { ending: call::Ending },
     }
 }
 
@@ -56,31 +57,21 @@ impl<F: Step<Response = T, Error = E>, T, E> Step for ThreadPoolStep<F, Result<T
     type Error = E;
     type Protocol = F::Protocol;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &mut Call<'_>) -> Poll<Answer<F>> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
+        let rules = &call.command().rules;
         let job = match self.project() {
             Projected::Offloaded { job } => job,
             Projected::Here { inner } => return inner.as_mut().poll(cx, call),
+            Projected::Full { ending } => {
+                return Poll::Ready(call.reject_as::<F::Protocol, _>(*ending, rules.error(ErrorKind::PoolFull)));
+            }
         };
-        if let Some(ticket) = &mut job.ticket {
-            ticket.linger(|| job.mailbox.has_arrived());
-        }
         let ending = ready!(job.mailbox.poll(cx));
         job.ticket = None;
-        let panic = match ending {
-            Ending::Landed((result, detached)) => {
-                detached.rejoin(call);
-                match result {
-                    Ok(answer) => return Poll::Ready(answer),
-                    Err(panic) => Some(panic),
-                }
-            }
-            Ending::Panicked(panic) => Some(panic),
-            Ending::Dropped => None,
-        };
-        let rules = &call.command().rules;
-        let error = match panic {
-            Some(panic) => rules.error(ErrorKind::Failure).with_source(Panicked::new(&*panic)),
-            None => rules.error(ErrorKind::PoolFull),
+        let error = match ending {
+            Ending::Answered(answer) => return Poll::Ready(answer),
+            Ending::Panicked(panic) => rules.error(ErrorKind::Failure).with_source(Panicked::new(&*panic)),
+            Ending::Dropped => rules.error(ErrorKind::PoolFull),
         };
         Poll::Ready(call.reject::<F::Protocol, _>(error))
     }

@@ -1,12 +1,12 @@
 //! Named OS threads with exact admission. The layer that sends calls here is in `thread_pool`.
 
 mod builder;
-mod crew;
 mod directory;
 mod executor;
 mod meter;
 mod pace;
 mod queue;
+mod threads;
 mod worker;
 mod workers;
 
@@ -18,7 +18,7 @@ pub(crate) use self::directory::Directory;
 pub(crate) use self::executor::Executor;
 pub(crate) use self::queue::Job;
 use self::workers::Workers;
-pub(crate) use self::workers::{Slot, Ticket};
+pub(crate) use self::workers::{Full, Slot, Ticket};
 use crate::metrics::PoolSnapshot;
 use crate::settings::{InForce, Scope, Setting, Stack};
 
@@ -66,8 +66,8 @@ impl ThreadPool {
         Arc::as_ptr(self.workers()).addr()
     }
 
-    /// Admits a job, or returns `None` at once. With `may_queue` false, it needs a free thread.
-    pub(crate) fn submit(&self, job: Job, may_queue: bool) -> Option<Ticket> {
+    /// Admits a job, or rejects it at once. With `may_queue` false, it needs a free thread.
+    pub(crate) fn submit(&self, job: Job, may_queue: bool) -> Result<Ticket, Full> {
         self.workers().submit(job, may_queue)
     }
 

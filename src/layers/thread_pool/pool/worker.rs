@@ -4,13 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::crew::Crew;
 use super::executor::Executor;
-use super::pace::BRIEF_PAUSE;
 use super::queue::{Job, JobId};
+use super::threads::Threads;
 use super::workers::{Slot, Workers};
-use crate::runtime::sync::atomic::Ordering::Relaxed;
-use crate::runtime::sync::{self, MutexGuard, thread};
+use crate::runtime::sync::{MutexGuard, thread};
 use crate::settings::Setting;
 
 pub(super) fn work(workers: &Arc<Workers>) {
@@ -23,51 +21,44 @@ pub(super) fn work(workers: &Arc<Workers>) {
     }
 }
 
-/// Waits for a job, or takes this thread off the books.
+/// Waits for a job, or removes this thread from the pool.
 #[allow(clippy::disallowed_methods, reason = "a sleeping thread has no runtime, so its keep-alive is in real time")]
 fn next_job(workers: &Workers) -> Option<(JobId, Job)> {
-    let mut crew = workers.crew.lock();
-    let (mut may_spin, mut idle_since) = (true, None);
+    let mut state = workers.state.lock();
+    let mut idle_since = None;
     let (next, limit) = loop {
         let limit = workers.setting(Setting::PoolThreads);
-        if crew.threads <= limit
-            && let Some(next) = crew.queue.start_next(limit)
+        if state.alive <= limit
+            && let Some(next) = state.queue.start_next(limit)
         {
-            crew.seeking -= 1;
+            state.searching -= 1;
             break (Some(next), limit);
         }
         let keep_alive = Duration::from_nanos(workers.setting(Setting::PoolKeepAlive));
         let stay = keep_alive.saturating_sub(idle_since.get_or_insert_with(Instant::now).elapsed());
-        if crew.threads > limit || crew.closed || stay.is_zero() {
-            crew.dismiss();
+        if state.alive > limit || state.closed || stay.is_zero() {
+            state.remove();
             break (None, limit);
         }
-        if may_spin && crew.seeking == 1 && crew.pace.is_hurried() {
-            let seen = workers.submissions.load(Relaxed);
-            drop(crew);
-            may_spin = sync::spin(BRIEF_PAUSE, thread::yield_now, || workers.submissions.load(Relaxed) != seen);
-            crew = workers.crew.lock();
-        } else {
-            crew = sleep(workers, crew, stay);
-        }
+        state = sleep(workers, state, stay);
     };
-    let sleeper = crew.rouse(limit);
-    drop(crew);
+    let sleeper = state.next_to_unpark(limit);
+    drop(state);
     sleeper.iter().for_each(thread::Thread::unpark);
     next
 }
 
-fn sleep<'a>(workers: &'a Workers, mut crew: MutexGuard<'a, Crew>, at_most: Duration) -> MutexGuard<'a, Crew> {
-    crew.lie_down(thread::current());
-    drop(crew);
+fn sleep<'a>(workers: &'a Workers, mut state: MutexGuard<'a, Threads>, at_most: Duration) -> MutexGuard<'a, Threads> {
+    state.park(thread::current());
+    drop(state);
     thread::park_timeout(at_most);
-    let mut crew = workers.crew.lock();
-    crew.get_up(&thread::current());
-    if !crew.pace.is_hurried() || crew.queue.running() == 0 {
-        return crew;
+    let mut state = workers.state.lock();
+    state.mark_awake(&thread::current());
+    if !state.pace.is_hurried() || state.queue.running() == 0 {
+        return state;
     }
-    // This thread may have taken the core of the one that roused it, which would soon have emptied the queue.
-    drop(crew);
+    // This thread may have taken the core of the one that unparked it, which would soon have emptied the queue.
+    drop(state);
     thread::yield_now();
-    workers.crew.lock()
+    workers.state.lock()
 }

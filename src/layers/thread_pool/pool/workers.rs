@@ -1,30 +1,23 @@
 //! The hand-off of jobs to a pool's threads.
 
-use std::hint;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::crew::Crew;
 use super::meter::PoolMeter;
-use super::pace::{BRIEF_JOB, Lingering};
 use super::queue::{Job, JobId};
+use super::threads::Threads;
 use super::worker;
 use crate::metrics::PoolSnapshot;
 use crate::runtime::clock::Tick;
-use crate::runtime::sync::atomic::AtomicU64;
-use crate::runtime::sync::atomic::Ordering::Relaxed;
 use crate::runtime::sync::thread::{self, Thread};
-use crate::runtime::sync::{self, Mutex, MutexGuard};
+use crate::runtime::sync::{Mutex, MutexGuard};
 use crate::settings::{Arg, Setting, Tuning};
 
 pub(super) struct Workers {
     pub(super) name: Arc<str>,
     pub(super) tuning: Tuning,
     pub(super) meter: PoolMeter,
-    pub(super) crew: Mutex<Crew>,
-    /// What a spinning thread watches. It is only a hint: the thread looks again under the lock before it sleeps.
-    pub(super) submissions: AtomicU64,
-    lingering: Lingering,
+    pub(super) state: Mutex<Threads>,
 }
 
 /// A running job's place in the pool. Nothing that can block may run between its drop and the job's end.
@@ -47,36 +40,34 @@ impl Drop for Slot {
     fn drop(&mut self) {
         let now = Tick::now();
         self.workers.meter.completed(now, self.started);
-        let mut crew = self.workers.crew.lock();
-        crew.queue.finish(self.id);
-        crew.pace.finished(now, self.started);
+        let mut state = self.workers.state.lock();
+        state.queue.finish(self.id);
+        state.pace.finished(now, self.started);
         if self.has_thread {
-            crew.seeking += 1;
+            state.searching += 1;
         } else {
-            self.workers.staff(crew);
+            self.workers.dispatch(state);
         }
     }
+}
+
+/// Why a pool has no room.
+pub(crate) enum Full {
+    Busy,
+    /// Most of the running jobs have no caller any more.
+    Abandoned,
 }
 
 /// A caller's claim on an admitted job.
 pub(crate) struct Ticket {
     workers: Arc<Workers>,
     id: JobId,
-    /// The job is alone in a hurried pool, and a thread is awake for it.
-    is_imminent: bool,
 }
 
 impl Ticket {
-    /// Spins, once, for an answer that is likely to come sooner than the caller could sleep and wake.
-    pub(crate) fn linger(&mut self, is_answered: impl FnMut() -> bool) {
-        if std::mem::take(&mut self.is_imminent) {
-            self.workers.lingering.attempt(|| sync::spin(BRIEF_JOB, hint::spin_loop, is_answered));
-        }
-    }
-
     /// A waiting job never starts, and a running one counts as abandoned.
     pub(crate) fn withdraw(&self) {
-        let job = self.workers.crew.lock().queue.withdraw(self.id);
+        let job = self.workers.state.lock().queue.withdraw(self.id);
         drop(job);
     }
 }
@@ -87,14 +78,7 @@ impl Workers {
         tuning.mount(Setting::PoolThreads);
         tuning.mount(Setting::MetricsWindow);
         let meter = PoolMeter::new(tuning.get(Setting::MetricsWindow, Arg::NONE));
-        Self {
-            name,
-            tuning,
-            meter,
-            crew: Mutex::default(),
-            submissions: AtomicU64::new(0),
-            lingering: Lingering::default(),
-        }
+        Self { name, tuning, meter, state: Mutex::default() }
     }
 
     pub(super) fn setting(&self, setting: Setting) -> u64 {
@@ -102,56 +86,55 @@ impl Workers {
     }
 
     pub(super) fn configure(&self, inline: bool, stack_size: Option<usize>) {
-        let mut crew = self.crew.lock();
-        crew.inline |= inline;
-        crew.stack_size = stack_size.or(crew.stack_size);
+        let mut state = self.state.lock();
+        state.inline |= inline;
+        state.stack_size = stack_size.or(state.stack_size);
     }
 
-    pub(super) fn submit(self: &Arc<Self>, job: Job, may_queue: bool) -> Option<Ticket> {
+    pub(super) fn submit(self: &Arc<Self>, job: Job, may_queue: bool) -> Result<Ticket, Full> {
         let room = self.setting(Setting::PoolThreads) + if may_queue { self.setting(Setting::PoolQueue) } else { 0 };
-        let mut crew = self.crew.lock();
-        let admitted = crew.queue.admitted();
+        let mut state = self.state.lock();
+        let admitted = state.queue.admitted();
         if admitted >= room {
-            drop(crew);
+            let full = if state.queue.abandoned() * 2 > state.queue.running() { Full::Abandoned } else { Full::Busy };
+            drop(state);
             self.meter.rejected(job.submitted);
-            return None;
+            return Err(full);
         }
-        crew.pace.submitted(job.submitted);
-        let is_imminent = admitted == 0 && crew.seeking > 0 && crew.pace.is_hurried();
-        let id = crew.queue.push(job);
-        self.staff(crew);
-        self.submissions.fetch_add(1, Relaxed);
-        Some(Ticket { workers: self.clone(), id, is_imminent })
+        state.pace.submitted(job.submitted);
+        let id = state.queue.push(job);
+        self.dispatch(state);
+        Ok(Ticket { workers: self.clone(), id })
     }
 
     /// Has every thread take in new settings, if they bear on it.
     pub(super) fn resize(self: &Arc<Self>) {
-        let mut crew = self.crew.lock();
-        let terms = [Setting::PoolThreads, Setting::PoolKeepAlive].map(|setting| self.setting(setting));
-        let is_news = std::mem::replace(&mut crew.terms, terms) != terms;
-        let sleepers = if is_news || crew.closed { crew.rouse_all() } else { Vec::new() };
-        self.staff(crew);
-        sleepers.iter().for_each(Thread::unpark);
+        let mut state = self.state.lock();
+        let settings = [Setting::PoolThreads, Setting::PoolKeepAlive].map(|setting| self.setting(setting));
+        let is_news = std::mem::replace(&mut state.settings, settings) != settings;
+        let parked = if is_news || state.closed { state.unpark_all() } else { Vec::new() };
+        self.dispatch(state);
+        parked.iter().for_each(Thread::unpark);
     }
 
     pub(super) fn close(self: &Arc<Self>) {
-        self.crew.lock().closed = true;
+        self.state.lock().closed = true;
         self.resize();
     }
 
     /// Starts or wakes the threads that the waiting jobs need.
-    fn staff(self: &Arc<Self>, mut crew: MutexGuard<'_, Crew>) {
+    fn dispatch(self: &Arc<Self>, mut state: MutexGuard<'_, Threads>) {
         #[cfg(feature = "testing")]
-        if crew.inline {
-            drop(crew);
+        if state.inline {
+            drop(state);
             return self.spawn_tasks();
         }
         let limit = self.setting(Setting::PoolThreads);
-        let (hired, stack_size) = (crew.hire(limit), crew.stack_size);
-        let sleeper = crew.rouse(limit);
-        drop(crew);
+        let (reserved, stack_size) = (state.reserve(limit), state.stack_size);
+        let sleeper = state.next_to_unpark(limit);
+        drop(state);
         sleeper.iter().for_each(Thread::unpark);
-        (0..hired).for_each(|_| self.spawn_thread(stack_size));
+        (0..reserved).for_each(|_| self.spawn_thread(stack_size));
     }
 
     fn spawn_thread(self: &Arc<Self>, stack_size: Option<usize>) {
@@ -162,18 +145,18 @@ impl Workers {
         let workers = self.clone();
         let spawned = builder.spawn(move || worker::work(&workers));
 
-        let mut crew = self.crew.lock();
-        let is_news = std::mem::replace(&mut crew.cannot_spawn, spawned.is_err()) != spawned.is_err();
+        let mut state = self.state.lock();
+        let is_news = std::mem::replace(&mut state.cannot_spawn, spawned.is_err()) != spawned.is_err();
         let Err(error) = spawned else {
-            crew.peak_threads = crew.peak_threads.max(crew.threads);
+            state.peak = state.peak.max(state.alive);
             return;
         };
-        crew.dismiss();
+        state.remove();
         // These might wait for ever, so their callers are told that the pool is full.
-        let (threads, sleepers) = (crew.threads, crew.rouse_all());
-        let stranded = crew.queue.shed_beyond(threads);
-        drop(crew);
-        sleepers.iter().for_each(Thread::unpark);
+        let (threads, parked) = (state.alive, state.unpark_all());
+        let stranded = state.queue.shed_beyond(threads);
+        drop(state);
+        parked.iter().for_each(Thread::unpark);
         for (_, job) in stranded {
             self.meter.rejected(job.submitted);
         }
@@ -186,7 +169,7 @@ impl Workers {
     fn spawn_tasks(self: &Arc<Self>) {
         use tokio::runtime::RuntimeFlavor::CurrentThread;
         loop {
-            let next = self.crew.lock().queue.start_next(self.setting(Setting::PoolThreads));
+            let next = self.state.lock().queue.start_next(self.setting(Setting::PoolThreads));
             let Some((id, job)) = next else { return };
             let slot = Slot::new(self, id, job.submitted, false);
             let runtime = job.runtime.filter(|runtime| runtime.runtime_flavor() == CurrentThread);
@@ -197,12 +180,12 @@ impl Workers {
 
     pub(super) fn snapshot(&self) -> PoolSnapshot {
         let max_threads = self.setting(Setting::PoolThreads);
-        let crew = self.crew.lock();
+        let state = self.state.lock();
         // A job on its way to a free thread is not queued.
-        let active = crew.queue.admitted().min(max_threads).max(crew.queue.running());
-        let (queued, abandoned) = (crew.queue.admitted() - active, crew.queue.abandoned());
-        let (threads, peak_threads) = (crew.threads, crew.peak_threads.max(crew.threads));
-        drop(crew);
+        let active = state.queue.admitted().min(max_threads).max(state.queue.running());
+        let (queued, abandoned) = (state.queue.admitted() - active, state.queue.abandoned());
+        let (threads, peak_threads) = (state.alive, state.peak.max(state.alive));
+        drop(state);
         let (lifetime, rolling) = self.meter.read(Tick::now());
         PoolSnapshot {
             name: self.name.clone(),

@@ -4,10 +4,11 @@ use crate::metrics::Health;
 use crate::runtime::backoff;
 use crate::settings::{Arg, Setting, Tuning};
 
-const SETTINGS: [Setting; 11] = [
+const SETTINGS: [Setting; 12] = [
     Setting::BreakerObserveOnly,
     Setting::BreakerMinCalls,
     Setting::BreakerErrorPercent,
+    Setting::BreakerLowTraffic,
     Setting::BreakerCountWindow,
     Setting::BreakerConsecutiveFailures,
     Setting::BreakerSlowCall,
@@ -20,17 +21,17 @@ const SETTINGS: [Setting; 11] = [
 
 /// The arguments of one breaker layer.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct TermsArgs {
+pub(crate) struct BreakerArgs {
     args: [Arg; SETTINGS.len()],
     /// Stands for the arguments, so that a call tells in one load whether they are those in force. Never zero.
     pub(crate) fingerprint: u64,
 }
 
-impl TermsArgs {
+impl BreakerArgs {
     pub(crate) const NONE: Self = Self { args: [Arg::NONE; SETTINGS.len()], fingerprint: 1 };
 
     fn index(setting: Setting) -> usize {
-        SETTINGS.iter().position(|&known| known == setting).expect("a term of the breaker")
+        SETTINGS.iter().position(|&known| known == setting).expect("an option of the breaker")
     }
 
     pub(crate) fn get(&self, setting: Setting) -> Arg {
@@ -44,15 +45,16 @@ impl TermsArgs {
         self.fingerprint = hasher.finish() | 1;
     }
 
-    pub(crate) fn resolve(&self, watch: Watch, tuning: &Tuning) -> Terms {
+    pub(crate) fn resolve(&self, watch: Watch, tuning: &Tuning) -> BreakerConfig {
         let get = |setting| tuning.get(setting, self.get(setting));
         let own_or = |setting, other| Some(get(setting)).filter(|own| *own > 0).unwrap_or(tuning.get(setting, other));
-        Terms {
+        BreakerConfig {
             observe_only: get(Setting::BreakerObserveOnly) != 0,
             watched_calls: get(Setting::BreakerCountWindow).max(tuning.get(Setting::BreakerCountWindow, watch.calls)),
             watched_slow_call: own_or(Setting::BreakerSlowCall, watch.slow_call),
             min_calls: get(Setting::BreakerMinCalls),
             error_percent: get(Setting::BreakerErrorPercent),
+            low_traffic: get(Setting::BreakerLowTraffic) != 0,
             count_window: get(Setting::BreakerCountWindow),
             consecutive_failures: get(Setting::BreakerConsecutiveFailures),
             slow_call: get(Setting::BreakerSlowCall),
@@ -73,7 +75,7 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub(crate) fn extend(&mut self, args: &TermsArgs) {
+    pub(crate) fn extend(&mut self, args: &BreakerArgs) {
         let [calls, slow_call] = [Setting::BreakerCountWindow, Setting::BreakerSlowCall].map(|term| args.get(term));
         if calls.given() > self.calls.given() {
             self.calls = calls;
@@ -86,12 +88,13 @@ impl Watch {
 
 /// When a circuit opens and how it recovers. Durations are in nanoseconds, and zero means off.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Terms {
+pub(crate) struct BreakerConfig {
     pub(crate) observe_only: bool,
     pub(crate) watched_calls: u64,
     pub(crate) watched_slow_call: u64,
     pub(crate) min_calls: u64,
     pub(crate) error_percent: u64,
+    pub(crate) low_traffic: bool,
     pub(crate) count_window: u64,
     pub(crate) consecutive_failures: u64,
     pub(crate) slow_call: u64,
@@ -102,7 +105,7 @@ pub(crate) struct Terms {
     pub(crate) probe_lease: u64,
 }
 
-impl Terms {
+impl BreakerConfig {
     pub(super) fn has_volume(&self, health: Health) -> bool {
         // The two can come from different levels of settings, so a full window always suffices.
         health.calls >= self.min_calls || (self.count_window > 0 && health.calls >= self.count_window)

@@ -10,12 +10,12 @@ use self::limits::Limiter;
 use crate::outcome::Outcome;
 
 /// Something held until a body ends. Dropping it means that the reader left after a good head.
-pub(crate) trait Guard: Send {
+pub(crate) trait BodyGuard: Send {
     fn end(self: Box<Self>, _outcome: Outcome) {}
 }
 
 /// Innermost layer first.
-type Guards = Vec<Box<dyn Guard>>;
+type Guards = Vec<Box<dyn BodyGuard>>;
 
 fn end(guards: Guards, outcome: Outcome) {
     for guard in guards {
@@ -24,13 +24,13 @@ fn end(guards: Guards, outcome: Outcome) {
 }
 
 #[derive(Default)]
-pub struct Tail {
+pub struct BodyGuards {
     guards: Guards,
     limiter: Option<Box<Limiter>>,
 }
 
-impl Tail {
-    pub(crate) fn hold(&mut self, guard: impl Guard + 'static) {
+impl BodyGuards {
+    pub(crate) fn hold(&mut self, guard: impl BodyGuard + 'static) {
         self.guards.push(Box::new(guard));
         if let Some(limiter) = &self.limiter {
             limiter.adopt(&mut self.guards);
@@ -61,7 +61,7 @@ impl Tail {
     }
 }
 
-impl fmt::Debug for Tail {
+impl fmt::Debug for BodyGuards {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tail").finish_non_exhaustive()
     }

@@ -1,0 +1,171 @@
+//! What the code on this thread is running inside: calls, pools and shared calls.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::mem;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::record::Record;
+use crate::command::State;
+use crate::runtime::sync::thread_local;
+
+thread_local! {
+    /// Outermost first.
+    static CURRENT: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Something that work must not wait for while it runs inside it.
+#[derive(Clone)]
+pub(crate) enum Resource {
+    /// The pool with this key.
+    Pool(usize),
+    /// A cache's shared call. The flag says that a fallback or a stale entry had a part in its answer.
+    SharedCall(Arc<AtomicBool>),
+}
+
+#[derive(Clone)]
+pub(super) enum Entry {
+    /// The record's owner is in its `call`.
+    Calling(Arc<Record>),
+    /// The record's owner is being polled or dropped.
+    Polling(Arc<Record>),
+    Resource(Resource),
+    /// Calls inside this are no part of those outside.
+    Separate,
+}
+
+impl Entry {
+    pub(super) fn record(&self) -> Option<&Arc<Record>> {
+        match self {
+            Self::Calling(record) | Self::Polling(record) => Some(record),
+            Self::Resource(_) | Self::Separate => None,
+        }
+    }
+}
+
+/// A future can be dropped while its thread ends, when the scope is gone and so is empty.
+#[inline]
+pub(super) fn with<R: Default>(access: impl FnOnce(&mut Vec<Entry>) -> R) -> R {
+    CURRENT.try_with(|entries| access(&mut entries.borrow_mut())).unwrap_or_default()
+}
+
+/// Takes an entry out of the scope when dropped.
+pub(super) struct Entered;
+
+#[inline]
+pub(super) fn enter(entry: Entry) -> Entered {
+    with(|entries| entries.push(entry));
+    Entered
+}
+
+impl Drop for Entered {
+    #[inline]
+    fn drop(&mut self) {
+        drop(with(Vec::pop));
+    }
+}
+
+/// The record that a layer of this command may be part of, and whether its owner is still in its `call`.
+#[inline]
+pub(super) fn enclosing(command: &State) -> Option<(Arc<Record>, bool)> {
+    with(|entries| {
+        entries.iter().rev().take_while(|entry| !matches!(entry, Entry::Separate)).find_map(|entry| {
+            let record = entry.record().filter(|record| record.command.key() == command.key())?;
+            Some((record.clone(), matches!(entry, Entry::Calling(_))))
+        })
+    })
+}
+
+#[inline]
+pub(super) fn contains(record: &Arc<Record>) -> bool {
+    with(|entries| entries.iter().rev().filter_map(Entry::record).any(|known| Arc::ptr_eq(known, record)))
+}
+
+/// Tells the enclosing calls of other commands that this one has turned a call away.
+pub(super) fn mark_rejected(command: &State) {
+    with(|entries| {
+        let others = entries.iter().filter_map(Entry::record).filter(|record| record.command.key() != command.key());
+        others.for_each(|record| record.rejected_inside.store(true, Relaxed));
+    });
+}
+
+/// Innermost first.
+pub(super) fn records<'a>(entries: &'a [Entry], command: &'a State) -> impl Iterator<Item = &'a Arc<Record>> {
+    entries.iter().rev().filter_map(Entry::record).filter(|record| record.command.key() == command.key())
+}
+
+/// Runs code whose calls are calls of their own, whichever command they go through.
+pub(crate) fn separately<R>(run: impl FnOnce() -> R) -> R {
+    let _entered = enter(Entry::Separate);
+    run()
+}
+
+pub(crate) fn is_inside(resource: &Resource) -> bool {
+    with(|entries| {
+        entries.iter().any(|entry| match (entry, resource) {
+            (Entry::Resource(Resource::Pool(held)), Resource::Pool(wanted)) => held == wanted,
+            (Entry::Resource(Resource::SharedCall(held)), Resource::SharedCall(wanted)) => Arc::ptr_eq(held, wanted),
+            _ => false,
+        })
+    })
+}
+
+/// Keeps the enclosing caches from taking the answer that is being made for a real one.
+pub(crate) fn mark_degraded() {
+    with(|entries| {
+        for entry in entries {
+            if let Entry::Resource(Resource::SharedCall(degraded)) = entry {
+                degraded.store(true, Relaxed);
+            }
+        }
+    });
+}
+
+/// A copy of a thread's scope, for work that runs elsewhere.
+#[derive(Default)]
+pub(crate) struct Scope(Vec<Entry>);
+
+impl Scope {
+    /// For work that is part of the calls that are running now.
+    pub(super) fn of_calls(inside: Resource) -> Self {
+        let copy =
+            |entry: &Entry| entry.record().map_or_else(|| entry.clone(), |record| Entry::Polling(record.clone()));
+        Self(with(|entries| entries.iter().map(copy).chain([Entry::Resource(inside)]).collect()))
+    }
+
+    /// For work that makes calls of its own, but that the code running now will wait for.
+    pub(crate) fn of_caller() -> Self {
+        Self(with(|entries| entries.iter().filter(|entry| matches!(entry, Entry::Resource(_))).cloned().collect()))
+    }
+
+    pub(crate) fn inside(mut self, resource: Resource) -> Self {
+        self.0.push(Entry::Resource(resource));
+        self
+    }
+
+    pub(super) fn enter<R>(&mut self, run: impl FnOnce() -> R) -> R {
+        struct Swap<'a>(&'a mut Vec<Entry>);
+        impl Drop for Swap<'_> {
+            fn drop(&mut self) {
+                with(|entries| mem::swap(entries, self.0));
+            }
+        }
+        with(|entries| mem::swap(entries, &mut self.0));
+        let _swap_back = Swap(&mut self.0);
+        run()
+    }
+
+    pub(crate) async fn run<F: Future>(mut self, work: F) -> F::Output {
+        let mut work = pin!(work);
+        poll_fn(|cx| self.enter(|| work.as_mut().poll(cx))).await
+    }
+}
+
+/// For work that several callers wait for.
+impl<'a> FromIterator<&'a Scope> for Scope {
+    fn from_iter<I: IntoIterator<Item = &'a Scope>>(scopes: I) -> Self {
+        Self(scopes.into_iter().flat_map(|scope| scope.0.iter().cloned()).collect())
+    }
+}

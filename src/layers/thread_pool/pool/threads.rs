@@ -1,0 +1,129 @@
+//! What each thread of a pool is doing, and so which must be started or woken.
+//!
+//! A thread runs a job, sleeps, or searches: it will look at the queue with no further prompting. While a job
+//! could start and a thread sleeps, some thread searches. So whoever adds a job or stops searching calls `next_to_unpark`.
+
+use super::pace::Pace;
+use super::queue::Queue;
+use crate::runtime::sync::thread::Thread;
+
+#[derive(Default)]
+pub(super) struct Threads {
+    pub(super) queue: Queue,
+    pub(super) pace: Pace,
+    /// Threads that exist or are being started.
+    pub(super) alive: u64,
+    pub(super) peak: u64,
+    pub(super) searching: u64,
+    /// The last to fall asleep is the first to be woken, so that spare threads reach their keep-alive.
+    parked: Vec<Thread>,
+    /// The size and the keep-alive that the parked know of.
+    pub(super) settings: [u64; 2],
+    pub(super) closed: bool,
+    pub(super) inline: bool,
+    pub(super) stack_size: Option<usize>,
+    /// The last attempt to start a thread failed, which has been logged.
+    pub(super) cannot_spawn: bool,
+}
+
+impl Threads {
+    /// Enters as many new threads as it takes for each admitted job to have one, up to `limit` in all.
+    pub(super) fn reserve(&mut self, limit: u64) -> u64 {
+        let missing = self.queue.admitted().min(limit).saturating_sub(self.alive);
+        self.alive += missing;
+        self.searching += missing;
+        missing
+    }
+
+    /// Removes a searching thread.
+    pub(super) fn remove(&mut self) {
+        self.alive -= 1;
+        self.searching -= 1;
+    }
+
+    /// The sleeper to unpark, if too few threads search.
+    pub(super) fn next_to_unpark(&mut self, limit: u64) -> Option<Thread> {
+        let startable = self.queue.startable(limit);
+        // One thread gets through brief jobs faster than others wake. It unparks the next before each, in case.
+        let wanted = if self.pace.is_hurried() { startable.min(1) } else { startable };
+        let sleeper = self.parked.pop_if(|_| self.searching < wanted)?;
+        self.searching += 1;
+        Some(sleeper)
+    }
+
+    pub(super) fn unpark_all(&mut self) -> Vec<Thread> {
+        self.searching += self.parked.len() as u64;
+        std::mem::take(&mut self.parked)
+    }
+
+    pub(super) fn park(&mut self, thread: Thread) {
+        self.searching -= 1;
+        self.parked.push(thread);
+    }
+
+    /// The thread searches again, whether it was unparked or woke by itself.
+    pub(super) fn mark_awake(&mut self, thread: &Thread) {
+        if let Some(at) = self.parked.iter().rposition(|sleeper| sleeper.id() == thread.id()) {
+            self.parked.remove(at);
+            self.searching += 1;
+        }
+    }
+}
+
+#[cfg(all(test, not(tower_hystrix_shuttle)))]
+mod tests {
+    use std::thread;
+
+    use super::super::Job;
+    use super::*;
+    use crate::runtime::clock::Tick;
+
+    fn state(parked: usize, jobs: usize) -> Threads {
+        let mut state = Threads { alive: parked as u64, parked: vec![thread::current(); parked], ..Threads::default() };
+        for _ in 0..jobs {
+            state.queue.push(Job::new(Tick(0), |_| Box::pin(async {})));
+        }
+        state
+    }
+
+    fn unparked(state: &mut Threads, limit: u64) -> usize {
+        std::iter::from_fn(|| state.next_to_unpark(limit)).count()
+    }
+
+    #[test]
+    fn one_sleeper_is_unparked_for_each_job_that_can_start() {
+        assert_eq!(unparked(&mut state(5, 0), 5), 0);
+        assert_eq!(unparked(&mut state(5, 3), 5), 3);
+        let mut state = state(5, 9);
+        state.queue.start_next(3);
+        assert_eq!(unparked(&mut state, 3), 2);
+    }
+
+    #[test]
+    fn one_searcher_is_enough_in_a_hurry() {
+        let mut state = state(5, 3);
+        state.pace.finished(Tick(0), Tick(0));
+        state.pace.submitted(Tick(0));
+        assert_eq!(unparked(&mut state, 5), 1);
+    }
+
+    #[test]
+    fn threads_are_reserved_for_admitted_jobs_up_to_the_limit() {
+        let mut state = state(1, 4);
+        assert_eq!([state.reserve(3), state.reserve(3), state.reserve(9)], [2, 0, 1]);
+        state.remove();
+        assert_eq!((state.alive, state.searching), (3, 2));
+    }
+
+    #[test]
+    fn a_sleeper_searches_once_however_it_wakes() {
+        let mut state = state(1, 1);
+        state.next_to_unpark(1);
+        state.mark_awake(&thread::current());
+        assert_eq!(state.searching, 1);
+        state.park(thread::current());
+        assert_eq!(state.searching, 0);
+        state.mark_awake(&thread::current());
+        assert_eq!((state.searching, state.unpark_all().len()), (1, 0));
+    }
+}
