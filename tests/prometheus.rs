@@ -3,6 +3,7 @@
 #![cfg(all(feature = "prometheus", feature = "axum", feature = "testing"))]
 
 mod prometheus {
+    mod alerts;
     mod fleet;
     mod server;
 }

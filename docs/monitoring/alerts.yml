@@ -3,9 +3,13 @@ groups:
   - name: tower-hystrix
     rules:
       # A circuit that opens and closes between two scrapes shows only in the calls that it turned away.
+      # `rate` needs two scrapes in its minute. With fewer, `irate` compares the latest two.
       - alert: CircuitOpen
         expr: |
-          sum by (job, command) (increase(hystrix_calls_total{outcome="circuit_open"}[1m])) > 0
+          sum by (job, command) (
+            rate(hystrix_calls_total{outcome="circuit_open"}[1m]) > 0
+            or irate(hystrix_calls_total{outcome="circuit_open"}[5m]) > 0
+          )
           unless on (job, command) max by (job, command) (hystrix_circuit_state) == 4
         for: 2m
         labels:
