@@ -6,6 +6,7 @@ mod settings {
     mod cases;
     mod load;
     mod precedence;
+    mod report;
     mod stacks;
     mod state;
     mod updates;

@@ -77,7 +77,17 @@ impl Change {
                 tracing::warn!(?command, %from, %to, "circuit opened");
             }
             ChangeKind::Circuit { command, from, to } => tracing::info!(?command, %from, %to, "circuit closed"),
-            ChangeKind::Setting(SettingChange { source, scope, setting, old, new }) => {
+            ChangeKind::Setting(SettingChange {
+                source,
+                scope,
+                setting,
+                new: Some(new),
+                no_effect: Some(reason),
+                ..
+            }) => {
+                reason.log(source, scope, *setting, new);
+            }
+            ChangeKind::Setting(SettingChange { source, scope, setting, old, new, .. }) => {
                 let [old, new] = [old, new].map(|value| value.as_ref().map_or("unset".into(), ToString::to_string));
                 tracing::info!(?source, %scope, %setting, %old, %new, "setting changed");
             }

@@ -21,9 +21,14 @@
 //! Precedence, highest first: an override for the command or pool, one for the command's group, the
 //! argument in code, the configured default, the built-in default. Among sources, the one created later
 //! wins. An update is validated whole and applied whole, and keeps all state.
+//!
+//! [`Registry::settings_report`](crate::Registry::settings_report) lists what is refused or has no effect.
 
 mod error;
+mod names;
 mod overrides;
+mod report;
+mod review;
 mod setting;
 mod stack;
 mod table;
@@ -31,7 +36,11 @@ mod tuning;
 mod value;
 
 pub use self::error::SettingsError;
+#[cfg(feature = "config")]
+pub(crate) use self::names::variable_form;
 pub use self::overrides::{Scope, Settings};
+pub use self::report::{Ignored, NoEffect, Reason, Refusal, SettingsReport};
+pub(crate) use self::review::{Review, Subject};
 pub use self::stack::SettingChange;
 pub(crate) use self::stack::{Levels, Stack};
 pub use self::table::Setting;

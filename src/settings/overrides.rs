@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use super::names::variable_form;
 use super::{Setting, SettingsError, Value};
 
 /// What a value applies to. Nothing of that name has to exist yet.
@@ -35,6 +36,27 @@ impl Scope {
     #[must_use]
     pub fn pool(name: &str) -> Self {
         Self::Pool(name.into())
+    }
+
+    pub(super) fn name(&self) -> Option<&Arc<str>> {
+        match self {
+            Self::Defaults => None,
+            Self::Group(name) | Self::Command(name) | Self::Pool(name) => Some(name),
+        }
+    }
+
+    /// The same scope as an environment variable names it.
+    pub(super) fn in_variable_form(&self) -> Self {
+        self.renamed(variable_form)
+    }
+
+    pub(super) fn renamed(&self, rename: impl FnOnce(&str) -> String) -> Self {
+        match self {
+            Self::Defaults => Self::Defaults,
+            Self::Group(name) => Self::group(&rename(name)),
+            Self::Command(name) => Self::command(&rename(name)),
+            Self::Pool(name) => Self::pool(&rename(name)),
+        }
     }
 
     fn check(&self, setting: Setting) -> Result<(), SettingsError> {

@@ -44,6 +44,16 @@ impl Setting {
         self.name().split_once('.').map_or("", |(section, _)| section)
     }
 
+    /// The sections that must be mounted for it to act.
+    pub(super) fn layers(self) -> Vec<&'static str> {
+        match self {
+            Self::IsolationUsePool => vec![Self::SemaphoreEnabled.section(), Self::ThreadPoolEnabled.section()],
+            // The protocol reads it, whichever layers there are.
+            Self::DeadlineSend => Vec::new(),
+            _ => vec![self.section()],
+        }
+    }
+
     pub(crate) fn applies_to_pools(self) -> bool {
         self.section() == "pool" || self == Self::MetricsWindow
     }

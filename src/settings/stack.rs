@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Scope, Setting, Settings, SettingsError, Value};
+use super::{Ignored, Reason, Refusal, Scope, Setting, Settings, SettingsError, Value};
 
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
     pub(super) value: Value,
     pub(super) source: Arc<str>,
+    position: usize,
 }
 
 type Level = BTreeMap<Setting, Entry>;
@@ -19,6 +20,7 @@ pub(crate) struct Levels {
     pub(super) own: Option<Arc<Level>>,
     pub(super) group: Option<Arc<Level>>,
     pub(super) defaults: Option<Arc<Level>>,
+    pub(super) group_name: Option<Arc<str>>,
 }
 
 /// One value that an update added, changed or removed.
@@ -35,51 +37,101 @@ pub struct SettingChange {
     pub old: Option<Value>,
     /// What they say now. With `None`, the next level of precedence applies again.
     pub new: Option<Value>,
+    /// Why the new value had no effect when it arrived, if so. Until a command or pool exists, none is judged.
+    pub no_effect: Option<Reason>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SourceState {
+    name: Arc<str>,
+    settings: Arc<Settings>,
+    /// Whether it writes names as environment variables do.
+    pub(crate) has_variable_names: bool,
+    pub(crate) refusal: Option<Refusal>,
+    pub(crate) ignored: Arc<[Ignored]>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Stack {
-    sources: Vec<(Arc<str>, Arc<Settings>)>,
+    sources: Vec<SourceState>,
     merged: BTreeMap<Scope, Arc<Level>>,
 }
 
 impl Stack {
     /// The position of the named source, which is added on top if it is new.
     pub(crate) fn position(&mut self, name: &Arc<str>) -> usize {
-        self.sources.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
-            self.sources.push((name.clone(), Arc::default()));
+        self.sources.iter().position(|source| source.name == *name).unwrap_or_else(|| {
+            self.sources.push(SourceState { name: name.clone(), ..SourceState::default() });
             self.sources.len() - 1
         })
     }
 
     pub(crate) fn settings(&self, position: usize) -> &Settings {
-        &self.sources[position].1
+        &self.sources[position].settings
+    }
+
+    pub(crate) fn source_mut(&mut self, position: usize) -> &mut SourceState {
+        &mut self.sources[position]
     }
 
     /// Replaces all that one source says, or nothing if it contradicts itself.
     pub(crate) fn replace(&mut self, position: usize, settings: Settings) -> Result<Vec<SettingChange>, SettingsError> {
         settings.check()?;
         let mut sources = self.sources.clone();
-        sources[position].1 = Arc::new(settings);
+        sources[position].settings = Arc::new(settings);
+        sources[position].refusal = None;
         let next = Self::merge(sources);
-        let changes = self.changes(&next, &next.sources[position].0);
+        let changes = self.changes(&next, &next.sources[position].name);
         *self = next;
         Ok(changes)
     }
 
     pub(crate) fn levels(&self, own: &Scope, group: Option<&Arc<str>>) -> Levels {
         Levels {
-            own: self.merged.get(own).cloned(),
-            group: group.and_then(|name| self.merged.get(&Scope::Group(name.clone())).cloned()),
+            own: self.level(own),
+            group: group.and_then(|name| self.level(&Scope::Group(name.clone()))),
             defaults: self.merged.get(&Scope::Defaults).cloned(),
+            group_name: group.cloned(),
         }
     }
 
-    fn merge(sources: Vec<(Arc<str>, Arc<Settings>)>) -> Self {
+    /// Every value that no later source replaces.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&Scope, Setting, &Entry)> {
+        self.merged.iter().flat_map(|(scope, level)| level.iter().map(move |(&setting, entry)| (scope, setting, entry)))
+    }
+
+    pub(super) fn is_variable(&self, entry: &Entry) -> bool {
+        self.sources[entry.position].has_variable_names
+    }
+
+    pub(super) fn refusals(&self) -> Vec<Refusal> {
+        self.sources.iter().filter_map(|source| source.refusal.clone()).collect()
+    }
+
+    pub(super) fn ignored(&self) -> Vec<(Arc<str>, Ignored)> {
+        let named =
+            |source: &SourceState| source.ignored.iter().map(|key| (source.name.clone(), key.clone())).collect();
+        self.sources.iter().flat_map::<Vec<_>, _>(named).collect()
+    }
+
+    /// The values given for this name, as it is or as an environment variable writes it.
+    fn level(&self, scope: &Scope) -> Option<Arc<Level>> {
+        let mut level = self.merged.get(scope).cloned();
+        let variables = self.merged.get(&scope.in_variable_form()).into_iter().flat_map(|level| level.iter());
+        for (&setting, entry) in variables.filter(|(_, entry)| self.is_variable(entry)) {
+            let level = Arc::make_mut(level.get_or_insert_default());
+            if level.get(&setting).is_none_or(|other| other.position < entry.position) {
+                level.insert(setting, entry.clone());
+            }
+        }
+        level
+    }
+
+    fn merge(sources: Vec<SourceState>) -> Self {
         let mut merged = BTreeMap::<Scope, Arc<Level>>::new();
-        for (source, settings) in &sources {
-            for (scope, setting, value) in settings.iter() {
-                let entry = Entry { value: value.clone(), source: source.clone() };
+        for (position, source) in sources.iter().enumerate() {
+            for (scope, setting, value) in source.settings.iter() {
+                let entry = Entry { value: value.clone(), source: source.name.clone(), position };
                 Arc::make_mut(merged.entry(scope.clone()).or_default()).insert(setting, entry);
             }
         }
@@ -91,9 +143,8 @@ impl Stack {
     }
 
     fn changes(&self, next: &Self, source: &Arc<str>) -> Vec<SettingChange> {
-        let levels = self.merged.iter().chain(&next.merged);
         let keys: BTreeSet<_> =
-            levels.flat_map(|(scope, level)| level.keys().map(move |&setting| (scope, setting))).collect();
+            self.entries().chain(next.entries()).map(|(scope, setting, _)| (scope, setting)).collect();
         keys.into_iter()
             .map(|(scope, setting)| SettingChange {
                 source: source.clone(),
@@ -101,6 +152,7 @@ impl Stack {
                 setting,
                 old: self.value(scope, setting).cloned(),
                 new: next.value(scope, setting).cloned(),
+                no_effect: None,
             })
             .filter(|change| change.old != change.new)
             .collect()

@@ -1,6 +1,6 @@
 //! The settings of one command or pool, resolved ahead so that a call reads one with a single load.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -89,11 +89,13 @@ struct Book {
     /// Arguments of the command or pool itself, which apply to all of its layers.
     own: BTreeMap<Setting, Value>,
     sections: Vec<&'static str>,
+    /// The layers that settings can address alone, as `command:name` or `group:name`.
+    layer_names: BTreeSet<Arc<str>>,
 }
 
 impl Book {
     fn resolve(&self, setting: Setting, listed: Option<&Value>) -> InForce {
-        let Levels { own, group, defaults } = &self.levels;
+        let Levels { own, group, defaults, .. } = &self.levels;
         let [own, group, defaults] = [own, group, defaults].map(|level| level.as_ref()?.get(&setting));
         let (value, origin) = if let Some(entry) = own {
             (entry.value.clone(), Origin::Override(entry.source.clone()))
@@ -209,6 +211,29 @@ impl Tuning {
             book.sections.iter().any(|section| name.strip_prefix(section).is_some_and(|rest| rest.starts_with('.')))
         });
         mounted.map(|&setting| book.resolve(setting, book.listed.get(&setting))).collect()
+    }
+
+    /// Notes a layer's own name, so that settings for it are not reported as naming nothing.
+    #[cfg_attr(not(test), expect(dead_code, reason = "no layer has a name of its own yet"))]
+    pub(crate) fn mount_name(&self, name: &str) {
+        self.book.lock().layer_names.insert(name.into());
+    }
+
+    pub(super) fn layer_names(&self) -> Vec<Arc<str>> {
+        self.book.lock().layer_names.iter().cloned().collect()
+    }
+
+    pub(super) fn group(&self) -> Option<Arc<str>> {
+        self.book.lock().levels.group_name.clone()
+    }
+
+    pub(super) fn has_layer(&self, section: &str) -> bool {
+        self.book.lock().sections.contains(&section)
+    }
+
+    pub(super) fn has_argument(&self, setting: Setting) -> bool {
+        let book = self.book.lock();
+        book.listed.contains_key(&setting) || book.own.contains_key(&setting)
     }
 
     fn edit(&self, edit: impl FnOnce(&mut Book)) {

@@ -3,11 +3,11 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use tower_hystrix::Registry;
-use tower_hystrix::config::Format::{Properties, Toml};
+use tower_hystrix::config::Format::{Properties, Toml, Yaml};
 use tower_hystrix::settings::Scope;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{APP_TOML, EVERY_PROPERTY, every_property, parse};
+use crate::{APP_TOML, APP_YAML, EVERY_PROPERTY, SPRING_YAML, every_property, parse};
 
 /// A property as the text before the name, the text after it, and a good value.
 fn property() -> impl Strategy<Value = (String, &'static str, &'static str)> {
@@ -55,7 +55,7 @@ proptest! {
     }
 
     #[test]
-    fn typo_anywhere_but_in_the_name_is_refused(
+    fn typo_anywhere_but_in_the_name_is_reported(
         (prefix, property, value) in property(),
         at: Index,
         removed in 0..=1_usize,
@@ -68,7 +68,7 @@ proptest! {
         let only_the_name_differs = typo.starts_with(&prefix) && typo.ends_with(&key[name + 1..]);
         if !only_the_name_differs {
             let read = Properties.parse(format!("{typo}={value}"));
-            prop_assert!(read.is_err(), "{typo} gave {read:?}");
+            prop_assert!(read.as_ref().is_ok_and(|read| read.settings.is_empty() && read.ignored.len() == 1), "{typo} gave {read:?}");
         }
     }
 
@@ -76,7 +76,7 @@ proptest! {
     fn damaged_file_is_refused_in_one_line_or_can_be_applied(
         edits in prop::collection::vec((any::<Index>(), 0..4_usize, prop::collection::vec(any::<u8>(), 0..3)), 1..3),
     ) {
-        for (format, text) in [(Toml, APP_TOML), (Properties, EVERY_PROPERTY)] {
+        for (format, text) in [(Toml, APP_TOML), (Properties, EVERY_PROPERTY), (Yaml, APP_YAML), (Yaml, SPRING_YAML)] {
             match format.parse(damage(text, &edits)) {
                 Ok(document) => prop_assert_eq!(Registry::new().source("file").apply(document.settings), Ok(())),
                 Err(error) => prop_assert!(!error.to_string().contains(char::is_control), "{error}"),

@@ -1,21 +1,27 @@
-//! Settings files: both formats, the ways people save them, and watching them.
+//! Settings files: each format, the ways people save them, and watching them.
 
 #![cfg(feature = "config")]
 
+mod environment;
 mod fuzz;
 mod properties;
 mod reference;
 mod saved;
 mod toml;
 mod watched;
+mod yaml;
 
+use std::process::Command;
 use std::time::Duration;
+use std::{env, thread};
 
 use tower_hystrix::config::Format;
 use tower_hystrix::settings::{Scope, Setting, Settings, Value};
 
 const APP_TOML: &str = include_str!("data/app.toml");
 const APP_PROPERTIES: &str = include_str!("data/app.properties");
+const APP_YAML: &str = include_str!("data/app.yaml");
+const SPRING_YAML: &str = include_str!("data/spring.yml");
 const EVERY_PROPERTY: &str = include_str!("data/hystrix.properties");
 
 fn millis(millis: u64) -> Value {
@@ -46,4 +52,16 @@ fn assert_refused(format: Format, content: impl AsRef<[u8]>, parts: &[&str]) {
 /// The key and value of each line of [`EVERY_PROPERTY`].
 fn every_property() -> impl Iterator<Item = (&'static str, &'static str)> {
     EVERY_PROPERTY.lines().filter_map(|line| line.split_once('='))
+}
+
+/// Runs this test again in a process that has these variables, since a thread cannot safely set one.
+fn with_variables(variables: &[(&str, &str)], test: impl FnOnce()) {
+    const MARK: &str = "TEST_HAS_ITS_VARIABLES";
+    if env::var_os(MARK).is_some() {
+        return test();
+    }
+    let mut again = Command::new(env::current_exe().unwrap());
+    again.args(["--exact", thread::current().name().unwrap()]).env(MARK, "1").envs(variables.iter().copied());
+    let output = String::from_utf8(again.output().unwrap().stdout).unwrap();
+    assert!(output.contains("ok. 1 passed"), "{output}");
 }

@@ -140,15 +140,6 @@ fn zero_that_hystrix_takes_for_a_threshold_becomes_the_least_value() {
 #[test]
 fn mistake_is_refused_with_its_line_its_key_and_what_was_expected() {
     for (key, value, expected) in [
-        ("hystrix.command.a.circuitBreaker.forceOpn", "true", "hystrix.command.NAME.circuitBreaker.forceOpen"),
-        ("hystrix.command.a.circuitbreaker.forceopen", "true", "hystrix.command.NAME.circuitBreaker.forceOpen"),
-        ("hystrix.command.circuitBreaker.forceOpen", "true", "hystrix.command.NAME.circuitBreaker.forceOpen"),
-        ("hystrix.command.a.coreSize", "1", "unknown key"),
-        ("hystrix.command.GET", "/a.circuitBreaker.forceOpen=true", "a backslash before each space"),
-        ("hystrix.commands.a.circuitBreaker.forceOpen", "true", "`hystrix.command.`"),
-        ("hystrix.a.circuitBreaker.forceOpen", "true", "`hystrix.command.`"),
-        ("hystirx.command.a.circuitBreaker.forceOpen", "true", "`hystrix.command.`"),
-        ("hystrix.threadPool.db.coreSize", "1", "`hystrix.threadpool.`"),
         ("hystrix.command.a.circuitBreaker.forceOpen", "", "true or false, but got nothing"),
         ("hystrix.command.a.circuitBreaker.forceOpen", "true # now", "a comment needs a line of its own"),
         ("hystrix.command.a.circuitBreaker.errorThresholdPercentage", "101", "from 0 to 100"),
@@ -173,5 +164,54 @@ fn toml_taken_for_properties_is_reported() {
     for text in ["[command.a]\nbreaker.force_open = true\n", "command.a.breaker.force_open=true\n"] {
         let ignored = Properties.parse(text).unwrap().ignored;
         assert!(matches!(&ignored[..], [only] if only.reason.contains("TOML")), "{ignored:?}");
+    }
+}
+
+#[test]
+fn misspelt_key_is_reported_with_its_likely_meaning_and_the_rest_loads() {
+    const OPEN: &str = "hystrix.command.a.circuitBreaker.forceOpen";
+    const TIMEOUT: &str = "hystrix.command.a.b.execution.isolation.thread.timeoutInMilliseconds";
+    for (key, likely) in [
+        ("hystrix.command.a.circuitBreaker.forceOpn", Some(OPEN)),
+        ("hystrix.command.a.circuitbreaker.forceopen", Some(OPEN)),
+        ("hystrix.command.a.circuit-breaker.force-open", Some(OPEN)),
+        ("hystrix.commands.a.circuitBreaker.forceOpen", Some(OPEN)),
+        ("hystrix.a.circuitBreaker.forceOpen", Some(OPEN)),
+        ("hystirx.command.a.circuitBreaker.forceOpen", Some(OPEN)),
+        ("hystrix.command.circuitBreaker.forceOpen", Some("hystrix.command.default.circuitBreaker.forceOpen")),
+        ("hystrix.command.a.b.execution.isolation.thread.timeoutInMillisecond", Some(TIMEOUT)),
+        ("hystrix.command.a.b.execution.isolation.timeoutInMilliseconds", Some(TIMEOUT)),
+        ("hystrix.command.a.b.execution.timeoutInMilliseconds", Some(TIMEOUT)),
+        ("hystrix.command.a.execution.timout.enabled", Some("hystrix.command.a.execution.timeout.enabled")),
+        ("hystrix.threadPool.db.coreSize", Some("hystrix.threadpool.db.coreSize")),
+        ("hystrix.threadpool.db.maximum-size", Some("hystrix.threadpool.db.maximumSize")),
+        ("hystrix.command.a.coreSize", None),
+        ("hystrix.command.GET", None),
+    ] {
+        let document = Properties.parse(format!("{key}=true\nhystrix.command.z.fallback.enabled=false")).unwrap();
+        assert_eq!(document.settings, settings([(Scope::command("z"), Setting::FallbackEnabled, false.into())]));
+        let reported: Vec<_> =
+            document.ignored.iter().map(|ignored| (&*ignored.key, ignored.likely.as_deref())).collect();
+        assert_eq!(reported, [(key, likely)]);
+    }
+}
+
+#[test]
+fn flag_takes_every_word_that_archaius_does() {
+    for (words, flag) in [(["true", "t", "yes", "Y", "on"], true), (["false", "f", "no", "N", "off"], false)] {
+        for word in words {
+            let read = parse(Properties, format!("hystrix.command.a.fallback.enabled={word}"));
+            assert_eq!(read, settings([(Scope::command("a"), Setting::FallbackEnabled, flag.into())]), "{word}");
+        }
+    }
+}
+
+#[test]
+fn interrupt_on_cancel_is_read_and_gives_way_to_the_key_that_hystrix_reads() {
+    let [alias, proper] = ["OnCancel=false", "OnFutureCancel=true"]
+        .map(|end| format!("hystrix.command.a.execution.isolation.thread.interrupt{end}\n"));
+    for (text, flag) in [(alias.clone(), false), (format!("{alias}{proper}"), true), (proper + &alias, true)] {
+        let expected = settings([(Scope::command("a"), Setting::ThreadPoolInterruptOnCancel, flag.into())]);
+        assert_eq!(parse(Properties, &text), expected, "{text}");
     }
 }

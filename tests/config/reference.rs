@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::{env, fs};
 
-use tower_hystrix::config::Format::{Properties, Toml};
+use tower_hystrix::config::Format::{Properties, Toml, Yaml};
 use tower_hystrix::settings::{Setting, ValueKind};
 
 use crate::{every_property, parse};
@@ -70,7 +70,7 @@ fn reference_table_lists_every_setting_as_it_is() {
 #[test]
 fn files_shown_in_the_manual_are_valid() {
     let manual = include_str!("../../docs/settings.md");
-    for (fence, format) in [("```toml", Toml), ("```properties", Properties)] {
+    for (fence, format) in [("```toml", Toml), ("```properties", Properties), ("```yaml", Yaml)] {
         let samples: Vec<_> = manual.split(fence).skip(1).filter_map(|rest| rest.split("```").next()).collect();
         assert!(!samples.is_empty(), "{fence}");
         for sample in samples {
@@ -78,4 +78,10 @@ fn files_shown_in_the_manual_are_valid() {
             assert!(!document.settings.is_empty() && document.ignored.is_empty(), "{sample}");
         }
     }
+}
+
+/// A mount of one file stays with the inode, so the rename that the manual advises never reaches it.
+#[test]
+fn manual_says_to_mount_the_folder() {
+    assert!(manual().contains("mount the folder") && manual().contains("`subPath`"));
 }

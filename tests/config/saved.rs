@@ -1,10 +1,11 @@
 //! Files as people save them give the same result as clean ones.
 
-use tower_hystrix::config::Format::{self, Properties, Toml};
+use tower_hystrix::config::Format::{self, Properties, Toml, Yaml};
 
-use crate::{APP_PROPERTIES, APP_TOML, assert_refused, parse};
+use crate::{APP_PROPERTIES, APP_TOML, APP_YAML, SPRING_YAML, assert_refused, parse};
 
-const SAMPLES: [(Format, &str); 2] = [(Toml, APP_TOML), (Properties, APP_PROPERTIES)];
+const SAMPLES: [(Format, &str); 4] =
+    [(Toml, APP_TOML), (Properties, APP_PROPERTIES), (Yaml, APP_YAML), (Yaml, SPRING_YAML)];
 
 fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
     text.lines().map(|line| change(line) + "\n").collect()
@@ -14,6 +15,8 @@ fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
 fn line_endings_marks_spaces_and_comments_change_nothing() {
     for (format, clean) in SAMPLES {
         let utf16 = || "\u{feff}".encode_utf16().chain(clean.encode_utf16());
+        // Indentation has meaning in YAML.
+        let indent = if format == Yaml { "" } else { " \t" };
         let variants: [(_, Vec<u8>); 11] = [
             ("CRLF", clean.replace('\n', "\r\n").into()),
             ("no last newline", clean.trim_end().into()),
@@ -21,7 +24,7 @@ fn line_endings_marks_spaces_and_comments_change_nothing() {
             ("mark before a key", format!("\u{feff}{}", clean.split_once('\n').unwrap().1).into()),
             ("UTF-16 LE", utf16().flat_map(u16::to_le_bytes).collect()),
             ("UTF-16 BE", utf16().flat_map(u16::to_be_bytes).collect()),
-            ("stray spaces", each_line(clean, |line| format!(" \t{} \t", line.replace('=', "  =\t"))).into()),
+            ("stray spaces", each_line(clean, |line| format!("{indent}{} \t", line.replace('=', "  =\t"))).into()),
             ("other scripts", format!("# 超时设置, тайм-аут, مهلة 🔥\n{clean}").into()),
             ("accents apart", clean.replace('é', "e\u{301}").into()),
             ("Latin-1 comment", [b"# d\xe9lai\n", clean.as_bytes()].concat()),

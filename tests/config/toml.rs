@@ -92,7 +92,7 @@ fn mistake_is_refused_with_its_line_its_key_and_what_was_expected() {
         ("semaphore.limit = 0", &["`semaphore.limit` expects a whole number from 1 to 4294967295, but got 0"]),
         ("semaphore.limit = -1", &["from 1 to 4294967295, but got -1"]),
         ("semaphore.limit = [1]", &["semaphore.limit", "a whole number"]),
-        ("semaphore.limit = '5'", &["a whole number", "the string `5`"]),
+        ("semaphore.limit = 'five'", &["a whole number", "`five`"]),
         ("breaker.error_percent = 101", &["from 1 to 100, but got 101"]),
         ("breaker.force_open = 1", &["`breaker.force_open` expects true or false"]),
         ("breaker.force_open = TRUE", &["breaker.force_open", "true"]),
@@ -149,4 +149,31 @@ fn settings_can_be_a_field_of_an_applications_own_configuration() {
     let json = r#"{ "resilience": { "command": { "a": { "timeout": { "duration": "250ms" } } } } }"#;
     let expected = settings([(Scope::command("a"), Setting::TimeoutDuration, millis(250))]);
     assert_eq!(serde_json::from_str::<Application>(json).unwrap().resilience, expected);
+}
+
+#[test]
+fn any_value_may_be_a_string() {
+    let json = r#"{ "defaults": {
+        "semaphore.limit": "8", "breaker.force_open": "true", "timeout.duration": "250ms", "retry.enabled": "off",
+        "fallback.limit": false, "cache": null
+    } }"#;
+    let expected = [
+        (Setting::SemaphoreLimit, 8.into()),
+        (Setting::BreakerForceOpen, true.into()),
+        (Setting::TimeoutDuration, millis(250)),
+        (Setting::RetryEnabled, false.into()),
+        (Setting::FallbackLimit, Value::Off),
+    ];
+    let expected = settings(expected.map(|(setting, value)| (Scope::Defaults, setting, value)));
+    assert_eq!(serde_json::from_str::<Settings>(json).unwrap(), expected);
+}
+
+#[test]
+fn deep_nesting_is_refused_and_overflows_no_stack() {
+    let key = ["a"; 70].join(".");
+    let nested = |depth| format!("[{key}]\n{key} = {}1{}", format!("{{ {key} = ").repeat(depth), " }".repeat(depth));
+    assert_refused(Toml, nested(70), &["line 2", "nested too deeply"]);
+    assert_refused(Toml, format!("a = {}", "[".repeat(500_000)), &["nested too deeply"]);
+    assert_refused(Toml, nested(6), &["unknown table"]);
+    assert!(!parse(Toml, "command = { a = { timeout = { duration = '1s' } } }").is_empty());
 }

@@ -140,7 +140,7 @@ fn bad_file_at_the_start_is_an_error_that_names_it_and_nothing_applies() {
     for (path, expected) in [
         (folder.path().join("missing.toml"), "cannot be read"),
         (folder.path().join("folder.toml"), "not a regular file"),
-        (write(&folder, "app.yaml", ""), ".toml or .properties"),
+        (write(&folder, "app.ini", ""), ".toml, .properties, .yaml or .yml"),
         (write(&folder, "zero.toml", &limit(0)), "`semaphore.limit` expects a whole number"),
         (write(&folder, "large.toml", &"#".repeat(2 * MAX_SIZE)), "too large"),
     ] {
@@ -165,7 +165,7 @@ impl Write for Log {
 }
 
 #[test]
-fn key_with_no_effect_is_logged_once_however_often_the_file_changes() {
+fn key_or_value_with_no_effect_is_logged_once_however_often_the_file_changes() {
     // Global, because the watching thread logs too.
     let log = Log::default();
     let writer = log.clone();
@@ -175,16 +175,36 @@ fn key_with_no_effect_is_logged_once_however_often_the_file_changes() {
     let key = "hystrix.command.logged-once.metrics.rollingStats.numBuckets";
     let edit = |limit| {
         let text =
-            format!("{key}={limit}\nhystrix.command.a.execution.isolation.semaphore.maxConcurrentRequests={limit}\n");
+            format!("{key}={limit}\nhystrix.command.a.execution.isolation.semaphore.maxConcurrentRequests={limit}\n")
+                + "hystrix.command.never-made.circuitBreaker.forceOpen=true\n";
         write(&folder, "app.properties", &text)
     };
     let watch = registry.watch_file(edit(1)).unwrap();
     edit(2);
     await_count(2, || limit_of(&registry));
+    let read = || String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
+    // With no further edit, and nobody asking for the report.
+    await_count(1, || {
+        read().lines().filter(|line| line.contains("never-made") && line.contains("no effect")).count().into()
+    });
     watch.stop();
 
-    let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
+    let log = read();
     let lines: Vec<_> = log.lines().filter(|line| line.contains(key)).collect();
     assert!(matches!(lines[..], [line] if line.contains("the number of buckets is fixed")), "{lines:?}");
     assert_eq!(watch.ignored().iter().map(|ignored| &ignored.key).collect::<Vec<_>>(), [key]);
+}
+
+#[test]
+fn file_that_is_renamed_into_place_faster_than_it_is_read_is_applied() {
+    let (registry, folder) = (Registry::new(), TempDir::new().unwrap());
+    let path = write(&folder, "app.yml", "command.a.breaker.force_open: true\n");
+    let watch = registry.watch_file(&path).unwrap();
+    let is_applied = (11..400).any(|next| {
+        fs::rename(write(&folder, "draft", &format!("command.a.semaphore.limit: {next}\n")), &path).unwrap();
+        thread::sleep(Duration::from_millis(180));
+        limit_of(&registry) != Value::Count(10)
+    });
+    assert!(is_applied);
+    watch.stop();
 }

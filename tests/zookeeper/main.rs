@@ -59,6 +59,7 @@ async fn nodes_are_followed() {
     last_of_a_burst_of_edits_is_never_missed(&operator, nodes("/burst")).await;
     bad_node_is_an_error_at_the_start_and_an_event_later(&operator, nodes("/bad")).await;
     hystrix_keys_act_together_across_nodes(&operator, nodes("/java")).await;
+    tree_with_a_node_for_each_property_is_followed(&operator, nodes("/tree")).await;
     stopped_watch_reads_no_more(&operator, nodes("/stop")).await;
     guarded_node_needs_credentials(&operator, nodes("/guarded")).await;
 
@@ -125,6 +126,39 @@ async fn hystrix_keys_act_together_across_nodes(operator: &Operator, nodes: ZooK
     operator.put("/java/shop", "hystrix.threadpool.db.queueSizeRejectionThreshold=20").await;
     registry.watch_zookeeper(nodes.format(Format::Properties)).await.unwrap();
     assert_eq!(pool.setting(Setting::PoolQueue).value, Value::Count(20));
+}
+
+async fn tree_with_a_node_for_each_property_is_followed(operator: &Operator, nodes: ZooKeeper) {
+    const LIMIT: &str = "hystrix.command.a.execution.isolation.semaphore.maxConcurrentRequests";
+    let (registry, shared, own) = (Registry::new(), format!("/tree/{LIMIT}"), format!("/tree/shop/{LIMIT}"));
+    // As Curator leaves a node that it creates with no data.
+    operator.put("/tree", "127.0.0.1").await;
+    operator.put("/tree/base", "1").await;
+    operator.put(&shared, "${base}").await;
+    for index in 0..200 {
+        operator.put(&format!("/tree/hystrix.threadpool.p{index}.coreSize"), "2").await;
+    }
+    registry.watch_zookeeper(nodes).await.unwrap();
+    assert_eq!(limit_of(&registry), Value::Count(1));
+    assert_eq!(registry.source("zookeeper:/tree/*").settings().iter().count(), 201);
+    operator.put("/tree/base", "2\n").await;
+    await_limit(&registry, 2).await;
+    operator.put("/tree/shop", "").await;
+    operator.put(&own, "3").await;
+    await_limit(&registry, 3).await;
+
+    operator.put(&own, "many").await;
+    await_that(&registry, || !registry.settings_report().refused.is_empty()).await;
+    let error = registry.settings_report().refused[0].error.to_string();
+    assert!(error.starts_with(&format!("zookeeper:/tree/shop/*: `{LIMIT}`: expected a whole number")), "{error}");
+    operator.0.delete(&own, None).await.unwrap();
+    await_limit(&registry, 2).await;
+    assert_eq!(registry.settings_report().refused, []);
+
+    // Spring Cloud's tree, with a level for each part of a key.
+    operator.put("/tree/shop/hystrix", "").await;
+    await_that(&registry, || registry.settings_report().ignored.iter().any(|(_, ignored)| ignored.key == "hystrix"))
+        .await;
 }
 
 async fn stopped_watch_reads_no_more(operator: &Operator, nodes: ZooKeeper) {

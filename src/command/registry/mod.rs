@@ -1,5 +1,7 @@
 //! Finds commands and pools by name, and reads them all at once.
 
+#[cfg(any(feature = "metrics", feature = "opentelemetry"))]
+pub(crate) mod removed;
 mod snapshots;
 mod source;
 
@@ -16,6 +18,7 @@ use crate::metrics::{Change, Events, Snapshot};
 use crate::protocol::Role;
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
+use crate::settings::Review;
 
 /// The commands, pools, settings and metrics of one application.
 ///
@@ -27,6 +30,11 @@ pub struct Registry {
     commands: Arc<Mutex<BTreeMap<Arc<str>, Arc<State>>>>,
     /// Apart from the environment, which a layer keeps alive through its command.
     built_pools: Arc<Mutex<BTreeMap<String, crate::layers::thread_pool::pool::ThreadPool>>>,
+    /// Taken after the settings, if both are.
+    review: Arc<Mutex<Review>>,
+    /// Taken after the commands.
+    #[cfg(any(feature = "metrics", feature = "opentelemetry"))]
+    removals: Arc<removed::Removals>,
 }
 
 impl Registry {
@@ -67,7 +75,13 @@ impl Registry {
     /// Layers already built from it keep working, but are no longer reported or retuned.
     #[allow(clippy::must_use_candidate)]
     pub fn remove_command(&self, name: &str) -> bool {
-        let removed = self.commands.lock().remove(name);
+        let mut commands = self.commands.lock();
+        let removed = commands.remove(name);
+        #[cfg(any(feature = "metrics", feature = "opentelemetry"))]
+        if let Some(state) = &removed {
+            self.removals.push(state);
+        }
+        drop(commands);
         removed.is_some()
     }
 
@@ -90,9 +104,13 @@ impl Registry {
     /// Every command and pool now.
     #[must_use]
     pub fn snapshot(&self) -> Snapshot {
+        self.snapshot_of(&self.states())
+    }
+
+    fn snapshot_of(&self, states: &[Arc<State>]) -> Snapshot {
         let now = Tick::now();
         Snapshot {
-            commands: self.states().iter().map(|state| state.snapshot(now)).collect(),
+            commands: states.iter().map(|state| state.snapshot(now)).collect(),
             pools: self
                 .environment
                 .pools

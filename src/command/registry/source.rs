@@ -1,11 +1,14 @@
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures_util::{Stream, StreamExt};
 
 use super::Registry;
+use crate::command::State;
+use crate::layers::thread_pool::pool::ThreadPool;
 use crate::metrics::ChangeKind;
-use crate::settings::{Scope, Setting, Settings, SettingsError, Value};
+use crate::settings::{Refusal, Scope, Setting, Settings, SettingsError, SettingsReport, Subject, Value};
 
 /// One place that overrides come from, such as a file or an admin endpoint. See [`Registry::source`].
 ///
@@ -72,7 +75,8 @@ impl Source {
 
     /// Applies each item of a stream until it ends. An item is [`Settings`], or a `Result` of them.
     ///
-    /// A bad item changes nothing. It is logged, and reported as [`ChangeKind::SettingsRefused`].
+    /// A bad item changes nothing. It is logged, reported as [`ChangeKind::SettingsRefused`], and listed by
+    /// [`Registry::settings_report`] until a good one follows.
     pub async fn follow(self, updates: impl Stream<Item: Into<Result<Settings, SettingsError>>>) {
         let mut updates = pin!(updates);
         while let Some(update) = updates.next().await {
@@ -83,22 +87,47 @@ impl Source {
     /// Applies an update, or reports why not.
     pub(crate) fn offer(&self, update: Result<Settings, SettingsError>) {
         if let Err(error) = self.update(|_| update) {
-            let hub = &self.registry.environment.hub;
-            hub.enter(ChangeKind::SettingsRefused(error));
-            hub.deliver();
+            let environment = &self.registry.environment;
+            let mut stack = environment.settings.lock();
+            let refusal = &mut stack.source_mut(self.position).refusal;
+            let since = refusal.as_ref().map_or_else(SystemTime::now, |earlier| earlier.since);
+            *refusal = Some(Refusal { source: self.name.clone(), error: error.clone(), since });
+            environment.hub.enter(ChangeKind::SettingsRefused(error));
+            drop(stack);
+            environment.hub.deliver();
         }
+    }
+
+    /// Keeps the keys that are no setting for the report, and logs those that are new.
+    #[cfg(feature = "config")]
+    pub(crate) fn set_ignored(&self, ignored: &[crate::settings::Ignored]) {
+        let mut stack = self.registry.environment.settings.lock();
+        let before = std::mem::replace(&mut stack.source_mut(self.position).ignored, ignored.into());
+        drop(stack);
+        let before: std::collections::BTreeSet<_> = before.iter().collect();
+        for key in ignored.iter().filter(|key| !before.contains(key)) {
+            let likely = key.likely.as_ref().map(tracing::field::debug);
+            tracing::warn!(source = ?self.name, key = ?key.key, reason = key.reason, likely, "a key has no effect");
+        }
+    }
+
+    /// Declares that this source writes names as environment variables do.
+    #[cfg(feature = "config")]
+    pub(crate) fn use_variable_names(&self) {
+        self.registry.environment.settings.lock().source_mut(self.position).has_variable_names = true;
     }
 
     fn update(&self, next: impl FnOnce(&Settings) -> Result<Settings, SettingsError>) -> Result<(), SettingsError> {
         let environment = &self.registry.environment;
         let mut stack = environment.settings.lock();
-        let changes = next(stack.settings(self.position))
+        let mut changes = next(stack.settings(self.position))
             .and_then(|settings| stack.replace(self.position, settings))
             .map_err(|error| error.at(&self.name))?;
+        let (states, pools) = (self.registry.states(), environment.pools.all());
+        self.registry.review.lock().judge(&stack, &subjects(&states, &pools), &mut changes);
         for change in changes {
             environment.hub.enter(ChangeKind::Setting(change));
         }
-        let (states, pools) = (self.registry.states(), environment.pools.all());
         for state in &states {
             state.retune(&stack);
         }
@@ -106,8 +135,43 @@ impl Source {
             pool.retune(&stack);
         }
         drop(stack);
-        pools.iter().for_each(crate::layers::thread_pool::pool::ThreadPool::resize);
+        pools.iter().for_each(ThreadPool::resize);
         environment.hub.deliver();
         Ok(())
     }
+}
+
+impl Registry {
+    /// The sources that are refused now, and the settings and keys that have no effect, each with its reason.
+    ///
+    /// Whatever has no effect and is not in the log yet is logged. So if you apply settings from code before
+    /// you build your layers, call this once they are built.
+    ///
+    /// ```
+    /// use tower_hystrix::settings::{Scope, Setting};
+    ///
+    /// let registry = tower_hystrix::Registry::new();
+    /// let _users = registry.command("users");
+    /// registry.source("operator").set(Scope::command("usres"), Setting::BreakerForceOpen, true)?;
+    ///
+    /// let reason = registry.settings_report().no_effect[0].reason.to_string();
+    /// assert_eq!(reason, r#"nothing has this name yet; did you mean "users"?"#);
+    /// # Ok::<_, tower_hystrix::settings::SettingsError>(())
+    /// ```
+    #[allow(clippy::must_use_candidate)]
+    pub fn settings_report(&self) -> SettingsReport {
+        // A copy, so that a call that creates a command does not wait for the report.
+        let stack = self.environment.settings.lock().clone();
+        let (states, pools) = (self.states(), self.environment.pools.all());
+        let (report, unlogged) = self.review.lock().report(&stack, &subjects(&states, &pools));
+        for value in unlogged {
+            value.reason.log(&value.source, &value.scope, value.setting, &value.value);
+        }
+        report
+    }
+}
+
+fn subjects<'a>(states: &'a [Arc<State>], pools: &'a [ThreadPool]) -> Vec<Subject<'a>> {
+    let commands = states.iter().map(|state| Subject::new(Scope::Command(state.name().clone()), &state.tuning));
+    commands.chain(pools.iter().map(|pool| Subject::new(Scope::pool(pool.name()), pool.tuning()))).collect()
 }

@@ -1,7 +1,7 @@
 //! Keeps a registry up to date with a stack of documents, whatever they are read from.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use futures_util::future::{AbortHandle, AbortRegistration};
@@ -12,7 +12,18 @@ use crate::command::registry::Registry;
 use crate::settings::{SettingsError, Source};
 
 /// What a file or node holds, or why it cannot be read.
-pub(crate) type Content = Result<Vec<u8>, SettingsError>;
+pub(crate) type Content = Result<Raw, SettingsError>;
+
+/// How often a watch looks for settings that have no effect, since layers are built after settings are loaded.
+pub(crate) const REVIEW_PERIOD: Duration = Duration::from_secs(5);
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Raw {
+    Text(Vec<u8>),
+    /// Hystrix's keys, each from a node of its own.
+    #[cfg(feature = "zookeeper")]
+    Pairs(Vec<super::pair::Pair>),
+}
 
 /// A running watch on files or nodes. As with a spawned task, dropping it leaves the watch running.
 #[derive(Clone, Debug)]
@@ -45,14 +56,15 @@ struct Entry {
 
 impl Entry {
     fn parse(&self, content: &Content, below: &PoolKeys) -> Result<Document, SettingsError> {
-        self.format.parse_over(content.as_ref().map_err(Clone::clone)?, below)
+        match content.as_ref().map_err(Clone::clone)? {
+            Raw::Text(bytes) => self.format.parse_over(bytes, below),
+            #[cfg(feature = "zookeeper")]
+            Raw::Pairs(pairs) => super::properties::interpret(pairs, below),
+        }
     }
 
     fn apply(&mut self, document: Document) {
-        let reported: BTreeSet<_> = self.in_force.ignored.iter().collect();
-        for Ignored { key, reason } in document.ignored.iter().filter(|ignored| !reported.contains(ignored)) {
-            tracing::warn!(source = ?self.source.name(), ?key, reason, "a Hystrix property has no effect");
-        }
+        self.source.set_ignored(&document.ignored);
         self.source.offer(Ok(document.settings.clone()));
         self.in_force = document;
     }
@@ -60,6 +72,7 @@ impl Entry {
 
 /// Documents, later over earlier. Hystrix's keys that size a pool act together across them.
 pub(crate) struct Feed {
+    registry: Registry,
     entries: Vec<Entry>,
     watch: Watch,
 }
@@ -73,16 +86,22 @@ impl Feed {
         let entries = documents.into_iter().map(|(name, format)| Entry {
             source: registry.source(&name),
             format,
-            latest: Ok(Vec::new()),
+            latest: Ok(Raw::Text(Vec::new())),
             is_refused: false,
             in_force: Document::default(),
         });
         let (stop, stopped) = AbortHandle::new_pair();
-        (Self { entries: entries.collect(), watch: Watch { stop, ignored: Arc::default() } }, stopped)
+        let watch = Watch { stop, ignored: Arc::default() };
+        (Self { registry: registry.clone(), entries: entries.collect(), watch }, stopped)
     }
 
     pub(crate) fn watch(&self) -> Watch {
         self.watch.clone()
+    }
+
+    /// Logs the settings that have no effect and are not in the log yet.
+    pub(crate) fn review(&self) {
+        self.registry.settings_report();
     }
 
     pub(super) fn is_stopped(&self) -> bool {
@@ -105,10 +124,11 @@ impl Feed {
         self.entries[index].latest == *content
     }
 
-    /// Whether this content is valid and would remove no value.
-    pub(super) fn loses_nothing(&self, index: usize, content: &Content) -> bool {
+    /// Whether this content ends a line, is valid and would remove no value. The first half of a file fails one of these.
+    pub(super) fn looks_whole(&self, index: usize, content: &Content) -> bool {
         let entry = &self.entries[index];
-        entry.parse(content, &self.below(index)).is_ok_and(|document| document.covers(&entry.in_force))
+        matches!(content, Ok(Raw::Text(bytes)) if bytes.ends_with(b"\n"))
+            && entry.parse(content, &self.below(index)).is_ok_and(|document| document.covers(&entry.in_force))
     }
 
     /// Applies a document's content if it is new, or reports once why not.

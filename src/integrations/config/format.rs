@@ -6,7 +6,8 @@ use std::path::Path;
 use unicode_normalization::UnicodeNormalization;
 
 use super::properties::{self, PoolKeys};
-use crate::settings::{Settings, SettingsError};
+use super::{toml, yaml};
+use crate::settings::{Ignored, Settings, SettingsError};
 
 /// The most bytes that a file or node may hold: 1 MiB.
 pub const MAX_SIZE: usize = 1 << 20;
@@ -19,6 +20,8 @@ pub enum Format {
     Toml,
     /// Java properties, with Hystrix's keys.
     Properties,
+    /// YAML, with this crate's names for settings, or with Hystrix's keys among those of a Spring application.
+    Yaml,
 }
 
 /// What a file or node says.
@@ -27,7 +30,7 @@ pub enum Format {
 pub struct Document {
     /// The settings, ready for [`Source::apply`](crate::settings::Source::apply).
     pub settings: Settings,
-    /// Hystrix's keys that have no effect, in the order of the file.
+    /// Hystrix's keys that have no effect, and keys that look like misspellings of them.
     pub ignored: Vec<Ignored>,
     pub(super) pool_keys: PoolKeys,
 }
@@ -40,33 +43,18 @@ impl Document {
     }
 }
 
-/// A key of Hystrix's that has no effect here.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub struct Ignored {
-    /// The whole key.
-    pub key: String,
-    /// Why it has no effect.
-    pub reason: &'static str,
-}
-
-impl fmt::Display for Ignored {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} has no effect: {}", self.key, self.reason)
-    }
-}
-
 impl Format {
     /// The format that a file's extension names.
     ///
     /// # Errors
     ///
-    /// If the extension is neither `toml` nor `properties`, in any case.
+    /// If the extension is not `toml`, `properties`, `yaml` or `yml`, in any case.
     pub fn of(path: impl AsRef<Path>) -> Result<Self, SettingsError> {
-        match path.as_ref().extension() {
-            Some(extension) if extension.eq_ignore_ascii_case("toml") => Ok(Self::Toml),
-            Some(extension) if extension.eq_ignore_ascii_case("properties") => Ok(Self::Properties),
-            _ => Err(SettingsError::new("expected a file name that ends in .toml or .properties")),
+        match path.as_ref().extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("toml") => Ok(Self::Toml),
+            Some("properties") => Ok(Self::Properties),
+            Some("yaml" | "yml") => Ok(Self::Yaml),
+            _ => Err(SettingsError::new("expected a file name that ends in .toml, .properties, .yaml or .yml")),
         }
     }
 
@@ -101,22 +89,16 @@ impl Format {
         // A name pasted with its accents apart would not match the one typed in code.
         let text: String = text.nfc().collect();
         match self {
-            Self::Toml => Ok(Document { settings: parse_toml(&text)?, ..Document::default() }),
+            Self::Toml => Ok(Document { settings: toml::parse(&text)?, ..Document::default() }),
+            Self::Yaml => yaml::parse(&text, below),
             Self::Properties => properties::parse(&text, below),
         }
     }
 }
 
-fn parse_toml(text: &str) -> Result<Settings, SettingsError> {
-    toml::from_str(text).map_err(|error| {
-        let refusal = SettingsError::new(&error.message()[..error.message().floor_char_boundary(1_000)]);
-        // An error about the whole document has the empty span at its start.
-        let span = error.span().filter(|span| span.end > 0);
-        let Some(before) = span.and_then(|span| text.get(..span.start)) else { return refusal };
-        let number = before.matches('\n').count();
-        let line = text.lines().nth(number).unwrap_or_default().trim();
-        refusal.at(format_args!("line {} ({})", number + 1, Quoted(line)))
-    })
+/// A parser's message, which may quote any amount of anything, as one short line.
+pub(super) fn from_parser(message: &str) -> SettingsError {
+    SettingsError::new(message[..message.floor_char_boundary(1_000)].replace(char::is_control, " "))
 }
 
 /// Refuses a name that could never match the one in code.

@@ -1,4 +1,4 @@
-//! Settings from a watched file, in TOML or in Hystrix's own properties.
+//! Settings from a watched file, in TOML, YAML or Hystrix's own properties, and from the environment.
 //!
 //! ```
 //! use tower_hystrix::{CircuitState, Registry};
@@ -18,16 +18,27 @@
 //!
 //! **Reports.** Each changed value is a [`ChangeKind::Setting`](crate::metrics::ChangeKind::Setting). A bad or
 //! missing file is a [`ChangeKind::SettingsRefused`](crate::metrics::ChangeKind::SettingsRefused), and changes
-//! nothing. A key of Hystrix's that has no effect is logged once, and listed by [`Watch::ignored`].
+//! nothing. A key or a value that has no effect is logged once.
+//! [`Registry::settings_report`](crate::Registry::settings_report) lists all of these for as long as they last.
 
+mod dotted;
+mod environment;
 mod feed;
 mod file;
 mod format;
+mod pair;
 mod properties;
 mod schema;
+mod text;
+mod toml;
 mod writer;
+mod yaml;
 
 pub use self::feed::Watch;
+pub use self::format::{Document, Format, MAX_SIZE};
 #[cfg(feature = "zookeeper")]
-pub(crate) use self::feed::{Content, Feed};
-pub use self::format::{Document, Format, Ignored, MAX_SIZE};
+pub(crate) use self::{
+    feed::{Content, Feed, REVIEW_PERIOD, Raw},
+    pair::Pair,
+};
+pub use crate::settings::Ignored;

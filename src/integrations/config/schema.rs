@@ -6,10 +6,18 @@ use std::fmt;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
 
 use super::format::{Quoted, check_name};
+use super::text::{self, refuse};
 use crate::settings::{Scope, Setting, Settings, SettingsError, Value, ValueKind};
 
+pub(super) const TABLES: [&str; 4] = ["defaults", "group", "command", "pool"];
+
+pub(super) fn unknown_table(key: &str) -> SettingsError {
+    let expected = "expected defaults, group.NAME, command.NAME or pool.NAME";
+    SettingsError::new(format_args!("unknown table {}, {expected}", Quoted(key)))
+}
+
 /// Reads the layout of the TOML file from any self-describing format, so that settings can be a field of
-/// your own configuration.
+/// your own configuration. Any value may be a string, such as `"8"`, `"true"` or `"250ms"`.
 impl<'de> Deserialize<'de> for Settings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut settings = Self::new();
@@ -38,10 +46,7 @@ impl Place {
                 "command" => Self::Names(Scope::command),
                 "pool" => Self::Names(Scope::pool),
                 "hystrix" => return Err(SettingsError::new("expected TOML, but found a key of Hystrix's properties")),
-                _ => {
-                    let expected = "expected defaults, group.NAME, command.NAME or pool.NAME";
-                    return Err(SettingsError::new(format_args!("unknown table {}, {expected}", Quoted(key))));
-                }
+                _ => return Err(unknown_table(key)),
             },
             Self::Names(scope) => Self::Scope(scope(check_name(key)?)),
             Self::Scope(scope) if Setting::ALL.iter().any(|setting| setting.section() == key) => {
@@ -92,14 +97,6 @@ impl Table<'_> {
     }
 }
 
-/// The error for a value of the wrong type. A bare number is the usual mistake for a duration.
-fn refuse(setting: Setting, given: impl fmt::Display) -> SettingsError {
-    match setting.kind() {
-        ValueKind::Duration(_) => setting.refuse(format_args!("{given}; write it like \"250ms\" or \"5s\"")),
-        _ => setting.refuse(given),
-    }
-}
-
 impl<'de> DeserializeSeed<'de> for Table<'_> {
     type Value = ();
 
@@ -131,7 +128,11 @@ impl<'de> Visitor<'de> for Table<'_> {
     }
 
     fn visit_bool<E: de::Error>(self, flag: bool) -> Result<(), E> {
-        self.set(de::Unexpected::Bool(flag), |_| Ok(flag.into()))
+        self.set(de::Unexpected::Bool(flag), |setting| {
+            // Some parsers of YAML turn `off` into false.
+            let is_off = !flag && setting.is_optional() && setting.kind() != ValueKind::Flag;
+            Ok(if is_off { Value::Off } else { flag.into() })
+        })
     }
 
     fn visit_u64<E: de::Error>(self, count: u64) -> Result<(), E> {
@@ -149,16 +150,11 @@ impl<'de> Visitor<'de> for Table<'_> {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
-        self.set(de::Unexpected::Str(text), |setting| {
-            let refusal = || refuse(setting, format_args!("the string {}", Quoted(text)));
-            match setting.kind() {
-                _ if text.trim().eq_ignore_ascii_case("off") => Ok(Value::Off),
-                ValueKind::Name => check_name(text).map(Value::from),
-                // A capital M would be read as months.
-                ValueKind::Duration(_) if text.contains('M') => Err(refusal()),
-                ValueKind::Duration(_) => humantime::parse_duration(text).map(Value::from).map_err(|_| refusal()),
-                _ => Err(refusal()),
-            }
-        })
+        self.set(de::Unexpected::Str(text), |setting| text::value(setting, text))
+    }
+
+    /// YAML's table with nothing under it.
+    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
+        if let Place::Value(..) = self.place { Err(E::invalid_type(de::Unexpected::Unit, &self)) } else { Ok(()) }
     }
 }

@@ -148,7 +148,7 @@ fn change(change: &Change) -> Json {
         ChangeKind::Circuit { command, from, to } => {
             json!({ "at": at, "kind": "circuit", "subject": &**command, "from": from.name(), "to": to.name() })
         }
-        ChangeKind::Setting(SettingChange { source, scope, setting, old, new }) => {
+        ChangeKind::Setting(SettingChange { source, scope, setting, old, new, .. }) => {
             let subject = match scope {
                 Scope::Command(name) => name.to_string(),
                 other => other.to_string(),

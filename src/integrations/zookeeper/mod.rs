@@ -11,12 +11,14 @@
 //! # Ok(()) }
 //! ```
 //!
-//! **Defaults.** Each node holds one TOML document, as a [file](crate::config) does. A node that does not
-//! exist says nothing. Nodes are only ever read. While ZooKeeper is out of reach the last settings stay
-//! in force, and a lost session is replaced.
+//! **Defaults.** Each node holds one TOML document, as a [file](crate::config) does. Children named after
+//! Hystrix's keys are read as Archaius keeps them, a value in each. A node that does not exist says nothing.
+//! Nodes are only ever read. While ZooKeeper is out of reach the last settings stay in force, and a lost
+//! session is replaced.
 //!
 //! **Reports.** As a file does. An outage is logged when the session is given up, and again when it ends.
 
+mod nodes;
 mod session;
 
 use std::fmt;
@@ -27,7 +29,7 @@ use zookeeper_client::{Connector, Error};
 
 use self::session::Session;
 use crate::command::registry::Registry;
-use crate::integrations::config::{Feed, Format, Watch};
+use crate::integrations::config::{Feed, Format, Raw, Watch};
 use crate::settings::SettingsError;
 
 /// Where in ZooKeeper the settings are. See the [module](self).
@@ -96,18 +98,21 @@ impl fmt::Debug for ZooKeeper {
 impl Registry {
     /// Applies two ZooKeeper nodes now, and again whenever they change. See [`zookeeper`](crate::zookeeper).
     ///
-    /// Each node becomes a [source](Self::source), named `zookeeper:` and its path. They are watched from a
-    /// tokio task, which runs until [`Watch::stop`].
+    /// Each node becomes a [source](Self::source), named `zookeeper:` and its path. The properties under it
+    /// are another, which ends in `/*` and gives way to the node. They are watched from a tokio task,
+    /// which runs until [`Watch::stop`].
     ///
     /// # Errors
     ///
     /// If ZooKeeper is out of reach, or a node may not be read or is not valid. Neither is applied then.
     pub async fn watch_zookeeper(&self, zookeeper: ZooKeeper) -> Result<Watch, SettingsError> {
-        let documents = zookeeper.paths.iter().map(|path| (format!("zookeeper:{path}"), zookeeper.format));
+        let names =
+            |path: &String| [format!("zookeeper:{}/*", path.trim_end_matches('/')), format!("zookeeper:{path}")];
+        let documents = zookeeper.paths.iter().flat_map(names).map(|name| (name, zookeeper.format));
         let (mut feed, stopped) = Feed::new(self, documents);
         let session = match Session::open(&zookeeper).await {
             Ok((session, contents)) => {
-                feed.start(contents)?;
+                feed.start(contents.into_iter().map(|content| content.unwrap_or(Ok(Raw::Pairs(Vec::new())))))?;
                 Ok(session)
             }
             Err(error)

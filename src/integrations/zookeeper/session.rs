@@ -2,21 +2,23 @@
 
 use std::time::Duration;
 
-use futures_util::future::{self, BoxFuture, FutureExt};
+use futures_util::future::{self, BoxFuture};
 use zookeeper_client::{Client, Error};
 
 use super::ZooKeeper;
-use crate::integrations::config::{Content, Feed};
-use crate::settings::SettingsError;
+use crate::integrations::config::{Content, Feed, REVIEW_PERIOD};
+
+/// What each source holds now, if that is known.
+type Contents = Vec<Option<Content>>;
 
 pub(super) struct Session {
-    client: Client,
+    pub(super) client: Client,
     /// Each ends when a node is worth reading again.
-    alarms: Vec<BoxFuture<'static, ()>>,
+    pub(super) alarms: Vec<BoxFuture<'static, ()>>,
 }
 
 impl Session {
-    pub(super) async fn open(zookeeper: &ZooKeeper) -> Result<(Self, Vec<Content>), Error> {
+    pub(super) async fn open(zookeeper: &ZooKeeper) -> Result<(Self, Contents), Error> {
         let client = zookeeper.connector.clone().connect(&zookeeper.address).await?;
         // A new session may be with a server that lags behind what the last one saw.
         client.sync(&zookeeper.paths[0]).await?;
@@ -25,35 +27,22 @@ impl Session {
         Ok((session, contents))
     }
 
-    async fn read(&mut self, paths: &[String]) -> Result<Vec<Content>, Error> {
+    async fn read(&mut self, paths: &[String]) -> Result<Contents, Error> {
         let mut contents = Vec::new();
         for path in paths {
-            contents.push(match self.read_node(path).await {
-                Ok(data) => Ok(data),
-                Err(Error::NoNode) => Ok(Vec::new()),
-                Err(error @ Error::NoAuth) => {
-                    // No watch tells of a change to a node's access list.
-                    self.alarms.push(pause().boxed());
-                    Err(SettingsError::new(format_args!("cannot be read: {error}")))
-                }
-                Err(error) => return Err(error),
-            });
+            contents.extend(self.read_node(path).await?);
         }
         Ok(contents)
-    }
-
-    /// The watch comes first, so that no change falls between the two. This kind is set even on a missing
-    /// node, and the server makes up for what it missed while the connection was down.
-    async fn read_node(&mut self, path: &str) -> Result<Vec<u8>, Error> {
-        let (_, watcher) = self.client.check_and_watch_stat(path).await?;
-        self.alarms.push(watcher.changed().map(drop).boxed());
-        Ok(self.client.get_data(path).await?.0)
     }
 
     /// Follows the nodes until the session fails.
     async fn follow(mut self, paths: &[String], feed: &mut Feed) -> Error {
         loop {
-            future::select_all(self.alarms.drain(..)).await;
+            let mut alarm = future::select_all(self.alarms.drain(..));
+            while tokio::time::timeout(REVIEW_PERIOD, &mut alarm).await.is_err() {
+                feed.review();
+            }
+            drop(alarm);
             match self.read(paths).await {
                 Ok(contents) => update(feed, contents),
                 Err(error) => return error,
@@ -84,13 +73,15 @@ pub(super) async fn follow(zookeeper: ZooKeeper, mut session: Result<Session, Er
     }
 }
 
-fn update(feed: &mut Feed, contents: Vec<Content>) {
+fn update(feed: &mut Feed, contents: Contents) {
     for (index, content) in contents.into_iter().enumerate() {
-        feed.update(index, content);
+        if let Some(content) = content {
+            feed.update(index, content);
+        }
     }
 }
 
 /// Of random length, so that a fleet does not come back all at once.
-fn pause() -> tokio::time::Sleep {
+pub(super) fn pause() -> tokio::time::Sleep {
     tokio::time::sleep(Duration::from_millis(fastrand::u64(500..1_500)))
 }

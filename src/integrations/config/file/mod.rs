@@ -3,12 +3,12 @@
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
-use std::{fs, thread};
+use std::{fs, mem, thread};
 
-use super::feed::{Content, Feed};
+use super::feed::{Content, Feed, REVIEW_PERIOD, Raw};
 use super::writer::Writer;
 use super::{Format, MAX_SIZE, Watch};
 use crate::command::registry::Registry;
@@ -24,7 +24,8 @@ const DOUBTFUL: u32 = 5;
 const LEFT_OPEN: u32 = 150;
 
 impl Registry {
-    /// Applies a `.toml` or `.properties` file now, and again whenever it changes. See [`config`](crate::config).
+    /// Applies a `.toml`, `.properties`, `.yaml` or `.yml` file now, and again whenever it changes. See
+    /// [`config`](crate::config).
     ///
     /// The file becomes a [source](Self::source), named by its path. It is watched from a thread of its own,
     /// which needs no runtime and runs until [`Watch::stop`].
@@ -48,10 +49,15 @@ impl Registry {
         let mut files = Files::open(self, paths)?;
         let watch = files.feed.watch();
         let watching = move || {
-            thread::sleep(PERIOD);
-            while !files.feed.is_stopped() {
-                files.look();
+            for period in 1_u128.. {
                 thread::sleep(PERIOD);
+                if files.feed.is_stopped() {
+                    break;
+                }
+                files.look();
+                if period.is_multiple_of(REVIEW_PERIOD.as_millis() / PERIOD.as_millis()) {
+                    files.feed.review();
+                }
             }
         };
         match thread::Builder::new().name("settings-watch".into()).spawn(watching) {
@@ -72,6 +78,10 @@ struct File {
     content: Content,
     /// For how many periods the content has stood still.
     age: u32,
+    /// For how many periods in a row the content has been new to the feed.
+    behind: u32,
+    /// The file that the content was read from, while that is not applied.
+    handle: Option<fs::File>,
 }
 
 impl Files {
@@ -82,7 +92,14 @@ impl Files {
             let format = Format::of(&path).map_err(|error| error.at(&name))?;
             // The working directory may change.
             let path = path::absolute(path).map_err(|error| SettingsError::new(error).at(&name))?;
-            let mut file = File { path, writer: Writer::new(), content: Ok(Vec::new()), age: 0 };
+            let mut file = File {
+                path,
+                writer: Writer::new(),
+                content: Ok(Raw::Text(Vec::new())),
+                age: 0,
+                behind: 0,
+                handle: None,
+            };
             file.look();
             documents.push((name, format));
             files.push(file);
@@ -94,39 +111,55 @@ impl Files {
 
     fn look(&mut self) {
         for (index, file) in self.files.iter_mut().enumerate() {
-            let is_busy = file.look();
+            let (is_busy, replaced) = file.look();
             if self.feed.is_latest(index, &file.content) {
+                (file.behind, file.handle) = (0, None);
                 continue;
             }
-            // The first half of a file lacks values, or ends inside a line, or is not valid.
-            let ends_a_line = file.content.as_ref().is_ok_and(|bytes| bytes.ends_with(b"\n"));
+            file.behind = file.behind.saturating_add(1);
+            // A file that changes all the time never stands still, and must not wait for ever.
+            let is_overdue = file.age == 0 && file.behind > DOUBTFUL;
             let is_due = file.age >= if is_busy { LEFT_OPEN } else { DOUBTFUL }
-                || (file.age == WHOLE && ends_a_line && self.feed.loses_nothing(index, &file.content));
+                || ((file.age == WHOLE || is_overdue) && self.feed.looks_whole(index, &file.content));
             if is_due {
                 self.feed.update(index, file.content.clone());
+            } else if let Some(replaced) = replaced.filter(|_| is_overdue) {
+                self.feed.update(index, replaced);
             }
         }
     }
 }
 
 impl File {
-    /// Reads the file again, and returns whether it is being written.
-    fn look(&mut self) -> bool {
-        let content = read(&self.path).map_err(|error| SettingsError::new(format_args!("cannot be read: {error}")));
+    /// Reads the file again. Returns whether it is being written, and the content before if another file has
+    /// taken the place of that one, which is then known to be complete.
+    fn look(&mut self) -> (bool, Option<Content>) {
+        let (content, handle) = match open(&self.path).and_then(|mut file| Ok((read(&mut file)?, file))) {
+            // On Windows, an open file can make a rename fail.
+            Ok((raw, file)) => (Ok(raw), cfg!(unix).then_some(file)),
+            Err(error) => (Err(SettingsError::new(format_args!("cannot be read: {error}"))), None),
+        };
         self.age = if content == self.content { self.age.saturating_add(1) } else { 0 };
-        self.content = content;
+        let before = mem::replace(&mut self.content, content);
+        let old = mem::replace(&mut self.handle, handle).filter(|_| self.age == 0);
+        let replaced = old.and_then(|mut old| read(&mut old).ok()).map(Ok).filter(|again| *again == before);
         // After the read, so that it knows of whatever wrote what was read.
-        self.writer.is_busy(&self.path)
+        (self.writer.is_busy(&self.path), replaced)
     }
 }
 
-/// Reads one byte past the limit at most, which is enough for the file to be refused.
-fn read(path: &Path) -> io::Result<Vec<u8>> {
+fn open(path: &Path) -> io::Result<fs::File> {
     // Opening a pipe would wait for its writer.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
+    fs::File::open(path)
+}
+
+/// Reads one byte past the limit at most, which is enough for the file to be refused.
+fn read(file: &mut fs::File) -> io::Result<Raw> {
     let mut bytes = Vec::new();
-    fs::File::open(path)?.take(MAX_SIZE as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    file.rewind()?;
+    file.take(MAX_SIZE as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(Raw::Text(bytes))
 }

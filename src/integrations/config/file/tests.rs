@@ -145,3 +145,39 @@ fn file_that_outgrows_the_limit_keeps_its_settings() {
     assert!(watched.refusals()[0].ends_with("too large, expected at most 1048576 bytes"));
     assert_eq!(watched.get(Setting::SemaphoreLimit), Value::Count(3));
 }
+
+#[test]
+fn file_that_is_rewritten_in_every_period_is_applied() {
+    let mut watched = Watched::new(&limit(1));
+    (2..20).for_each(|next| watched.write(&limit(next), 0));
+    assert_eq!(watched.get(Setting::SemaphoreLimit), Value::Count(19));
+}
+
+#[test]
+#[cfg(unix)]
+fn removal_and_refusal_arrive_in_a_file_that_is_replaced_too_often_to_stand_still() {
+    for periods in 1..=DOUBTFUL {
+        let mut watched = Watched::new(OPEN);
+        let replace = |watched: &mut Watched, end: &str| {
+            for next in 1..10 {
+                let draft = watched.path.with_extension("draft");
+                fs::write(&draft, limit(next) + end).unwrap();
+                fs::rename(draft, &watched.path).unwrap();
+                watched.wait(periods);
+            }
+        };
+        replace(&mut watched, "");
+        assert_eq!(watched.get(Setting::BreakerForceOpen), Value::Flag(false));
+        replace(&mut watched, &limit(0));
+        assert_eq!(watched.registry.settings_report().refused.len(), 1);
+    }
+}
+
+#[test]
+fn refused_file_is_listed_until_the_edit_is_undone() {
+    let mut watched = Watched::new(&limit(3));
+    watched.write(&limit(0), 3 * DOUBTFUL);
+    assert_eq!(watched.registry.settings_report().refused[0].error.to_string(), watched.refusals()[0]);
+    watched.write(&limit(3), WHOLE);
+    assert_eq!(watched.registry.settings_report().refused, []);
+}

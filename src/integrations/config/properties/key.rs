@@ -1,47 +1,78 @@
 //! Tells Hystrix's keys from typos of them and from the keys of other programs.
 
 use super::table::{COLLAPSER, COMMAND, Meaning, THREAD_POOL};
-use crate::integrations::config::format::{Quoted, check_name};
-use crate::settings::{Scope, Setting, SettingsError};
+use super::typo::{Typo, resembles};
+use crate::integrations::config::format::check_name;
+use crate::integrations::config::schema::TABLES;
+use crate::settings::{Scope, Setting, SettingsError, variable_form};
 
-struct Family {
+pub(super) enum Key<'a> {
+    Known(Scope, Meaning),
+    /// Hystrix would pass over it without a word.
+    Unknown {
+        reason: &'static str,
+        typo: Option<Typo<'a>>,
+    },
+}
+
+pub(super) struct Family {
     word: &'static str,
-    properties: &'static [(&'static str, Meaning)],
+    pub(super) properties: &'static [(&'static str, Meaning)],
     scope: fn(&str) -> Scope,
 }
 
-const FAMILIES: [Family; 3] = [
+static FAMILIES: [Family; 3] = [
     Family { word: "command", properties: COMMAND, scope: Scope::command },
     Family { word: "threadpool", properties: THREAD_POOL, scope: Scope::pool },
     Family { word: "collapser", properties: COLLAPSER, scope: Scope::command },
 ];
 
+const UNKNOWN: &str = "Hystrix has no such key";
+
 /// What a key means and for whom, or `None` if it is another program's.
-pub(super) fn look_up(key: &str) -> Result<Option<(Scope, Meaning)>, SettingsError> {
+pub(super) fn look_up(key: &str) -> Result<Option<Key<'_>>, SettingsError> {
     let mut parts = key.splitn(3, '.');
     let [program, word, rest] = [(); 3].map(|()| parts.next().unwrap_or_default());
     if let Some(family) = FAMILIES.iter().find(|family| program == "hystrix" && word == family.word) {
         return family.look_up(rest).map(Some);
     }
-    let meant = FAMILIES
-        .iter()
-        .find(|family| resembles(program, "hystrix") && resembles(word, family.word) || family.has_stray_dot(key));
-    let no_effect = |reason| Ok(Some((Scope::Defaults, Meaning::NoEffect(reason))));
-    match meant {
-        Some(family) => {
-            Err(SettingsError::new(format_args!("unknown key, expected it to start with `hystrix.{}.`", family.word)))
+    let unknown = |reason, typo| Some(Key::Unknown { reason, typo });
+    let misspelt = FAMILIES.iter().find_map(|family| {
+        if resembles(program, "hystrix") && resembles(word, family.word) {
+            return Some(Typo(family, rest));
         }
-        _ if is_toml(key) => no_effect("this crate's own names for settings are read from TOML only"),
-        _ if program != "hystrix" => Ok(None),
-        _ if word == "timer" => no_effect("timeouts run on tokio's timer"),
-        _ if word.is_empty() || FAMILIES.iter().any(|family| family.split(key).is_some()) => Err(SettingsError::new(
-            "unknown key, expected it to start with `hystrix.command.`, `hystrix.threadpool.` or `hystrix.collapser.`",
-        )),
-        _ => no_effect("it is not a property of a command, a thread pool or a collapser"),
-    }
+        family.after_stray_dot(key).map(|rest| Typo(family, rest))
+    });
+    Ok(match misspelt {
+        Some(typo) => unknown(UNKNOWN, Some(typo)),
+        _ if is_ours(key) => {
+            unknown("this crate's own names are read from TOML, or from YAML with no `hystrix` or `spring` key", None)
+        }
+        _ if program != "hystrix" => None,
+        _ if word == "timer" => unknown("timeouts run on tokio's timer", None),
+        _ => match FAMILIES.iter().find(|family| family.split(key).is_some()) {
+            Some(family) => unknown(UNKNOWN, Some(Typo(family, &key["hystrix.".len()..]))),
+            None => unknown("it is not a property of a command, a thread pool or a collapser", None),
+        },
+    })
+}
+
+/// The key that Spring reads from a variable such as `COMMAND_DEFAULT_CIRCUITBREAKER_FORCEOPEN`, after its prefix.
+pub(crate) fn from_variable(variable: &str) -> Option<String> {
+    FAMILIES.iter().find_map(|family| {
+        let rest = variable.strip_prefix(&variable_form(family.word))?.strip_prefix('_')?;
+        family.properties.iter().find_map(|(property, _)| {
+            let name = rest.strip_suffix(&variable_form(property))?.strip_suffix('_')?;
+            Some(family.key(if name == "DEFAULT" { "default" } else { name }, property))
+        })
+    })
 }
 
 impl Family {
+    pub(super) fn key(&self, name: &str, property: &str) -> String {
+        format!("hystrix.{}.{name}.{property}", self.word)
+    }
+
     /// A name may hold dots, so the property is found from the end.
     fn split<'a>(&self, rest: &'a str) -> Option<(&'a str, Meaning)> {
         self.properties.iter().find_map(|&(property, meaning)| {
@@ -50,16 +81,22 @@ impl Family {
         })
     }
 
-    /// Whether this is a whole key of the family, but for a dot too many or too few near its start.
-    fn has_stray_dot(&self, key: &str) -> bool {
+    /// The name and the property, if this is a whole key but for a dot too many or too few near its start.
+    fn after_stray_dot<'a>(&self, key: &'a str) -> Option<&'a str> {
         let start = format!("hystrix.{}", self.word);
-        self.split(key).is_some() && resembles(&key[..key.floor_char_boundary(start.len())], &start)
+        let (given, rest) = key.split_at(key.floor_char_boundary(start.len()));
+        let is_whole = self.split(key).is_some() && resembles(given, &start);
+        is_whole.then(|| rest.split_once('.').filter(|(end, _)| end.len() <= 1).map_or(rest, |(_, rest)| rest))
     }
 
-    fn look_up(&self, rest: &str) -> Result<(Scope, Meaning), SettingsError> {
-        let (name, meaning) = self.split(rest).ok_or_else(|| self.unknown(rest))?;
+    fn look_up<'a>(&'static self, rest: &'a str) -> Result<Key<'a>, SettingsError> {
+        let Some((name, meaning)) = self.split(rest) else {
+            let is_cut = !rest.contains('.') && self.properties.iter().all(|(property, _)| *property != rest);
+            let cut = "it has no property; in a properties file, a name needs a backslash before each space, colon or equals sign";
+            return Ok(Key::Unknown { reason: if is_cut { cut } else { UNKNOWN }, typo: Some(Typo(self, rest)) });
+        };
         if name != "default" {
-            return Ok(((self.scope)(check_name(name)?), meaning));
+            return Ok(Key::Known((self.scope)(check_name(name)?), meaning));
         }
         let meaning = match meaning {
             Meaning::PoolName => Meaning::NoEffect("as in Hystrix, it needs a command's name"),
@@ -68,41 +105,13 @@ impl Family {
             }
             _ => meaning,
         };
-        Ok((Scope::Defaults, meaning))
-    }
-
-    fn unknown(&self, rest: &str) -> SettingsError {
-        let word = self.word;
-        if !rest.contains('.') && self.properties.iter().all(|(property, _)| *property != rest) {
-            return SettingsError::new(format_args!(
-                "unknown key, expected `hystrix.{word}.NAME.PROPERTY`, with a backslash before each space, colon or \
-                 equals sign in the name"
-            ));
-        }
-        let properties = self.properties.iter().map(|&(property, _)| property);
-        let nearest = properties.min_by_key(|property| {
-            // Compared with as many parts as it has itself, and as a share of its length.
-            let start = rest.rmatch_indices('.').nth(property.matches('.').count()).map_or(0, |(dot, _)| dot + 1);
-            let tail = &rest[start..];
-            edits(&tail[..tail.floor_char_boundary(100)], property) * 100 / property.len().max(tail.len().min(100))
-        });
-        let expected = format!("hystrix.{word}.NAME.{}", nearest.unwrap_or_default());
-        SettingsError::new(format_args!("unknown key, expected one like {}", Quoted(&expected)))
+        Ok(Key::Known(Scope::Defaults, meaning))
     }
 }
 
-/// Whether this is a table's header or a whole key of the other format. It could be another program's too.
-fn is_toml(key: &str) -> bool {
-    let table = key.trim_start_matches('[').split(['.', ']']).next();
-    matches!(table, Some("defaults" | "group" | "command" | "pool"))
+/// Whether this is a table's header or a whole key of this crate's layout. It could be another program's too.
+fn is_ours(key: &str) -> bool {
+    let table = key.trim_start_matches('[').split(['.', ']']).next().unwrap_or_default();
+    TABLES.contains(&table)
         && (key.starts_with('[') || Setting::ALL.iter().any(|setting| key.ends_with(setting.name())))
-}
-
-fn resembles(given: &str, word: &str) -> bool {
-    given.len().abs_diff(word.len()) <= 2 && edits(given, word) <= 2
-}
-
-/// The Levenshtein distance, blind to case.
-fn edits(from: &str, to: &str) -> usize {
-    strsim::levenshtein(&from.to_ascii_lowercase(), &to.to_ascii_lowercase())
 }

@@ -1,104 +1,116 @@
-//! Java properties with Hystrix's keys.
+//! Hystrix's keys, and Java's properties files.
 
 mod key;
+mod placeholder;
 mod pool;
 mod table;
+mod typo;
 mod value;
 
 use std::collections::BTreeMap;
 
 use java_properties::{LineContent, PropertiesIter};
 
+use self::key::Key;
+pub(super) use self::key::from_variable;
+pub(super) use self::placeholder::Placeholders;
 pub(crate) use self::pool::PoolKeys;
 use self::table::Meaning;
-use super::format::{Document, Ignored, Quoted};
-use crate::settings::{Scope, Setting, SettingsError, Value};
+use super::format::Document;
+use super::pair::Pair;
+use crate::settings::{Ignored, Scope, Setting, SettingsError, Value};
 
-/// One line with a key of Hystrix's.
-struct Property {
-    line: usize,
-    key: String,
-    text: String,
-    scope: Scope,
-    meaning: Meaning,
-}
+/// How many misspelt keys get a suggestion, since each takes a search.
+const MAX_GUESSES: usize = 100;
 
 pub(super) fn parse(text: &str, below: &PoolKeys) -> Result<Document, SettingsError> {
-    let properties = read(text)?;
-    let mut document = Document::default();
-    for property in &properties {
-        property.enter(&mut document).map_err(|error| locate(error, property.line, &property.key))?;
+    interpret(&read(text)?, below)
+}
+
+/// What Hystrix's keys among these say. Of equal keys only the last counts, as in Java.
+pub(super) fn interpret(pairs: &[Pair], below: &PoolKeys) -> Result<Document, SettingsError> {
+    let placeholders = Placeholders::new(pairs);
+    let last: BTreeMap<_, _> = pairs.iter().enumerate().map(|(index, pair)| (&pair.key, index)).collect();
+    let (mut document, mut keys) = (Document::default(), Vec::new());
+    for (_, pair) in pairs.iter().enumerate().filter(|(index, pair)| last[&pair.key] == *index) {
+        let Some(key) = key::look_up(&pair.key).map_err(|error| pair.locate(error))? else { continue };
+        if let Key::Known(scope, meaning) = &key {
+            expand_and_enter(scope, *meaning, &pair.text, &placeholders, &mut document)
+                .map_err(|error| pair.locate(error))?;
+        }
+        keys.push((pair, key));
     }
 
     let all = document.pool_keys.over(below);
     document.pool_keys.size_pools(&all, &mut document.settings)?;
-    document.ignored.extend(properties.into_iter().filter_map(|Property { key, scope, meaning, .. }| match meaning {
-        Meaning::NoEffect(reason) => Some(Ignored { key, reason }),
-        Meaning::Pool(pool_key) => all.why_idle(&scope, pool_key).map(|reason| Ignored { key, reason }),
-        _ => None,
+    let mut guesses = 0..MAX_GUESSES;
+    document.ignored.extend(keys.into_iter().filter_map(|(pair, key)| match key {
+        Key::Known(_, Meaning::NoEffect(reason)) => Some(pair.ignored(reason)),
+        Key::Known(scope, Meaning::Pool(pool_key)) => all.why_idle(&scope, pool_key).map(|reason| pair.ignored(reason)),
+        Key::Known(..) => None,
+        Key::Unknown { reason, typo } => {
+            let likely = typo.filter(|_| guesses.next().is_some()).and_then(|typo| typo.likely());
+            Some(Ignored { likely, ..pair.ignored(reason) })
+        }
     }));
     Ok(document)
 }
 
-/// Hystrix's lines in order. Of those with the same key only the last is kept, as in Java.
-fn read(text: &str) -> Result<Vec<Property>, SettingsError> {
+fn read(text: &str) -> Result<Vec<Pair>, SettingsError> {
     // The parser drops a last line that ends in a backslash.
     let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
     let lines: Vec<_> = text.lines().collect();
-    let mut latest = BTreeMap::new();
+    let mut pairs = Vec::new();
     for parsed in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
         match parsed.map(|line| (line.line_number(), line.consume_content())) {
-            Ok((line, LineContent::KVPair(key, text))) => {
-                let (key, text) = (trim(&key), trim(&text));
-                if let Some((scope, meaning)) = key::look_up(&key).map_err(|error| locate(error, line, &key))? {
-                    latest.insert(key.clone(), Property { line, key, text, scope, meaning });
-                }
-            }
+            Ok((line, LineContent::KVPair(key, text))) => pairs.push(Pair::new(Some(line), &key, &text)),
             Ok((_, LineContent::Comment(_))) => {}
             // The parser also refuses a `\u` that Java takes, as in a comment. Only our own lines matter.
             Err(error) => {
                 let line = error.line_number().unwrap_or(1);
                 if let Some(ours) = lines.get(line - 1).filter(|text| text.trim_start().starts_with("hystrix.")) {
-                    return Err(locate(
-                        SettingsError::new("expected a character's four hex digits after \\u"),
-                        line,
-                        ours,
-                    ));
+                    let error = SettingsError::new("expected a character's four hex digits after \\u");
+                    return Err(Pair::new(Some(line), ours, "").locate(error));
                 }
             }
         }
     }
-    let mut properties: Vec<_> = latest.into_values().collect();
-    properties.sort_by_key(|property| property.line);
-    Ok(properties)
+    Ok(pairs)
 }
 
-/// Joined files have a byte-order mark in the middle, and pasted text has spaces of no width.
-fn trim(text: &str) -> String {
-    text.trim_matches(|edge: char| edge.is_whitespace() || matches!(edge, '\u{feff}' | '\u{200b}')).to_owned()
-}
-
-fn locate(error: SettingsError, line: usize, key: &str) -> SettingsError {
-    error.at(format_args!("line {line} ({})", Quoted(key)))
-}
-
-impl Property {
-    fn enter(&self, document: &mut Document) -> Result<(), SettingsError> {
-        let text = self.text.as_str();
-        let mut set = |setting, value| document.settings.set(self.scope.clone(), setting, value);
-        match self.meaning {
-            Meaning::Flag(setting) => set(setting, Value::Flag(value::flag(text)?)),
-            Meaning::Count(setting) => set(setting, Value::Count(value::count(setting, 1, text)?)),
-            Meaning::AtLeastOne(setting) => set(setting, Value::Count(value::count(setting, 0, text)?.max(1))),
-            Meaning::Millis(setting) => set(setting, value::millis(setting, text)?),
-            Meaning::Minutes(setting) => set(setting, value::minutes(text)?),
-            Meaning::PoolName if text.is_empty() => set(Setting::ThreadPoolName, Value::Off),
-            Meaning::PoolName => set(Setting::ThreadPoolName, value::name(text)?.into()),
-            Meaning::Strategy => set(Setting::IsolationUsePool, Value::Flag(value::is_thread(text)?)),
-            Meaning::Pool(key) => {
-                key.parse(text).map(|value| document.pool_keys.insert(self.scope.clone(), key, value))
-            }
-            Meaning::NoEffect(_) => Ok(()),
-        }
+fn expand_and_enter(
+    scope: &Scope,
+    meaning: Meaning,
+    written: &str,
+    placeholders: &Placeholders<'_>,
+    document: &mut Document,
+) -> Result<(), SettingsError> {
+    match placeholders.expand(written) {
+        // The error quotes what is written, since what it stands for may be a secret.
+        Ok(text) if text != written => enter(scope, meaning, &text, document).map_err(|_| {
+            let error =
+                enter(scope, meaning, written, document).err().unwrap_or_else(|| value::refuse("a bare name", written));
+            SettingsError::new(format_args!("{error}, which stands for something else"))
+        }),
+        // Archaius leaves a placeholder that it cannot resolve as it is, which will do for a name.
+        Err(error) if !matches!(meaning, Meaning::PoolName | Meaning::NoEffect(_)) => Err(error),
+        _ => enter(scope, meaning, written, document),
     }
+}
+
+fn enter(scope: &Scope, meaning: Meaning, text: &str, document: &mut Document) -> Result<(), SettingsError> {
+    let (setting, value) = match meaning {
+        Meaning::Alias(setting) if document.settings.get(scope.clone(), setting).is_some() => return Ok(()),
+        Meaning::Flag(setting) | Meaning::Alias(setting) => (setting, Value::Flag(value::flag(text)?)),
+        Meaning::Count(setting) => (setting, Value::Count(value::count(setting, 1, text)?)),
+        Meaning::AtLeastOne(setting) => (setting, Value::Count(value::count(setting, 0, text)?.max(1))),
+        Meaning::Millis(setting) => (setting, value::millis(setting, text)?),
+        Meaning::Minutes(setting) => (setting, value::minutes(text)?),
+        Meaning::PoolName if text.is_empty() => (Setting::ThreadPoolName, Value::Off),
+        Meaning::PoolName => (Setting::ThreadPoolName, value::name(text)?.into()),
+        Meaning::Strategy => (Setting::IsolationUsePool, Value::Flag(value::is_thread(text)?)),
+        Meaning::Pool(key) => return key.parse(text).map(|value| document.pool_keys.insert(scope.clone(), key, value)),
+        Meaning::NoEffect(_) => return Ok(()),
+    };
+    document.settings.set(scope.clone(), setting, value)
 }

@@ -1,12 +1,14 @@
 //! Every property of Hystrix, and what it means here.
 
-use self::Meaning::{AtLeastOne, Count, Flag, Millis, Minutes, NoEffect, Pool, PoolName, Strategy};
+use self::Meaning::{Alias, AtLeastOne, Count, Flag, Millis, Minutes, NoEffect, Pool, PoolName, Strategy};
 use super::pool::PoolKey;
 use crate::settings::Setting;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Meaning {
     Flag(Setting),
+    /// Another name for a flag, which gives way to the proper one.
+    Alias(Setting),
     Count(Setting),
     /// A threshold, for which Hystrix also takes zero.
     AtLeastOne(Setting),
@@ -30,6 +32,8 @@ pub(super) const COMMAND: &[(&str, Meaning)] = &[
     ("execution.timeout.enabled", Flag(Setting::TimeoutEnabled)),
     ("execution.isolation.thread.interruptOnTimeout", Flag(Setting::ThreadPoolInterrupt)),
     ("execution.isolation.thread.interruptOnFutureCancel", Flag(Setting::ThreadPoolInterruptOnCancel)),
+    // The name that Hystrix's manual gives it.
+    ("execution.isolation.thread.interruptOnCancel", Alias(Setting::ThreadPoolInterruptOnCancel)),
     ("execution.isolation.semaphore.maxConcurrentRequests", Count(Setting::SemaphoreLimit)),
     ("fallback.enabled", Flag(Setting::FallbackEnabled)),
     ("fallback.isolation.semaphore.maxConcurrentRequests", Count(Setting::FallbackLimit)),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::integrations::config::format::{Quoted, check_name};
+use crate::integrations::config::text;
 use crate::settings::{Setting, SettingsError, Value, ValueKind};
 
 pub(super) fn refuse(expected: impl std::fmt::Display, text: &str) -> SettingsError {
@@ -12,11 +13,7 @@ pub(super) fn refuse(expected: impl std::fmt::Display, text: &str) -> SettingsEr
 }
 
 pub(super) fn flag(text: &str) -> Result<bool, SettingsError> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" => Ok(true),
-        "false" | "no" | "off" => Ok(false),
-        _ => Err(refuse(ValueKind::Flag, text)),
-    }
+    text::flag(text).ok_or_else(|| refuse(ValueKind::Flag, text))
 }
 
 /// A whole number from `min` to the most that the setting takes.

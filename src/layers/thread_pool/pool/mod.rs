@@ -20,7 +20,7 @@ pub(crate) use self::queue::Job;
 use self::workers::Workers;
 pub(crate) use self::workers::{Full, Slot, Ticket};
 use crate::metrics::PoolSnapshot;
-use crate::settings::{InForce, Scope, Setting, Stack};
+use crate::settings::{InForce, Scope, Setting, Stack, Tuning};
 
 /// Threads that run one call each, for [`ThreadPoolLayer`](crate::ThreadPoolLayer)s to share.
 ///
@@ -59,6 +59,10 @@ impl ThreadPool {
     #[must_use]
     pub fn setting(&self, setting: Setting) -> InForce {
         self.workers().tuning.in_force(setting)
+    }
+
+    pub(crate) fn tuning(&self) -> &Tuning {
+        &self.workers().tuning
     }
 
     /// Tells this pool from every other that is alive.

@@ -1,0 +1,148 @@
+//! Finds the values that have no effect on the commands and pools that exist.
+
+use std::collections::{BTreeMap, HashMap};
+use std::mem;
+use std::sync::Arc;
+
+use super::{NoEffect, Reason, Scope, Setting, SettingChange, SettingsReport, Stack, Tuning, Value, names};
+
+/// A command or a pool.
+pub(crate) struct Subject<'a> {
+    scope: Scope,
+    tuning: &'a Tuning,
+}
+
+impl<'a> Subject<'a> {
+    pub(crate) fn new(scope: Scope, tuning: &'a Tuning) -> Self {
+        Self { scope, tuning }
+    }
+
+    fn scopes(&self) -> impl Iterator<Item = Scope> {
+        let owners = [Some(self.scope.clone()), self.tuning.group().map(Scope::Group)];
+        let mut scopes = vec![Scope::Defaults];
+        for layer in self.tuning.layer_names() {
+            scopes.extend(owners.iter().flatten().map(|owner| owner.renamed(|name| format!("{name}:{layer}"))));
+        }
+        scopes.into_iter().chain(owners.into_iter().flatten())
+    }
+}
+
+type Members<'a> = BTreeMap<Scope, Vec<&'a Subject<'a>>>;
+
+/// What the last review found.
+#[derive(Default)]
+pub(crate) struct Review {
+    logged: HashMap<(Scope, Setting), (Value, mem::Discriminant<Reason>)>,
+    /// Comparing every missing name with every known one is slow, so it is done again only if these change.
+    known: Vec<Scope>,
+    nearest: HashMap<Scope, Option<Arc<str>>>,
+}
+
+impl Review {
+    /// Gives each change that has no effect its reason, which the change's own log line then carries.
+    pub(crate) fn judge(&mut self, stack: &Stack, subjects: &[Subject<'_>], changes: &mut [SettingChange]) {
+        // Settings are usually loaded first, and each would then name something that does not exist yet.
+        if subjects.is_empty() || changes.is_empty() {
+            return;
+        }
+        let found = self.find(stack, subjects);
+        for change in changes {
+            let key = (change.scope.clone(), change.setting);
+            self.logged.remove(&key);
+            if let Ok(at) = found.binary_search_by_key(&(&key.0, key.1), |value| (&value.scope, value.setting)) {
+                self.is_unlogged(&found[at]);
+                change.no_effect = Some(found[at].reason.clone());
+            }
+        }
+    }
+
+    /// The report, and those of its values that the caller must log.
+    pub(crate) fn report(&mut self, stack: &Stack, subjects: &[Subject<'_>]) -> (SettingsReport, Vec<NoEffect>) {
+        let no_effect = self.find(stack, subjects);
+        let unlogged =
+            no_effect.iter().filter(|value| !subjects.is_empty() && self.is_unlogged(value)).cloned().collect();
+        (SettingsReport { refused: stack.refusals(), no_effect, ignored: stack.ignored() }, unlogged)
+    }
+
+    /// Whether the log lacks this value or this kind of reason. It counts as logged from now on.
+    fn is_unlogged(&mut self, found: &NoEffect) -> bool {
+        let line = (found.value.clone(), mem::discriminant(&found.reason));
+        self.logged.insert((found.scope.clone(), found.setting), line.clone()) != Some(line)
+    }
+
+    fn find(&mut self, stack: &Stack, subjects: &[Subject<'_>]) -> Vec<NoEffect> {
+        if stack.entries().next().is_none() {
+            return Vec::new();
+        }
+        let exact = members(subjects, |scope| scope);
+        let has_variables = stack.entries().any(|(_, _, entry)| stack.is_variable(entry));
+        let variable = members(if has_variables { subjects } else { &[] }, |scope| scope.in_variable_form());
+        let mut cached = mem::take(&mut self.nearest);
+        if !self.known.iter().eq(exact.keys()) {
+            self.known = exact.keys().cloned().collect();
+            cached.clear();
+        }
+
+        let found = stack.entries().filter_map(|(scope, setting, entry)| {
+            let members = if stack.is_variable(entry) { &variable } else { &exact };
+            let reason = match (members.get(scope), scope.name()) {
+                (None, Some(name)) => {
+                    let alike = self.known.iter().filter(|known| mem::discriminant(*known) == mem::discriminant(scope));
+                    let nearest = self.nearest.entry(scope.clone()).or_insert_with(|| {
+                        cached.remove(scope).unwrap_or_else(|| names::nearest(name, alike.filter_map(Scope::name)))
+                    });
+                    Reason::NoSuchName { nearest: nearest.clone() }
+                }
+                (members, _) => reason(scope, setting, members.map_or(&[], Vec::as_slice))?,
+            };
+            Some(NoEffect {
+                source: entry.source.clone(),
+                scope: scope.clone(),
+                setting,
+                value: entry.value.clone(),
+                reason,
+            })
+        });
+        found.collect()
+    }
+}
+
+fn members<'a>(subjects: &'a [Subject<'a>], form: fn(Scope) -> Scope) -> Members<'a> {
+    let mut members = Members::new();
+    for subject in subjects {
+        subject.scopes().for_each(|scope| members.entry(form(scope)).or_default().push(subject));
+    }
+    members
+}
+
+fn reason(scope: &Scope, setting: Setting, members: &[&Subject<'_>]) -> Option<Reason> {
+    let mut members = members.to_vec();
+    for layer in setting.layers() {
+        members.retain(|subject| subject.tuning.has_layer(layer));
+        if members.is_empty() {
+            return Some(Reason::NoSuchLayer { layer });
+        }
+    }
+    let in_code = members.iter().filter(|subject| *scope == Scope::Defaults && subject.tuning.has_argument(setting));
+    let names: Vec<_> = in_code.filter_map(|subject| subject.scope.name().cloned()).collect();
+    (!names.is_empty()).then(|| Reason::CodeWins { others: members.len() - names.len(), names })
+}
+
+#[cfg(all(test, not(tower_hystrix_shuttle)))]
+mod tests {
+    use crate::command::registry::Registry;
+    use crate::settings::{Scope, Setting};
+
+    #[test]
+    fn layer_with_a_name_of_its_own_is_a_known_scope() {
+        let registry = Registry::new();
+        let api = registry.command("api").group("paid").mount(Setting::RateLimitEnabled);
+        api.state.tuning.mount_name("hourly");
+        for scope in [Scope::command("api:hourly"), Scope::group("paid:hourly"), Scope::command("api:horly")] {
+            registry.source("file").set(scope, Setting::RateLimitCalls, 5).unwrap();
+        }
+        let reasons: Vec<_> =
+            registry.settings_report().no_effect.iter().map(|value| value.reason.to_string()).collect();
+        assert_eq!(reasons, [r#"nothing has this name yet; did you mean "api:hourly"?"#]);
+    }
+}
