@@ -43,9 +43,9 @@
 //! |---|---|
 //! | `http`, `axum` | commands for HTTP servers and clients; `axum` lets fallbacks and errors be `IntoResponse` |
 //! | `tonic` | commands for gRPC servers and clients |
-//! | `config`, `zookeeper` | settings from a watched file, or from `ZooKeeper` |
+//! | `config`, `zookeeper` | settings from a watched file, from the environment, or from `ZooKeeper` |
 //! | `dashboard` | a live page, and Hystrix's event stream |
-//! | `prometheus`, `opentelemetry` | exporters |
+//! | `prometheus`, `opentelemetry`, `metrics` | exporters |
 //! | `testing` | mocks, assertions and fault injection |
 //! | `full` | all but `zookeeper` |
 //!
@@ -72,6 +72,8 @@ mod runtime;
 pub use self::integrations::config;
 #[cfg(feature = "dashboard")]
 pub use self::integrations::dashboard;
+#[cfg(feature = "metrics")]
+pub use self::integrations::export::metrics_facade;
 #[cfg(feature = "opentelemetry")]
 pub use self::integrations::export::opentelemetry;
 #[cfg(feature = "prometheus")]

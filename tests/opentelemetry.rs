@@ -13,7 +13,7 @@ use opentelemetry_sdk::metrics::{
 };
 use tower::{Layer, Service};
 use tower_hystrix::testing::{Mock, Reply};
-use tower_hystrix::{Registry, SemaphoreLayer};
+use tower_hystrix::{KeyedLayer, Registry, SemaphoreLayer};
 
 struct Pipeline {
     provider: SdkMeterProvider,
@@ -132,18 +132,6 @@ async fn each_call_is_exported_once_to_each_reader() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn command_that_is_created_again_loses_no_latency() {
-    let registry = Registry::new();
-    let pipeline = Pipeline::new(&registry, &[Temporality::Cumulative]);
-    take(&registry, "users", 5, 4).await;
-    pipeline.collect();
-    registry.remove_command("users");
-    take(&registry, "users", 2, 4).await;
-
-    assert_eq!(pipeline.collect()[0].histograms[DURATION].buckets, [(0.005, 7)]);
-}
-
-#[tokio::test(start_paused = true)]
 async fn five_hundred_commands_fit_the_default_limit_on_series() {
     let registry = Registry::new();
     let pipeline = Pipeline::new(&registry, &[Temporality::Cumulative]);
@@ -154,4 +142,46 @@ async fn five_hundred_commands_fit_the_default_limit_on_series() {
     let all = pipeline.collect().remove(0);
     assert_eq!((all.counters.len(), all.histograms.len()), (500, 500));
     assert_eq!(all.gauges.keys().find(|series| series.contains("overflow")), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn command_that_is_created_again_has_its_true_count() {
+    // Fewer calls than before, as many, and more.
+    for again in [1, 5, 9] {
+        let registry = Registry::new();
+        let pipeline = Pipeline::new(&registry, &[Temporality::Cumulative, Temporality::Delta]);
+        take(&registry, "users", 5, 4).await;
+        pipeline.collect();
+        take(&registry, "users", 2, 4).await;
+        registry.remove_command("users");
+        take(&registry, "users", again, 4).await;
+
+        for (all, expected) in pipeline.collect().iter().zip([7 + again as u64, 2 + again as u64]) {
+            assert_eq!(all.counters[SUCCESSES], expected);
+            assert_eq!(all.histograms[DURATION].buckets, [(0.005, expected)]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn key_that_is_evicted_and_comes_back_has_its_true_delta() {
+    let registry = Registry::new();
+    let pipeline = Pipeline::new(&registry, &[Temporality::Delta]);
+    let keyed = KeyedLayer::new(
+        &registry,
+        "hosts",
+        |host: &&str| Some(host.to_string()),
+        |command: tower_hystrix::Command, _| SemaphoreLayer::new(&command, 8),
+    );
+    let mut service = keyed.layer(Mock::new(Reply::ok(())));
+    for _ in 0..5 {
+        service.call("a").await.unwrap();
+    }
+    pipeline.collect();
+    tokio::time::sleep(Duration::from_hours(1)).await;
+    service.call("b").await.unwrap();
+    assert!(registry.snapshot().command("hosts:a").is_none());
+    service.call("a").await.unwrap();
+
+    assert_eq!(pipeline.collect()[0].counters["hystrix.calls command=hosts:a group=hosts outcome=success"], 1);
 }

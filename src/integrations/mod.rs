@@ -4,7 +4,7 @@
 pub mod config;
 #[cfg(feature = "dashboard")]
 pub mod dashboard;
-#[cfg(any(feature = "opentelemetry", feature = "prometheus"))]
+#[cfg(any(feature = "metrics", feature = "opentelemetry", feature = "prometheus"))]
 pub(crate) mod export;
 #[cfg(feature = "tonic")]
 pub mod grpc;

@@ -1,5 +1,9 @@
-//! The one definition of each exported metric, which Prometheus and OpenTelemetry both read.
+//! The one definition of each exported metric, which every exporter reads.
 
+#[cfg(any(feature = "metrics", feature = "opentelemetry"))]
+mod growth;
+#[cfg(feature = "metrics")]
+pub mod metrics_facade;
 #[cfg(feature = "opentelemetry")]
 pub mod opentelemetry;
 #[cfg(feature = "prometheus")]
@@ -38,12 +42,15 @@ pub(crate) type Labels<'a> = Vec<(&'static str, &'a str)>;
 pub(crate) struct Seen {
     /// Each value, in rising order, and how often.
     pub(crate) values: Vec<(f64, u64)>,
-    #[cfg_attr(not(feature = "prometheus"), expect(dead_code, reason = "OpenTelemetry adds the values up itself"))]
+    #[cfg_attr(
+        not(feature = "prometheus"),
+        expect(dead_code, reason = "the other libraries add the values up themselves")
+    )]
     pub(crate) sum: f64,
 }
 
 impl Metric {
-    #[cfg(feature = "prometheus")]
+    #[cfg(any(feature = "metrics", feature = "prometheus"))]
     pub(crate) fn is_in_seconds(&self) -> bool {
         self.unit == SECONDS
     }

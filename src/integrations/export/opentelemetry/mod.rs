@@ -11,57 +11,47 @@
 //! The metrics are those that Prometheus gets, and `docs/metrics.md` lists them. Each collection reads
 //! one snapshot, so calls pay nothing for it.
 //!
-//! OpenTelemetry has no histogram that can be observed. So the collecting thread records what is new since
-//! the last collection into ordinary ones, a value for each call, each within 2%. A counter appears with its
-//! first count, since the SDK keeps 2,000 series of an instrument unless a view allows more.
+//! The collecting thread adds what is new since the last collection to ordinary counters and histograms, so
+//! counts stay true when a command is removed and made again. A histogram gets a value for each call, each
+//! within 2%. A counter appears with its first count, since the SDK keeps 2,000 series of an instrument unless
+//! a view allows more.
 
 mod reader;
 
 use std::sync::Arc;
 
 use opentelemetry::KeyValue;
-use opentelemetry::metrics::{AsyncInstrumentBuilder, Meter};
+use opentelemetry::metrics::Meter;
 
-use self::reader::Reader;
+use self::reader::{Instrument, Reader};
 use crate::command::registry::Registry;
-use crate::integrations::export::{Kind, Labels, METRICS, Metric, Read};
+use crate::integrations::export::{Kind, Labels, METRICS, Metric};
 
 /// Reports every command and pool of `registry`, those that come later included, for as long as the
 /// meter's provider lives. Call it once for a registry and a provider.
 pub fn register(registry: &Registry, meter: &Meter) {
-    let histograms = METRICS.iter().filter_map(|metric| {
-        let Kind::Histogram(bounds, read) = metric.kind else { return None };
-        let histogram = meter.f64_histogram(metric.name).with_unit(metric.unit).with_description(metric.help);
-        Some((histogram.with_boundaries(bounds.to_vec()).build(), read))
-    });
-    let reader = Arc::new(Reader::new(registry, histograms));
-    for metric in METRICS {
-        match metric.kind {
-            Kind::Counter(read) => {
-                observing(meter.u64_observable_counter(metric.name), metric, read, &reader).build();
-            }
-            Kind::Gauge(read) => {
-                observing(meter.u64_observable_gauge(metric.name), metric, read, &reader).build();
-            }
-            Kind::Histogram(..) => {}
+    let instruments = METRICS.iter().filter_map(|&Metric { name, unit, help, kind }| match kind {
+        Kind::Counter(read) => {
+            Some(Instrument::Counter(meter.u64_counter(name).with_unit(unit).with_description(help).build(), read))
         }
-    }
-}
-
-fn observing<'a, I>(
-    instrument: AsyncInstrumentBuilder<'a, I, u64>,
-    metric: &'static Metric,
-    read: Read<u64>,
-    reader: &Arc<Reader>,
-) -> AsyncInstrumentBuilder<'a, I, u64> {
-    let reader = reader.clone();
-    instrument.with_unit(metric.unit).with_description(metric.help).with_callback(move |observer| {
-        for (labels, value) in read(&reader.snapshot_for(metric.name)) {
-            if value > 0 || matches!(metric.kind, Kind::Gauge(_)) {
+        Kind::Histogram(bounds, read) => {
+            let histogram = meter.f64_histogram(name).with_unit(unit).with_description(help);
+            Some(Instrument::Histogram(histogram.with_boundaries(bounds.to_vec()).build(), read))
+        }
+        Kind::Gauge(_) => None,
+    });
+    let reader = Arc::new(Reader::new(registry, instruments.collect()));
+    for &Metric { name, unit, help, kind } in METRICS {
+        let Kind::Gauge(read) = kind else { continue };
+        let reader = reader.clone();
+        let gauge = meter.u64_observable_gauge(name).with_unit(unit).with_description(help);
+        let gauge = gauge.with_callback(move |observer| {
+            for (labels, value) in read(&reader.snapshot_for(name)) {
                 observer.observe(value, &attributes(&labels));
             }
-        }
-    })
+        });
+        gauge.build();
+    }
 }
 
 fn attributes(labels: &Labels<'_>) -> Vec<KeyValue> {
