@@ -7,17 +7,15 @@ use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
-use std::time::SystemTime;
 
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use super::{Change, ChangeKind, Event};
+use super::{Change, ChangeKind, Event, Timeline};
 use crate::runtime::sync::Mutex;
 
 /// How far a subscriber may fall behind.
 const BACKLOG: usize = 1024;
-const TIMELINE: usize = 256;
 
 #[derive(Default)]
 struct Channel {
@@ -62,9 +60,8 @@ impl Channel {
 }
 
 #[derive(Default)]
-struct Timeline {
-    sequence: u64,
-    latest: VecDeque<Arc<Change>>,
+struct Log {
+    timeline: Timeline,
     undelivered: VecDeque<Arc<Change>>,
     delivering: bool,
 }
@@ -73,7 +70,7 @@ struct Timeline {
 pub(crate) struct Hub {
     events: Channel,
     changes: Channel,
-    timeline: Mutex<Timeline>,
+    log: Mutex<Log>,
 }
 
 impl Hub {
@@ -85,33 +82,28 @@ impl Hub {
     /// Gives a change its place in the order. Call this under the lock that guards what changed, and
     /// `deliver` after releasing it.
     pub(crate) fn enter(&self, kind: ChangeKind) {
-        let mut timeline = self.timeline.lock();
-        timeline.sequence += 1;
-        let change = Arc::new(Change { sequence: timeline.sequence, at: SystemTime::now(), kind });
-        if timeline.latest.len() == TIMELINE {
-            timeline.latest.pop_front();
-        }
-        timeline.latest.push_back(change.clone());
-        timeline.undelivered.push_back(change);
+        let mut log = self.log.lock();
+        let change = log.timeline.enter(kind);
+        log.undelivered.push_back(change);
     }
 
     /// One thread delivers at a time, under no lock, so changes arrive in order and a log subscriber
     /// may itself change a circuit.
     pub(crate) fn deliver(&self) {
-        let mut timeline = self.timeline.lock();
-        if timeline.delivering {
+        let mut log = self.log.lock();
+        if log.delivering {
             return;
         }
-        timeline.delivering = true;
-        while let Some(change) = timeline.undelivered.pop_front() {
-            drop(timeline);
+        log.delivering = true;
+        while let Some(change) = log.undelivered.pop_front() {
+            drop(log);
             self.events.send(|| Event::Change(change.clone()));
             self.changes.send(|| Event::Change(change.clone()));
             // A broken log subscriber must not fail the call that happened to trip the circuit.
             let _ = catch_unwind(AssertUnwindSafe(|| change.log()));
-            timeline = self.timeline.lock();
+            log = self.log.lock();
         }
-        timeline.delivering = false;
+        log.delivering = false;
     }
 
     pub(crate) fn events(&self) -> Events {
@@ -123,7 +115,12 @@ impl Hub {
     }
 
     pub(crate) fn timeline(&self) -> Vec<Arc<Change>> {
-        self.timeline.lock().latest.iter().cloned().collect()
+        self.timeline_in_full().changes()
+    }
+
+    /// A copy, so that no circuit waits while it is read.
+    pub(crate) fn timeline_in_full(&self) -> Timeline {
+        self.log.lock().timeline.clone()
     }
 }
 

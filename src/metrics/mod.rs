@@ -29,6 +29,7 @@ mod histogram;
 mod hub;
 mod meter;
 mod snapshot;
+mod timeline;
 mod window;
 
 pub(crate) use self::counters::Counters;
@@ -40,4 +41,5 @@ pub use self::hub::Events;
 pub(crate) use self::hub::Hub;
 pub(crate) use self::meter::{Meter, Sample};
 pub use self::snapshot::{CircuitState, CommandSnapshot, PoolCounts, PoolSnapshot, Snapshot};
+pub(crate) use self::timeline::Timeline;
 pub use crate::command::registry::Snapshots;

@@ -1,29 +1,30 @@
+use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::Stream;
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use sync_wrapper::SyncWrapper;
+use tokio::task::spawn_blocking;
 use tokio::time::{self, Interval, MissedTickBehavior};
 
 use super::Registry;
 use crate::metrics::Snapshot;
 use crate::runtime::clock;
 
+/// More commands than this are read on a blocking thread, so that no call waits for it. Fewer are read in
+/// place, which also works while stuck calls hold every blocking thread.
+const READ_IN_PLACE: usize = 32;
+
 /// An endless [`Stream`] of [`Snapshot`]s. See [`Registry::snapshots`].
-#[derive(Debug)]
 #[must_use = "streams do nothing unless polled"]
-pub struct Snapshots {
-    registry: Registry,
-    period: Duration,
-    /// Made on the first poll, because it needs a runtime.
-    interval: Option<Interval>,
-}
+pub struct Snapshots(SyncWrapper<BoxStream<'static, Snapshot>>);
 
 impl Snapshots {
     #[track_caller]
     pub(super) fn new(registry: Registry, period: Duration) -> Self {
         assert!(!period.is_zero(), "the `period` of snapshots must be above zero");
-        Self { registry, period: Duration::from_nanos(clock::nanos(period)), interval: None }
+        Self(SyncWrapper::new(registry.read_every(period, Registry::snapshot).fuse().boxed()))
     }
 }
 
@@ -31,13 +32,41 @@ impl Stream for Snapshots {
     type Item = Snapshot;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Snapshot>> {
-        if let Some(interval) = &mut self.interval {
-            ready!(interval.poll_tick(cx));
-        } else {
-            let mut interval = time::interval_at(time::Instant::now() + self.period, self.period);
-            interval.set_missed_tick_behavior(MissedTickBehavior::Skip);
-            self.interval = Some(interval);
-        }
-        Poll::Ready(Some(self.registry.snapshot()))
+        self.0.get_mut().poll_next_unpin(cx)
+    }
+}
+
+impl fmt::Debug for Snapshots {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshots").finish_non_exhaustive()
+    }
+}
+
+impl Registry {
+    /// What `read` makes of the registry at once, and then every `period`, until the runtime shuts down.
+    pub(crate) fn read_every<T, F>(self, period: Duration, read: F) -> impl Stream<Item = T> + Send
+    where
+        T: Send + 'static,
+        F: FnMut(&Self) -> T + Send + 'static,
+    {
+        let period = Duration::from_nanos(clock::nanos(period));
+        // The interval is made on the first poll, because it needs a runtime.
+        stream::unfold((self, read, None::<Interval>), move |(registry, mut read, mut interval)| async move {
+            if let Some(interval) = &mut interval {
+                interval.tick().await;
+            } else {
+                let interval = interval.insert(time::interval_at(time::Instant::now() + period, period));
+                interval.set_missed_tick_behavior(MissedTickBehavior::Skip);
+            }
+            let is_small = registry.commands.lock().len() <= READ_IN_PLACE;
+            let step = move || (read(&registry), (registry, read, interval));
+            if is_small { Some(step()) } else { spawn_blocking(step).await.ok() }
+        })
+    }
+
+    /// The timeline with what it knows of outages and refusals.
+    #[cfg(feature = "dashboard")]
+    pub(crate) fn timeline_in_full(&self) -> crate::metrics::Timeline {
+        self.environment.hub.timeline_in_full()
     }
 }
