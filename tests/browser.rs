@@ -4,78 +4,46 @@
 
 mod browser {
     pub mod chromium;
+    mod elsewhere;
+    mod firefox;
+    mod navigation;
+    pub mod page;
+    mod restarts;
+    pub mod scene;
+    mod sentences;
+    mod timeline;
 }
 
 use std::time::Duration;
 
-use axum::Router;
-use axum::extract::Request;
-use browser::chromium::{Chromium, until};
-use tokio::runtime::Runtime;
-use tokio::sync::watch;
-use tower::{Layer, Service, ServiceExt};
-use tower_hystrix::dashboard::Dashboard;
+use browser::page::{Page, until};
+use browser::scene::{HOSTILE, HOUR, QUIET, dashboard, scene};
+use tower::{Layer, Service};
 use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::testing::{Mock, Reply};
 use tower_hystrix::{
-    Action, AdaptiveLimitLayer, CircuitBreakerLayer, Collapser, HedgeLayer, Outcome, RateLimitLayer, Registry,
-    RequestContext, RetryLayer, SemaphoreLayer, StandardLayer, ThreadPoolLayer,
+    Action, AdaptiveLimitLayer, CircuitBreakerLayer, Collapser, HedgeLayer, Outcome, RateLimitLayer, RequestContext,
+    RetryLayer, SemaphoreLayer, StandardLayer, ThreadPoolLayer,
 };
-
-const HOSTILE: &str = r#"<img src=x onerror="console.error('ran')"></script>'&amp;${1}"#;
-const HOUR: Duration = Duration::from_hours(1);
-const QUIET: [&str; 0] = [];
-
-/// A server whose dashboard can be replaced, as by a restart, and a browser that looks at it.
-struct Scene {
-    page: Chromium,
-    registry: Registry,
-    dashboard: watch::Sender<Dashboard>,
-    runtime: Runtime,
-}
-
-fn dashboard(registry: &Registry) -> Dashboard {
-    Dashboard::new(registry).period(Duration::from_millis(200))
-}
-
-impl Scene {
-    fn new() -> Self {
-        let (runtime, registry) = (Runtime::new().unwrap(), Registry::new());
-        // So that nothing leaves the window, however slow the machine.
-        registry.source("test").set(Scope::Defaults, Setting::MetricsWindow, HOUR).unwrap();
-        let (dashboard, current) = watch::channel(dashboard(&registry).title(HOSTILE));
-        let router = tower::service_fn(move |request: Request| current.borrow().router::<()>().oneshot(request));
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let url = format!("http://{}/ops/hystrix", listener.local_addr().unwrap());
-        runtime.spawn(axum::serve(listener, Router::new().nest_service("/ops/hystrix", router)).into_future());
-        Self { page: Chromium::open(&url), registry, dashboard, runtime }
-    }
-
-    fn call<S: Service<()>>(&self, service: &mut S, times: usize) {
-        for _ in 0..times {
-            let _ = self.runtime.block_on(async { service.call(()).await });
-        }
-    }
-}
 
 #[test]
 #[ignore = "needs chromium and chromedriver"]
 fn circuit_with_a_hostile_name_is_seen_to_open_and_close() {
-    let scene = Scene::new();
-    let Scene { page, registry, .. } = &scene;
+    let (server, page) = scene();
+    let registry = &server.registry;
     page.finds("#no-commands", "No commands yet");
 
-    let (sick, _idle) = (registry.command(HOSTILE).group(HOSTILE), registry.command("(idle)"));
+    let (sick, _idle) = (registry.command(HOSTILE).group(HOSTILE), server.guarded("(idle)"));
     let (mock, pool) = (Mock::new(Reply::ok(())), registry.thread_pool(HOSTILE).build().unwrap());
     let layer = StandardLayer::new(&sick, 8, HOUR).breaker(|breaker| breaker.open_for(HOUR)).thread_pool(&pool);
     let mut service = layer.fallback(|_| async { Ok(()) }).layer(mock.clone());
-    scene.call(&mut service, 10);
-    scene.call(&mut CircuitBreakerLayer::new(&registry.command("(healthy)")).layer(mock.clone()), 1);
+    server.call(&mut service, 10);
+    server.call(&mut CircuitBreakerLayer::new(&registry.command("(healthy)")).layer(mock.clone()), 1);
     page.sees(".card h3", &["(healthy)", HOSTILE, "(idle)"]);
     page.sees(".card .badge", &["Closed · healthy", "Closed · healthy", "Closed · idle"]);
 
     mock.always(Reply::fail());
-    scene.call(&mut service, 15);
+    server.call(&mut service, 15);
     page.sees(".card h3", &[HOSTILE, "(healthy)", "(idle)"]);
     page.finds(".card:first-child .badge", "Open · probe in ");
     page.sees(".card:first-child .legend li", &["failed 10", "short-circuited 5", "ok 10", "in 60 min"]);
@@ -86,9 +54,9 @@ fn circuit_with_a_hostile_name_is_seen_to_open_and_close() {
 
     mock.always(Reply::ok(()));
     registry.source(HOSTILE).set(Scope::command(HOSTILE), Setting::BreakerOpenFor, Duration::from_nanos(1)).unwrap();
-    scene.call(&mut service, 1);
+    server.call(&mut service, 1);
     page.sees(".card .badge", &["Closed · healthy", "Closed · healthy", "Closed · idle"]);
-    page.sees("#timeline b", &[HOSTILE, HOSTILE, HOSTILE, "defaults"]);
+    page.sees("#timeline b", &[HOSTILE, HOSTILE, HOSTILE, "defaults", "Service started"]);
     page.finds("#timeline li:nth-child(1)", " closed");
     page.finds("#timeline li:nth-child(2)", &format!("set to 1ns by {HOSTILE}"));
     page.finds("#timeline li:nth-child(3)", " opened");
@@ -105,8 +73,8 @@ fn circuit_with_a_hostile_name_is_seen_to_open_and_close() {
 #[test]
 #[ignore = "needs chromium and chromedriver"]
 fn limits_queues_retries_hedges_and_batches_are_shown() {
-    let scene = Scene::new();
-    let Scene { page, registry, runtime, .. } = &scene;
+    let (server, page) = scene();
+    let (registry, runtime) = (&server.registry, &server.runtime);
     let (command, fine) = (|name| registry.command(name), || Mock::new(Reply::ok(())));
     page.resize(1400, 1400);
     let _in_runtime = runtime.enter();
@@ -119,17 +87,17 @@ fn limits_queues_retries_hedges_and_batches_are_shown() {
     let _waiting = [(); 3].map(|()| runtime.spawn(queued.call(())));
     page.finds(".gauge", "1 of 1 · 2 waiting");
 
-    scene.call(&mut RateLimitLayer::new(&command("rated"), 2, HOUR).layer(fine()), 5);
+    server.call(&mut RateLimitLayer::new(&command("rated"), 2, HOUR).layer(fine()), 5);
     page.finds(".reason", "3 of 5 calls hit the rate limit.");
     page.finds(".impact", "60% of callers get an error.");
     page.finds(".facts", "rate limit 2 per 3600s");
 
-    scene.call(&mut RetryLayer::new(&command("retried")).layer(fine().script([Reply::fail(), Reply::fail()])), 1);
+    server.call(&mut RetryLayer::new(&command("retried")).layer(fine().script([Reply::fail(), Reply::fail()])), 1);
     page.finds(".facts", "retries 2");
     page.finds(".impact", "Retries make up for it.");
 
     let hedge = HedgeLayer::new(&command("hedged")).delay(Duration::from_millis(1));
-    scene.call(&mut hedge.layer(fine().script([Reply::hang()])), 1);
+    server.call(&mut hedge.layer(fine().script([Reply::hang()])), 1);
     page.finds(".facts", "hedges 1");
 
     let many = Mock::new(Reply::ok([(1, ()), (2, ()), (3, ())]));
@@ -141,7 +109,7 @@ fn limits_queues_retries_hedges_and_batches_are_shown() {
     let pool = registry.thread_pool("db").threads(1).build().unwrap();
     let mut pooled = ThreadPoolLayer::new(&command("pooled"), &pool).layer(Mock::new(Reply::<()>::hang()));
     let _holds_the_thread = pooled.call(());
-    scene.call(&mut pooled, 1);
+    server.call(&mut pooled, 1);
     page.sees(".pool .badge, .pool [data-part=threads]", &["Rejecting", "1 of 1"]);
     page.finds(".reason", "Every call found pool db full.");
     assert_eq!(page.console(), QUIET);
@@ -149,34 +117,12 @@ fn limits_queues_retries_hedges_and_batches_are_shown() {
 
 #[test]
 #[ignore = "needs chromium and chromedriver"]
-fn lost_stream_is_announced_and_the_page_follows_a_restart() {
-    let scene = Scene::new();
-    let page = &scene.page;
-    scene.registry.command("before").circuit().force_open();
-    page.sees("#connection, .card h3, #timeline b", &["Live", "before", "before", "defaults"]);
-
-    scene.dashboard.borrow().close();
-    page.finds("#lost", "These figures are from");
-    page.finds("#lost", "The stream was refused");
-    page.sees("#connection, .card h3", &["Offline", "before"]);
-
-    let restarted = Registry::new();
-    restarted.command("after").circuit().force_closed();
-    scene.dashboard.send_replace(dashboard(&restarted));
-    page.sees("#connection, #lost, .card h3, #timeline b", &["Live", "after", "after"]);
-    let console = page.console();
-    assert!(!console.is_empty() && console.iter().all(|entry| entry.contains("status of 503")), "{console:?}");
-}
-
-#[test]
-#[ignore = "needs chromium and chromedriver"]
-fn five_hundred_commands_are_drawn_only_near_the_screen_and_can_be_filtered_and_paused() {
-    let Scene { page, registry, .. } = &Scene::new();
-    for index in 0..500 {
-        let _ = registry.command(&format!("command {index}"));
-    }
-    registry.command("command 377").circuit().force_open();
-    page.sees("#summary .badge", &["1 open", "499 idle"]);
+fn five_thousand_commands_are_drawn_only_near_the_screen_and_can_be_filtered_and_paused() {
+    let (server, page) = scene();
+    let commands: Vec<_> = (0..5_000).map(|index| server.guarded(&format!("command {index}"))).collect();
+    commands[377].circuit().force_open();
+    server.replace(dashboard(&server.registry).period(Duration::from_secs(1)));
+    page.sees("#summary .badge", &["1 open", "4999 idle"]);
     page.sees(".card:nth-child(-n + 3) h3", &["command 377", "command 0", "command 1"]);
     let drawn = || page.evaluate("document.querySelectorAll('.gauge [data-part=load]:not(:empty)').length");
     until("a screenful of cards", drawn, |drawn| (1..100).contains(&drawn.as_u64().unwrap()));
@@ -199,14 +145,8 @@ fn five_hundred_commands_are_drawn_only_near_the_screen_and_can_be_filtered_and_
     assert_eq!(background(), after);
 
     page.click("#pause");
-    registry.command("command 377").circuit().lift_force();
-    // Updates go on arriving, and a second reader of the same stream shows when one has had the time to.
-    page.evaluate(
-        "new Promise(done => {
-            let [source, updates] = [new EventSource('?events'), 0];
-            source.onmessage = () => ++updates > 2 && done(source.close());
-        })",
-    );
+    commands[377].circuit().lift_force();
+    page.let_updates_pass(2);
     page.sees("#connection, .card .badge", &["Paused", "Forced open"]);
     page.click("#pause");
     page.sees("#connection, #no-match", &["Live", "No command matches the filter."]);

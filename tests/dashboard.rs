@@ -5,6 +5,7 @@
 mod dashboard {
     mod hystrix;
     mod page;
+    mod scale;
     mod subscribers;
 }
 

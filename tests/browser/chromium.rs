@@ -1,13 +1,13 @@
 //! Headless Chromium, driven through chromedriver's HTTP API.
 
-use std::fmt::Debug;
-use std::io::{self, BufRead, BufReader, Read};
-use std::process::{Child, Command, Stdio};
-use std::thread;
+use std::process::{Command, Stdio};
+use std::sync::MutexGuard;
 use std::time::Duration;
 
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
+
+use super::page::{Page, Process, announced, only_browser};
 
 /// Keeps Chromium from calling anybody but the page's server.
 const FLAGS: &[&str] = &[
@@ -23,9 +23,10 @@ const FLAGS: &[&str] = &[
 ];
 
 pub struct Chromium {
-    driver: Child,
     client: Client,
     session: String,
+    _driver: Process,
+    _turn: MutexGuard<'static, ()>,
 }
 
 fn is_root() -> bool {
@@ -34,26 +35,23 @@ fn is_root() -> bool {
 
 impl Chromium {
     pub fn open(url: &str) -> Self {
+        let turn = only_browser();
         let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
-        let mut driver = driver.expect("chromedriver is not on the PATH");
-        let mut output = BufReader::new(driver.stdout.take().unwrap());
-        let port = output
-            .by_ref()
-            .lines()
-            .map_while(Result::ok)
-            .find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned()));
-        thread::spawn(move || io::copy(&mut output, &mut io::sink()));
+        let mut driver = Process(driver.expect("chromedriver is not on the PATH"));
+        let port = announced(driver.0.stdout.take().unwrap(), "successfully on port ");
         let client = Client::builder().no_proxy().timeout(Duration::from_mins(2)).build().unwrap();
-        let session = format!("http://127.0.0.1:{}/session", port.expect("chromedriver did not start"));
-        let mut chromium = Self { driver, client, session };
+        let session = format!("http://127.0.0.1:{}/session", port.trim_end_matches('.'));
+        let mut chromium = Self { client, session, _driver: driver, _turn: turn };
 
         // Chromium does not start as root with its sandbox.
         let flags: Vec<_> = FLAGS.iter().chain(is_root().then_some(&"--no-sandbox")).collect();
         let wanted = json!({ "goog:chromeOptions": { "args": flags }, "goog:loggingPrefs": { "browser": "ALL" } });
         let created = chromium.post("", &json!({ "capabilities": { "alwaysMatch": wanted } }));
         chromium.session = format!("{}/{}", chromium.session, created["sessionId"].as_str().unwrap());
+        // Sooner than the client gives up, or a page that never loads would leave the browser running.
+        chromium.post("/timeouts", &json!({ "pageLoad": 60_000 }));
         chromium.resize(1400, 900);
-        chromium.post("/url", &json!({ "url": url }));
+        chromium.go(url);
         chromium
     }
 
@@ -65,24 +63,45 @@ impl Chromium {
         value
     }
 
+    fn devtools(&self, command: &str, params: &Value) -> Value {
+        self.post("/goog/cdp/execute", &json!({ "cmd": command, "params": params }))
+    }
+
     pub fn resize(&self, width: u32, height: u32) {
         let params = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
-        self.post("/goog/cdp/execute", &json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": params }));
+        self.devtools("Emulation.setDeviceMetricsOverride", &params);
     }
 
     pub fn reload(&self) {
         self.post("/refresh", &json!({}));
     }
 
-    pub fn evaluate(&self, expression: &str) -> Value {
-        self.post("/execute/sync", &json!({ "script": format!("return {expression}"), "args": [] }))
+    pub fn go(&self, url: &str) {
+        self.post("/url", &json!({ "url": url }));
     }
 
-    /// The text of each element that matches and is not hidden.
-    pub fn texts(&self, selector: &str) -> Vec<String> {
-        let all = format!("[...document.querySelectorAll({})]", json!(selector));
-        let texts = format!("{all}.filter(node => node.checkVisibility()).map(node => node.textContent.trim())");
-        serde_json::from_value(self.evaluate(&texts)).unwrap()
+    pub fn back(&self) {
+        self.post("/back", &json!({}));
+    }
+
+    /// The handle of the tab in front.
+    pub fn tab(&self) -> Value {
+        self.devtools("Target.getTargetInfo", &json!({}))["targetInfo"]["targetId"].take()
+    }
+
+    pub fn open_tab(&self, url: &str) {
+        self.switch_to(&self.post("/window/new", &json!({ "type": "tab" }))["handle"]);
+        self.go(url);
+    }
+
+    pub fn switch_to(&self, tab: &Value) {
+        self.post("/window", &json!({ "handle": tab }));
+    }
+
+    /// The title of every tab.
+    pub fn titles(&self) -> Vec<String> {
+        let targets = self.devtools("Target.getTargets", &json!({}));
+        targets["targetInfos"].as_array().unwrap().iter().map(|tab| tab["title"].as_str().unwrap().into()).collect()
     }
 
     fn act(&self, selector: &str, action: &str, body: &Value) {
@@ -99,18 +118,6 @@ impl Chromium {
         self.act(selector, "value", &json!({ "text": text }));
     }
 
-    /// Waits until the elements that match have exactly these texts.
-    #[track_caller]
-    pub fn sees(&self, selector: &str, texts: &[&str]) {
-        until(selector, || self.texts(selector), |found| found == texts);
-    }
-
-    /// Waits until one of the elements that match has this in its text.
-    #[track_caller]
-    pub fn finds(&self, selector: &str, part: &str) {
-        until(part, || self.texts(selector), |found| found.iter().any(|text| text.contains(part)));
-    }
-
     /// What the console has had since this was last called.
     pub fn console(&self) -> Vec<String> {
         let log = self.post("/se/log", &json!({ "type": "browser" }));
@@ -118,21 +125,14 @@ impl Chromium {
     }
 }
 
-#[track_caller]
-pub fn until<T: Debug>(what: &str, look: impl Fn() -> T, holds: impl Fn(&T) -> bool) {
-    for _ in 0..600 {
-        if holds(&look()) {
-            return;
-        }
-        thread::sleep(Duration::from_millis(50));
+impl Page for Chromium {
+    fn evaluate(&self, expression: &str) -> Value {
+        self.post("/execute/sync", &json!({ "script": format!("return {expression}"), "args": [] }))
     }
-    panic!("waited in vain for {what}, and found {:?}", look());
 }
 
 impl Drop for Chromium {
     fn drop(&mut self) {
         let _ = self.client.delete(&self.session).send();
-        let _ = self.driver.kill();
-        let _ = self.driver.wait();
     }
 }

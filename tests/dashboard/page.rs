@@ -5,9 +5,10 @@ use axum::body::Body;
 use axum::middleware::map_request;
 use http::{Request, StatusCode};
 use serde_json::{Value, json};
-use tower::ServiceExt;
+use tower::{Layer, ServiceExt};
 use tower_hystrix::dashboard::Dashboard;
 use tower_hystrix::settings::{Scope, Setting};
+use tower_hystrix::testing::{Mock, Reply};
 use tower_hystrix::{Registry, TimeoutLayer};
 
 use crate::{FEED, STREAM, app, get, records, text};
@@ -64,29 +65,29 @@ async fn authentication_around_the_router_covers_its_data() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn settings_and_changes_are_sent_only_when_new() {
+async fn settings_and_changes_are_sent_only_when_they_have_changed() {
     let registry = Registry::new();
     let users = registry.command("users");
     let _layer = TimeoutLayer::new(&users, Duration::from_millis(200));
     users.circuit().force_open();
     let timeout = |frame: &Value| {
         let settings = frame["commands"][0]["settings"].as_array()?;
-        let timeout = settings.iter().find(|setting| setting["name"] == "timeout.duration")?;
+        let mut settings = settings.iter().map(|position| &frame["settings"][position.as_u64().unwrap() as usize]);
+        let timeout = settings.find(|setting| setting["name"] == "timeout.duration")?;
         Some(json!([timeout["value"], timeout["origin"]]))
     };
-    let kinds =
-        |frame: &Value| frame["changes"].as_array().unwrap().iter().map(|c| c["kind"].clone()).collect::<Vec<_>>();
+    let changes = |frame: &Value| frame["changes"].as_array().map(Vec::len);
     let mut feed = get(&app(&Dashboard::new(&registry)), FEED).await;
 
     let first = records(&mut feed).await.remove(0);
-    assert_eq!((timeout(&first), kinds(&first)), (Some(json!(["200ms", "code"])), vec![json!("circuit")]));
+    assert_eq!((timeout(&first), changes(&first)), (Some(json!(["200ms", "code"])), Some(1)));
 
     let second = records(&mut feed).await.remove(0);
-    assert_eq!((timeout(&second), kinds(&second)), (None, vec![]));
+    assert_eq!((timeout(&second), changes(&second)), (None, None));
 
     registry.source("ops").set(Scope::command("users"), Setting::TimeoutDuration, Duration::from_secs(1)).unwrap();
     let third = records(&mut feed).await.remove(0);
-    assert_eq!((timeout(&third), kinds(&third)), (Some(json!(["1s", "override in ops"])), vec![json!("setting")]));
+    assert_eq!((timeout(&third), changes(&third)), (Some(json!(["1s", "override in ops"])), Some(2)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -99,4 +100,16 @@ async fn command_that_comes_back_gets_its_settings_again() {
     assert_eq!(records(&mut feed).await[0]["commands"], json!([]));
     let _ = registry.command("users");
     assert!(records(&mut feed).await[0]["commands"][0]["settings"].is_array());
+}
+
+#[tokio::test(start_paused = true)]
+async fn timeout_that_keeps_firing_is_named_in_every_frame() {
+    let registry = Registry::new();
+    let layer = TimeoutLayer::new(&registry.command("users"), Duration::from_millis(200));
+    let service = layer.layer(Mock::new(Reply::<()>::hang()));
+    let mut feed = get(&app(&Dashboard::new(&registry).period(Duration::from_millis(200))), FEED).await;
+    for _ in 0..150 {
+        service.clone().oneshot(()).await.unwrap_err();
+        assert_eq!(records(&mut feed).await[0]["commands"][0]["timed_out_after"], "200ms");
+    }
 }

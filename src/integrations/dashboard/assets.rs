@@ -7,10 +7,14 @@ use axum::response::{IntoResponse, Response};
 const SCRIPT: &str = concat!(
     include_str!("page/format.js"),
     include_str!("page/dom.js"),
+    include_str!("page/address.js"),
+    include_str!("page/filter.js"),
     include_str!("page/history.js"),
     include_str!("page/diagnosis.js"),
     include_str!("page/card.js"),
-    include_str!("page/side.js"),
+    include_str!("page/pool.js"),
+    include_str!("page/timeline.js"),
+    include_str!("page/connection.js"),
     include_str!("page/main.js"),
 );
 const STYLE: &str = concat!(include_str!("page/page.css"), include_str!("page/card.css"));

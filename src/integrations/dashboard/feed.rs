@@ -1,4 +1,4 @@
-//! What the page is sent: figures in every frame, and settings and changes only when they are new to it.
+//! What the page is sent: figures in every frame, and settings and the timeline only when they have changed.
 //!
 //! Times are in milliseconds.
 
@@ -9,29 +9,34 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
+use super::fired::Edits;
+use super::rows::{self, SettingRow, SettingRows};
 use super::subscribers::push_event;
 use super::unix_millis;
 use crate::command::registry::Registry;
-use crate::metrics::{Change, ChangeKind, CommandSnapshot, Counts, Latency, PoolSnapshot, Snapshot};
-use crate::settings::{InForce, Origin, Scope, SettingChange, Value};
+use crate::metrics::{CommandSnapshot, Counts, Latency, PoolSnapshot};
+use crate::settings::InForce;
 
 /// One page's subscription.
 pub(super) struct Feed {
-    registry: Registry,
     title: Option<Arc<str>>,
     period: Duration,
     sent_settings: HashMap<Arc<str>, Vec<InForce>>,
-    sent_sequence: u64,
+    sent_sequence: Option<u64>,
 }
 
 #[derive(Serialize)]
 struct Frame<'a> {
     title: Option<&'a str>,
+    /// When the registry was created, which also tells the page of a restart.
+    started: u64,
     at: u64,
     period: f64,
     commands: Vec<Command<'a>>,
     pools: Vec<Json>,
-    changes: Vec<Json>,
+    settings: Vec<SettingRow>,
+    changes: Option<Vec<Json>>,
+    refusals: Vec<Json>,
 }
 
 /// Not a `Json`, since there can be thousands in a frame.
@@ -55,35 +60,40 @@ struct Command<'a> {
     actions: BTreeMap<&'static str, u64>,
     latency: [Option<f64>; 3],
     batch: Option<(f64, u64)>,
-    settings: Option<Vec<Json>>,
+    timed_out_after: Option<String>,
+    edited: Vec<&'static str>,
+    settings: Option<Vec<usize>>,
 }
 
 impl Feed {
-    pub(super) fn new(registry: Registry, title: Option<Arc<str>>, period: Duration) -> Self {
-        Self { registry, title, period, sent_settings: HashMap::new(), sent_sequence: 0 }
+    pub(super) fn new(title: Option<Arc<str>>, period: Duration) -> Self {
+        Self { title, period, sent_settings: HashMap::new(), sent_sequence: None }
     }
 
-    pub(super) fn next(&mut self, snapshot: &Snapshot) -> Vec<u8> {
+    pub(super) fn next(&mut self, registry: &Registry) -> Vec<u8> {
+        let (now, snapshot, timeline) = (SystemTime::now(), registry.snapshot(), registry.timeline_in_full());
+        let (edits, mut settings) = (Edits::new(&timeline, now), SettingRows::default());
+
         let mut sent = std::mem::take(&mut self.sent_settings);
         let commands = snapshot.commands.iter().map(|snapshot| {
             let known = sent.remove(&snapshot.name).filter(|known| *known == snapshot.settings);
-            let command = command(snapshot, known.is_none());
+            let command = command(snapshot, &edits, known.is_none().then(|| settings.positions(&snapshot.settings)));
             self.sent_settings.insert(snapshot.name.clone(), known.unwrap_or_else(|| snapshot.settings.clone()));
             command
         });
         let commands = commands.collect();
-
-        let mut changes = self.registry.timeline();
-        changes.retain(|change| change.sequence > self.sent_sequence);
-        self.sent_sequence = changes.last().map_or(self.sent_sequence, |change| change.sequence);
+        let has_changed = self.sent_sequence.replace(timeline.sequence) != Some(timeline.sequence);
 
         let frame = Frame {
             title: self.title.as_deref(),
-            at: unix_millis(SystemTime::now()),
+            started: unix_millis(timeline.started),
+            at: unix_millis(now),
             period: millis(self.period),
             commands,
-            pools: snapshot.pools.iter().map(pool).collect(),
-            changes: changes.iter().map(|entry| change(entry)).collect(),
+            pools: snapshot.pools.iter().map(|each| pool(each, &settings.positions(&each.settings))).collect(),
+            settings: settings.rows,
+            changes: has_changed.then(|| rows::changes(&timeline)),
+            refusals: rows::refusals(&timeline),
         };
         let mut event = Vec::new();
         push_event(&mut event, &frame);
@@ -91,7 +101,7 @@ impl Feed {
     }
 }
 
-fn command(command: &CommandSnapshot, with_settings: bool) -> Command<'_> {
+fn command<'a>(command: &'a CommandSnapshot, edits: &Edits<'_>, settings: Option<Vec<usize>>) -> Command<'a> {
     let outcomes = |counts: &Counts| counts.outcomes().map(|(outcome, count)| (outcome.name(), count)).collect();
     Command {
         name: &command.name,
@@ -112,11 +122,13 @@ fn command(command: &CommandSnapshot, with_settings: bool) -> Command<'_> {
         actions: command.rolling.actions().map(|(action, count)| (action.name(), count)).collect(),
         latency: percentiles(&command.latency),
         batch: command.batch_sizes.mean().zip(command.batch_sizes.percentile(100.0)),
-        settings: with_settings.then(|| command.settings.iter().map(setting).collect()),
+        timed_out_after: edits.timeout(command),
+        edited: edits.recent(command),
+        settings,
     }
 }
 
-fn pool(pool: &PoolSnapshot) -> Json {
+fn pool(pool: &PoolSnapshot, settings: &[usize]) -> Json {
     json!({
         "name": &*pool.name,
         "window": millis(pool.window),
@@ -129,43 +141,8 @@ fn pool(pool: &PoolSnapshot) -> Json {
         "rejected": pool.rolling.rejected,
         "queue_time": percentiles(&pool.queue_time),
         "run_time": percentiles(&pool.run_time),
-        "settings": pool.settings.iter().map(setting).collect::<Json>(),
+        "settings": settings,
     })
-}
-
-fn setting(InForce { setting, value, origin }: &InForce) -> Json {
-    json!({
-        "name": setting.name(),
-        "value": value.to_string(),
-        "origin": origin.to_string(),
-        "overridden": matches!(origin, Origin::Override(_) | Origin::Group(_)),
-    })
-}
-
-fn change(change: &Change) -> Json {
-    let at = unix_millis(change.at);
-    match &change.kind {
-        ChangeKind::Circuit { command, from, to } => {
-            json!({ "at": at, "kind": "circuit", "subject": &**command, "from": from.name(), "to": to.name() })
-        }
-        ChangeKind::Setting(SettingChange { source, scope, setting, old, new, .. }) => {
-            let subject = match scope {
-                Scope::Command(name) => name.to_string(),
-                other => other.to_string(),
-            };
-            let [from, to] = [old, new].map(|value| value.as_ref().map(Value::to_string));
-            json!({
-                "at": at,
-                "kind": "setting",
-                "subject": subject,
-                "setting": setting.name(),
-                "from": from,
-                "to": to,
-                "source": &**source,
-            })
-        }
-        ChangeKind::SettingsRefused(error) => json!({ "at": at, "kind": "refused", "reason": error.to_string() }),
-    }
 }
 
 fn percentiles(latency: &Latency) -> [Option<f64>; 3] {

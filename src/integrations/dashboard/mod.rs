@@ -22,7 +22,9 @@
 
 mod assets;
 mod feed;
+mod fired;
 mod hystrix;
+mod rows;
 mod subscribers;
 
 use std::future;
@@ -95,8 +97,8 @@ impl Dashboard {
         let page = move |uri: Uri| {
             future::ready(match uri.query() {
                 Some("events") => {
-                    let mut feed = Feed::new(subscribers.registry.clone(), title, subscribers.period);
-                    subscribers.subscribe(move |snapshot| feed.next(snapshot))
+                    let mut feed = Feed::new(title, subscribers.period);
+                    subscribers.subscribe(move |registry| feed.next(registry))
                 }
                 query => assets::respond(query),
             })
@@ -107,7 +109,7 @@ impl Dashboard {
     /// The server-sent events that Hystrix served at `/hystrix.stream`, for its dashboard and for Turbine.
     pub fn stream<S: Clone + Send + Sync + 'static>(&self) -> MethodRouter<S> {
         let subscribers = self.subscribers.clone();
-        get(move || future::ready(subscribers.subscribe(hystrix::events)))
+        get(move || future::ready(subscribers.subscribe(|registry| hystrix::events(&registry.snapshot()))))
     }
 
     /// How many pages and readers of the stream are connected.

@@ -15,31 +15,30 @@ use serde::Serialize;
 use tokio::sync::SetOnce;
 
 use crate::command::registry::Registry;
-use crate::metrics::Snapshot;
 
 #[derive(Clone, Debug)]
 pub(super) struct Subscribers {
-    pub(super) registry: Registry,
+    registry: Registry,
     pub(super) period: Duration,
     pub(super) limit: usize,
-    room: Arc<Room>,
+    shared: Arc<Shared>,
 }
 
 #[derive(Debug, Default)]
-struct Room {
+struct Shared {
     taken: AtomicUsize,
     closed: SetOnce<()>,
 }
 
-struct Seat(Arc<Room>);
+struct Subscriber(Arc<Shared>);
 
-impl Seat {
+impl Subscriber {
     async fn until_closed(self) {
         self.0.closed.wait().await;
     }
 }
 
-impl Drop for Seat {
+impl Drop for Subscriber {
     fn drop(&mut self) {
         self.0.taken.fetch_sub(1, Relaxed);
     }
@@ -47,36 +46,37 @@ impl Drop for Seat {
 
 impl Subscribers {
     pub(super) fn new(registry: &Registry) -> Self {
-        Self { registry: registry.clone(), period: Duration::from_secs(1), limit: 32, room: Arc::default() }
+        Self { registry: registry.clone(), period: Duration::from_secs(1), limit: 32, shared: Arc::default() }
     }
 
     pub(super) fn count(&self) -> usize {
-        self.room.taken.load(Relaxed)
+        self.shared.taken.load(Relaxed)
     }
 
     pub(super) fn close(&self) {
         // This fails only if it is closed already.
-        let _ = self.room.closed.set(());
+        let _ = self.shared.closed.set(());
     }
 
-    /// A stream of what `render` makes of each snapshot, the first at once.
-    pub(super) fn subscribe(&self, mut render: impl FnMut(&Snapshot) -> Vec<u8> + Send + 'static) -> Response {
-        if self.room.closed.initialized() {
+    /// A stream of what `render` makes of the registry in each period, the first at once.
+    pub(super) fn subscribe(&self, render: impl FnMut(&Registry) -> Vec<u8> + Send + 'static) -> Response {
+        if self.shared.closed.initialized() {
             return (StatusCode::SERVICE_UNAVAILABLE, "the dashboard has been closed\n").into_response();
         }
-        if self.room.taken.fetch_update(Relaxed, Relaxed, |taken| (taken < self.limit).then_some(taken + 1)).is_err() {
+        if self.shared.taken.fetch_update(Relaxed, Relaxed, |taken| (taken < self.limit).then_some(taken + 1)).is_err()
+        {
             let reason = format!("the dashboard is at its limit of {} subscribers\n", self.limit);
             return (StatusCode::SERVICE_UNAVAILABLE, reason).into_response();
         }
-        let snapshots = self.registry.snapshots(self.period).take_until(Seat(self.room.clone()).until_closed());
+        let closed = Subscriber(self.shared.clone()).until_closed();
+        let events = self.registry.clone().read_every(self.period, render).take_until(closed);
         let headers = [
             (header::CONTENT_TYPE, "text/event-stream;charset=UTF-8"),
             (header::CACHE_CONTROL, "no-store, no-transform"),
             // Or nginx holds the events back until its buffer is full.
             (HeaderName::from_static("x-accel-buffering"), "no"),
         ];
-        let events = snapshots.map(move |snapshot| Ok::<_, Infallible>(render(&snapshot)));
-        (headers, Body::from_stream(events)).into_response()
+        (headers, Body::from_stream(events.map(Ok::<_, Infallible>))).into_response()
     }
 }
 

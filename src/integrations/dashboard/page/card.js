@@ -31,11 +31,14 @@ class Card {
   history = new History();
   view = instantiate("card");
   near = false;
+  /** What the filter looks at. */
+  fields = {};
   /** What `show` last fixed, which stays while the page is paused. */
   #shown = null;
 
   constructor({ name }) {
     setText(this.view.name, name);
+    this.view.name.addEventListener("click", () => toggle("filter", exactly("name", name)));
     this.view.details.addEventListener("toggle", () => this.draw());
     cardOf.set(this.view.root, this);
   }
@@ -43,30 +46,27 @@ class Card {
   update(command, frame) {
     command.settings ??= this.command.settings;
     this.command = command;
-    this.period = frame.period;
+    this.frame = frame;
     this.diagnosis = diagnose(command);
     this.history.add(command, frame);
   }
 
   /** Makes the latest update the one that the card shows. */
   show() {
-    const { command, diagnosis, view } = this;
-    this.#shown = { command, diagnosis, history: this.history.copy() };
+    const { command, diagnosis, frame, view } = this;
+    const { name, group, pool, circuit } = command;
+    this.fields = { name, group, pool, state: diagnosis.state, circuit: hasBreaker(command) ? circuit : null };
+    this.#shown = { command, diagnosis, frame, history: this.history.copy() };
     if (view.root.dataset.state !== diagnosis.state) view.root.dataset.state = diagnosis.state;
     setText(view.badge, diagnosis.badge);
     if (this.near) this.draw();
   }
 
-  /** What the filter looks at. */
-  get text() {
-    const { command, diagnosis } = this.#shown;
-    return [command.name, command.group, command.pool, diagnosis.state, command.circuit].join("\n");
-  }
-
   draw() {
     const { view } = this;
-    const { command, diagnosis, history } = this.#shown;
+    const { command, diagnosis, frame, history } = this.#shown;
     setText(view.group, command.group ?? "");
+    setText(view.notice, diagnosis.notice);
     setText(view.reason, diagnosis.reason);
     setText(view.impact, diagnosis.impact);
     setText(view.rate, amount(history.rate()));
@@ -75,9 +75,12 @@ class Card {
 
     const { paths, peak } = history.chart(view.chart.viewBox.baseVal);
     paths.forEach((path, band) => view.chart.children[band].setAttribute("d", path));
-    setText(view.span, `last ${duration(SLOTS * this.period)}`);
+    const start = history.start(view.chart.viewBox.baseVal);
+    view.start.setAttribute("d", start);
+    const started = start ? ` · started ${clock.format(frame.started)}` : "";
+    setText(view.span, `last ${duration(SLOTS * frame.period)}${started}`);
     setText(view.peak, peak > 0 ? `peak ${amount(peak)}/s` : "");
-    setTags(view.outcomes, legend(command, BANDS.filter((_, band) => paths[band])));
+    setTags(view.outcomes, legend(command, history, BANDS.filter((_, band) => paths[band])));
 
     const trend = history.trend(view.trend.viewBox.baseVal);
     view.trend.firstElementChild.setAttribute("d", trend.path);
@@ -91,10 +94,10 @@ class Card {
 }
 
 /** The counts in the window, and a zero for each band that is only further back in the chart. */
-function legend({ outcomes, lifetime, window }, drawnBands) {
+function legend({ outcomes, window }, history, drawnBands) {
   const all = Object.entries(OUTCOMES);
   const counted = new Set(all.filter(([outcome]) => outcomes[outcome]).map(([, [, band]]) => band));
-  const past = (outcome, band) => lifetime[outcome] && drawnBands.includes(band) && !counted.has(band);
+  const past = (outcome, band) => history.hasSeen(outcome) && drawnBands.includes(band) && !counted.has(band);
   const listed = all.filter(([outcome, [, band]]) => outcomes[outcome] || past(outcome, band));
   const tags = listed.map(([outcome, [label, band]]) => [label, amount(outcomes[outcome] ?? 0), band]);
   return [...tags, [`${tags.length ? "in" : "no calls in"} ${duration(window)}`, "", "note"]];

@@ -12,10 +12,12 @@ const REJECTIONS = ["semaphore_full", "pool_full", "rate_limited"];
 
 const settingOf = (command, name) => command.settings.find((setting) => setting.name === name)?.value;
 const isOn = (command, layer) => settingOf(command, `${layer}.enabled`) === "true";
+const hasBreaker = (command) => settingOf(command, "breaker.enabled") !== undefined;
 const countOf = (counts, names) => sum(names.map((name) => counts[name] ?? 0));
 
 function diagnose(command) {
-  const { outcomes, circuit } = command;
+  const { outcomes } = command;
+  const circuit = hasBreaker(command) ? command.circuit : "closed";
   const calls = sum(Object.values(outcomes));
   // Rejections are trouble also where the breaker is told to overlook them.
   const trouble = Math.max(
@@ -40,13 +42,26 @@ function diagnose(command) {
     reasons.push("Observe only, so calls still go through.");
   } else if (state === "open" && reasons.length === 0) reasons.push("Calls are rejected until a probe passes.");
 
+  const notice = unheeded(command);
   // Coarse, so that cards do not swap places with every update.
-  const rank = STATES.indexOf(state) * 10 - (state === "failing" ? Math.floor(trouble * 4) : 0);
+  const rank = STATES.indexOf(state) * 10 - (state === "failing" ? Math.floor(trouble * 4) : 0) - (notice ? 1 : 0);
   const reason = reasons.join(" ");
-  return { state, rank, reason, badge: badge(command, state), impact: sick ? impact(command, calls) : "" };
+  return { state, rank, notice, reason, badge: badge(command, state), impact: sick ? impact(command, calls) : "" };
 }
 
-function badge({ circuit, next_probe_in }, state) {
+/** Says so if somebody has opened or forced a circuit that no call passes through. */
+function unheeded(command) {
+  if (!hasBreaker(command) && command.circuit !== "closed") {
+    const act = { forced_open: "Forcing it open", forced_closed: "Forcing it closed" }[command.circuit] ?? "Opening it";
+    return `${act} has no effect: this command has no circuit breaker.`;
+  }
+  const isIgnored = !isOn(command, "breaker") && settingOf(command, "breaker.force_open") === "true";
+  return isIgnored ? "Forcing it open has no effect: its circuit breaker is switched off." : "";
+}
+
+function badge(command, state) {
+  const { circuit, next_probe_in } = command;
+  if (!hasBreaker(command)) return `No breaker · ${state}`;
   switch (circuit) {
     case "open":
       return `Open · probe ${next_probe_in > 0 ? `in ${duration(Math.ceil(next_probe_in / 1000) * 1000)}` : "due"}`;
@@ -67,15 +82,18 @@ function causes(command, calls) {
     if (count >= tried) return outcomes.circuit_open ? "Every call let through" : "Every call";
     return tried < 20 ? `${count} of ${tried} calls` : `${percent(count, tried)} of calls`;
   };
-  const setting = (name) => settingOf(command, name);
-  const timeout = isOn(command, "timeout") ? ` after ${setting("timeout.duration")}` : "";
+  // A value that has just been changed is not the one that these calls met, and an adaptive limit always changes.
+  const steady = (name, value) => (command.edited.includes(name) ? null : value);
+  const limit = isOn(command, "adaptive") ? null : steady("semaphore.limit", command.limit);
+  const pool = steady("thread_pool.name", command.pool);
+  const slow = steady("breaker.slow_call", settingOf(command, "breaker.slow_call"));
   const kinds = [
     [outcomes.failure, "failed"],
-    [outcomes.timeout, `timed out${timeout}`],
-    [outcomes.semaphore_full, `hit the limit${command.limit ? ` of ${amount(command.limit)} at once` : ""}`],
-    [outcomes.pool_full, `found ${command.pool ? `pool ${command.pool}` : "the pool"} full`],
+    [outcomes.timeout, `timed out${command.timed_out_after ? ` after ${command.timed_out_after}` : ""}`],
+    [outcomes.semaphore_full, `hit the limit${limit ? ` of ${amount(limit)} at once` : ""}`],
+    [outcomes.pool_full, `found ${pool ? `pool ${pool}` : "the pool"} full`],
     [outcomes.rate_limited, "hit the rate limit"],
-    [command.slow, `took over ${setting("breaker.slow_call")}`],
+    [command.slow, slow ? `took over ${slow}` : "took too long"],
   ];
   const largest = kinds.filter(([count]) => count > 0).sort(([a], [b]) => b - a);
   const worth = largest.slice(0, 2).filter(([count]) => count * 10 >= largest[0][0]);

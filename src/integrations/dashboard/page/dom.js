@@ -55,20 +55,27 @@ function setSettings(view, settings) {
   });
 }
 
-/** Makes `nodes` the children of `parent`, moving few of them, since a move loses focus and selection. */
+/** Makes `nodes` the children of `parent`. A move loses focus and selection, so few move, and not the focused one. */
 function arrange(parent, nodes) {
-  const wanted = new Set(nodes);
-  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  const children = [...parent.children];
+  const positions = new Map(nodes.map((node, index) => [node, index]));
+  const focus = children.findIndex((child) => positions.has(child) && child.contains(document.activeElement));
+  const scrolled = [...parent.querySelectorAll("details[open] .sheet")].map((sheet) => [sheet, sheet.scrollTop]);
+  children.forEach((child, index) => {
+    const passesFocus = index < focus && positions.get(child) > positions.get(children[focus]);
+    if (passesFocus || !positions.has(child)) child.remove();
+  });
   let place = parent.firstElementChild;
   nodes.forEach((node, index) => {
     // One card that has become healthier waits for its turn, where all the others would have to pass it.
-    if (place && place !== node && place.nextElementSibling === node && nodes[index + 1] !== place) {
+    if (place?.nextElementSibling === node && nodes[index + 1] !== place && place !== children[focus]) {
       place.remove();
       place = node;
     }
     if (node === place) place = place.nextElementSibling;
     else parent.insertBefore(node, place);
   });
+  for (const [sheet, top] of scrolled) if (sheet.scrollTop !== top) sheet.scrollTop = top;
 }
 
 /** Has `views` follow `items` by name: keeps the known, creates the new and forgets the rest. */

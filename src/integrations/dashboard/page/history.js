@@ -19,30 +19,34 @@ const OUTCOMES = {
 };
 const BANDS = [...new Set(Object.values(OUTCOMES).map(([, band]) => band))];
 
+/** The time that a window's counts are from, which is less than the window just after a start. */
+const covered = (window, { at, started }) => (at < started ? window : Math.min(window, Math.max(1, at - started)));
+
 class History {
   /** Each has a start, an end, a count for each band, and the p99 of the window at its end. */
   #samples = [];
   #last = null;
 
-  add(command, { at, period }) {
-    const last = this.#last;
-    this.#last = { at, period, lifetime: command.lifetime };
+  add(command, frame) {
+    const { at, period, started } = frame;
+    const [last, previous] = [this.#last, this.#samples.at(-1)];
+    this.#last = { at, period, started, lifetime: command.lifetime, seen: { ...last?.seen, ...command.lifetime } };
     const grown = (outcome) => (command.lifetime[outcome] ?? 0) - (last.lifetime[outcome] ?? 0);
-    // Otherwise the page has just opened or woken, or the service has restarted, and only the window is known.
-    const continues = last && at >= last.at && at - last.at < SLOTS * period;
+    // Otherwise the page has just opened or woken, or the counts have begun again, and only the window is known.
+    const continues = last?.started === started && at >= last.at && at - last.at < SLOTS * period;
     const fresh = !continues || Object.keys(OUTCOMES).some((outcome) => grown(outcome) < 0);
     const counts = BANDS.map(() => 0);
     for (const [outcome, [, band]] of Object.entries(OUTCOMES)) {
       counts[BANDS.indexOf(band)] += fresh ? (command.outcomes[outcome] ?? 0) : grown(outcome);
     }
-    const sample = { to: at, counts, p99: command.latency[2] };
-    const previous = this.#samples.at(-1);
+    const sample = { to: at, counts, p99: command.latency[2], fresh };
     if (fresh) {
-      this.#samples = [{ ...sample, from: at - command.window }];
+      const from = at - covered(command.window, frame);
+      this.#samples = [...this.#samples.filter(({ to }) => to <= from), { ...sample, from }];
     } else if (previous.to - previous.from < period / 2) {
       // A late update makes the next sample too short to give a rate.
       const both = counts.map((count, band) => count + previous.counts[band]);
-      this.#samples.splice(-1, 1, { ...sample, from: previous.from, counts: both });
+      this.#samples.splice(-1, 1, { ...sample, from: previous.from, counts: both, fresh: previous.fresh });
     } else {
       this.#samples.push({ ...sample, from: last.at });
     }
@@ -56,10 +60,24 @@ class History {
     return copy;
   }
 
-  /** Calls a second over the last few updates. */
+  /** Whether this outcome has ever been counted, also before a restart. */
+  hasSeen(outcome) {
+    return outcome in this.#last.seen;
+  }
+
+  /** Calls a second over the last few updates. A longer average stands in only until there is one. */
   rate() {
-    const recent = this.#samples.slice(-5);
-    return (sum(recent.flatMap(({ counts }) => counts)) * 1000) / (recent.at(-1).to - recent[0].from);
+    const { at, period } = this.#last;
+    const counted = this.#samples.slice(this.#samples.findLastIndex(({ fresh }) => fresh) + 1);
+    const lately = counted.filter(({ from }) => from >= at - 5.5 * period);
+    const recent = lately.length && at - lately[0].from >= period / 2 ? lately : this.#samples.slice(-1);
+    return (sum(recent.flatMap(({ counts }) => counts)) * 1000) / Math.max(1, at - recent[0].from);
+  }
+
+  /** A line as an SVG path where the service started, if the chart goes back that far. */
+  start({ width, height }) {
+    const x = this.#x(this.#last.started, width);
+    return x > 0 ? `M${x.toFixed(1)} 0V${height}` : "";
   }
 
   /** Stacked bars as an SVG path for each band, and the rate at the top of the chart. */
@@ -87,10 +105,10 @@ class History {
   /** The p99 as an SVG path, which breaks where there were no calls, and its highest value. */
   trend({ width, height }) {
     const peak = Math.max(0, ...this.#samples.map(({ p99 }) => p99));
-    const steps = this.#samples.map(({ from, to, p99 }, index) => {
+    const steps = this.#samples.map(({ from, to, p99, fresh }, index) => {
       if (p99 === null) return "";
       const y = (height - 1 - (p99 * (height - 2)) / peak).toFixed(1);
-      const start = this.#samples[index - 1]?.p99 ? "" : `M${this.#x(from, width).toFixed(1)} ${y}`;
+      const start = this.#samples[index - 1]?.p99 && !fresh ? "" : `M${this.#x(from, width).toFixed(1)} ${y}`;
       return `${start}L${this.#x(to, width).toFixed(1)} ${y}`;
     });
     return { path: steps.join(""), peak };

@@ -1,0 +1,72 @@
+// The changes of circuits and settings, and the banner for settings that are refused.
+
+/** As many rows as are worth reading, until somebody asks for the rest. */
+const ROWS_SHOWN = 50;
+
+const CIRCUIT_MOVES = {
+  open: ["opened", "open"],
+  half_open: ["probing", "open"],
+  closed: ["closed", "healthy"],
+  forced_open: ["forced open", "open"],
+  forced_closed: ["forced closed", "degraded"],
+};
+
+function timelineRow(change, commands) {
+  const { at, kind, scope, subject, from, to, probes } = change;
+  if (kind === "refused") return { at, state: "failing", title: "Settings refused", text: "", detail: change.reason };
+  const title = scope === "name" ? subject : `${scope} ${subject}`.trim();
+  if (kind === "setting") {
+    const detail = `${from === null ? "set" : `from ${from}`} to ${to ?? "unset"} by ${change.source}`;
+    return { at, state: "setting", title, text: change.setting, detail, scope, subject };
+  }
+  const [text, state] = CIRCUIT_MOVES[to];
+  const row = { at, state, title, text, detail: "", scope, subject };
+  if (commands.has(subject) && !hasBreaker(commands.get(subject))) {
+    return { ...row, state: "idle", detail: "no effect, since it has no circuit breaker" };
+  }
+  if (probes) {
+    return { ...row, detail: `${plural(probes.failed, "failed probe")}, the last at ${clock.format(probes.last)}` };
+  }
+  if (state !== "open" && change.open_since) return { ...row, detail: `after ${duration(at - change.open_since)}` };
+  return row;
+}
+
+/** Newest first. */
+function timelineRows({ started, changes, commands }) {
+  const named = new Map(commands.map((command) => [command.name, command]));
+  const start = { at: started, state: "started", title: "Service started", text: "", detail: "" };
+  return [start, ...changes.map((change) => timelineRow(change, named))].reverse();
+}
+
+/** Keeps what bears on everything or on these commands, and the whole story of anything with a row that matches. */
+function relevantRows(rows, commands, matches) {
+  const wanted = new Set(commands.flatMap((command) => ["name", "group", "pool"].map((of) => `${of}:${command[of]}`)));
+  for (const { scope, subject, state, text } of rows) {
+    if (scope && matches({ [scope]: subject, state: state === "open" ? state : null, text })) {
+      wanted.add(`${scope}:${subject}`);
+    }
+  }
+  return rows.filter(({ scope, subject }) => !scope || scope === "defaults" || wanted.has(`${scope}:${subject}`));
+}
+
+function drawTimeline(rows) {
+  const drawnRows = addressed("rows") === "all" ? rows : rows.slice(0, ROWS_SHOWN);
+  byId("older").hidden = drawnRows.length === rows.length;
+  setText(byId("older"), `Show ${amount(rows.length - drawnRows.length)} older`);
+  setList(byId("timeline"), drawnRows, ({ at, state, title, text, detail }) => {
+    const time = element("time", "", clock.format(at));
+    time.title = calendar.format(at);
+    const what = element("span", "", element("b", "", title), ` ${text}`, element("small", "", detail));
+    const row = element("li", "", time, what);
+    row.dataset.state = state;
+    return row;
+  });
+}
+
+function drawRefusals(refusals) {
+  setList(byId("refusals"), refusals, ({ at, reason }) => {
+    const what = element("b", "", `Settings were refused at ${clock.format(at)}, and the last good ones are in force.`);
+    return element("p", "banner", what, ` ${reason}`);
+  });
+}
+

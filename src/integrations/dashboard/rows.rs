@@ -1,0 +1,91 @@
+//! The timeline and the settings as the page is sent them.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+
+use super::unix_millis;
+use crate::metrics::{Change, ChangeKind, CircuitState, Timeline};
+use crate::settings::{InForce, Origin, Scope, SettingChange, Value};
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub(super) struct SettingRow {
+    name: &'static str,
+    value: String,
+    origin: String,
+    overridden: bool,
+}
+
+/// The distinct settings of one frame. Most commands have the same, so they refer to them by position.
+#[derive(Default)]
+pub(super) struct SettingRows {
+    pub(super) rows: Vec<SettingRow>,
+    positions: HashMap<SettingRow, usize>,
+}
+
+impl SettingRows {
+    pub(super) fn positions(&mut self, settings: &[InForce]) -> Vec<usize> {
+        let positions = settings.iter().map(|InForce { setting, value, origin, .. }| {
+            let overridden = matches!(origin, Origin::Override(_) | Origin::Group(_));
+            let row =
+                SettingRow { name: setting.name(), value: value.to_string(), origin: origin.to_string(), overridden };
+            *self.positions.entry(row).or_insert_with_key(|row| {
+                self.rows.push(row.clone());
+                self.rows.len() - 1
+            })
+        });
+        positions.collect()
+    }
+}
+
+pub(super) fn changes(timeline: &Timeline) -> Vec<Json> {
+    let rows = timeline.entries().into_iter().map(|entry| {
+        let mut row = describe(&entry.change);
+        if let Some(since) = entry.open_since {
+            row["open_since"] = unix_millis(since).into();
+        }
+        let mut probes = entry.probes.iter();
+        if let Some(last) =
+            probes.rfind(|probe| matches!(probe.kind, ChangeKind::Circuit { to: CircuitState::Open, .. }))
+        {
+            row["probes"] = json!({ "failed": entry.failed_probes, "last": unix_millis(last.at) });
+        }
+        row
+    });
+    rows.collect()
+}
+
+pub(super) fn refusals(timeline: &Timeline) -> Vec<Json> {
+    timeline.refusals.values().map(|change| describe(change)).collect()
+}
+
+fn describe(change: &Change) -> Json {
+    let at = unix_millis(change.at);
+    match &change.kind {
+        ChangeKind::Circuit { command, to, .. } => {
+            json!({ "at": at, "kind": "circuit", "scope": "name", "subject": &**command, "to": to.name() })
+        }
+        ChangeKind::Setting(SettingChange { source, scope, setting, old, new, .. }) => {
+            // Named as the page's filter names them.
+            let (scope, subject) = match scope {
+                Scope::Defaults => ("defaults", ""),
+                Scope::Group(name) => ("group", &**name),
+                Scope::Command(name) => ("name", &**name),
+                Scope::Pool(name) => ("pool", &**name),
+            };
+            let [from, to] = [old, new].map(|value| value.as_ref().map(Value::to_string));
+            json!({
+                "at": at,
+                "kind": "setting",
+                "scope": scope,
+                "subject": subject,
+                "setting": setting.name(),
+                "from": from,
+                "to": to,
+                "source": &**source,
+            })
+        }
+        ChangeKind::SettingsRefused(error) => json!({ "at": at, "kind": "refused", "reason": error.to_string() }),
+    }
+}
