@@ -44,10 +44,11 @@
 //! | `http`, `axum` | commands for HTTP servers and clients; `axum` lets fallbacks and errors be `IntoResponse` |
 //! | `tonic` | commands for gRPC servers and clients |
 //! | `config`, `zookeeper` | settings from a watched file, from the environment, or from `ZooKeeper` |
+//! | `redis` | one rate limit for many processes |
 //! | `dashboard` | a live page, and Hystrix's event stream |
 //! | `prometheus`, `opentelemetry`, `metrics` | exporters |
 //! | `testing` | mocks, assertions and fault injection |
-//! | `full` | all but `zookeeper` |
+//! | `full` | all but `zookeeper` and `redis` |
 //!
 //! The package's `docs` folder is the manual. Start with `docs/layers.md`, on choosing and ordering layers.
 
@@ -82,6 +83,8 @@ pub use self::integrations::export::prometheus;
 pub use self::integrations::grpc;
 #[cfg(feature = "http")]
 pub use self::integrations::http;
+#[cfg(feature = "redis")]
+pub use self::integrations::redis;
 #[cfg(feature = "zookeeper")]
 pub use self::integrations::zookeeper;
 pub use self::layers::cache::{request as request_cache, shared as cache};

@@ -8,7 +8,7 @@ use tower::{Layer, Service, ServiceExt};
 use tower_hystrix::keyed::{ByClosure, Keyed};
 use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::testing::{Mock, MockError, Reply, assert_counts};
-use tower_hystrix::{Command, ErrorKind, KeyedLayer, Outcome, Registry, StandardLayer, Verdict};
+use tower_hystrix::{Command, ErrorKind, KeyedLayer, Outcome, RateLimitLayer, Registry, StandardLayer, Verdict};
 
 const MINUTE: Duration = Duration::from_mins(1);
 
@@ -166,4 +166,54 @@ async fn racing_callers_lose_no_call_of_a_real_key_and_keep_to_the_cap() {
 #[should_panic(expected = "keyed.max_keys")]
 fn cap_of_zero_is_refused_by_name() {
     let _ = layer(&Registry::new()).max_keys(0);
+}
+
+#[tokio::test]
+async fn keys_with_no_room_share_a_limit_but_no_circuit() {
+    let registry = Registry::new();
+    let layer = layer(&registry);
+    for n in 0..1_000 {
+        call(&layer, format!("known{n}")).await;
+    }
+    for _ in 0..50 {
+        assert_eq!(call(&layer, "down fail").await, Some(ErrorKind::Failure));
+    }
+    assert_eq!(call(&layer, "new").await, None);
+
+    let mut held = Box::pin(service(&layer).call("slow hang".into()));
+    assert!(futures::poll!(&mut held).is_pending());
+    assert_eq!(call(&layer, "new").await, Some(ErrorKind::SemaphoreFull));
+    registry.source("operator").set(Scope::group("api"), Setting::BreakerForceOpen, true).unwrap();
+    assert_eq!(call(&layer, "new").await, Some(ErrorKind::CircuitOpen));
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_with_no_key_have_a_circuit_again_once_every_key_finds_room() {
+    let layer = layer(&Registry::new()).max_keys(1).idle(MINUTE);
+    call(&layer, "a").await;
+    call(&layer, "b").await;
+    advance(MINUTE).await;
+    for _ in 0..20 {
+        call(&layer, " fail").await;
+    }
+    assert_eq!(call(&layer, "").await, Some(ErrorKind::CircuitOpen));
+}
+
+#[tokio::test(start_paused = true)]
+async fn key_is_kept_while_its_quota_is_spent() {
+    let registry = Registry::new();
+    let daily = |command: Command, _: Option<&str>| RateLimitLayer::new(&command, 1, MINUTE * 24 * 60);
+    let layer = KeyedLayer::new(&registry, "api", |id: &u32| Some(*id), daily).max_keys(20);
+    let service = layer.layer(Mock::<u32, ()>::new(Reply::fail()));
+    let kind = async |id| service.clone().oneshot(id).await.unwrap_err().kind();
+    assert_eq!(kind(0).await, ErrorKind::Failure);
+    advance(MINUTE * 11).await;
+    for other in 1..100 {
+        kind(other).await;
+    }
+    assert_eq!(kind(0).await, ErrorKind::RateLimited);
+
+    advance(MINUTE * 24 * 60).await;
+    assert_eq!(kind(100).await, ErrorKind::Failure);
+    assert_eq!(names(&registry), ["api", "api:100"]);
 }

@@ -10,5 +10,17 @@ pub(crate) mod export;
 pub mod grpc;
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(feature = "redis")]
+pub mod redis;
 #[cfg(feature = "zookeeper")]
 pub mod zookeeper;
+
+/// The keys that `keyed` offers for each protocol.
+pub(crate) mod keys {
+    #[cfg(feature = "tonic")]
+    pub use super::grpc::keys::ByMethod;
+    #[cfg(feature = "http")]
+    pub use super::http::keys::ByHost;
+    #[cfg(feature = "axum")]
+    pub use super::http::routes::{ByEndpoint, ByRoute};
+}

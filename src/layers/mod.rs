@@ -6,6 +6,7 @@ pub mod collapser;
 pub mod fallback;
 pub mod keyed;
 pub(crate) mod limit;
+mod retention;
 pub(crate) mod retry;
 pub(crate) mod shared;
 pub mod span;

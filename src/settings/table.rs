@@ -78,8 +78,10 @@ settings! {
 
     RateLimitEnabled, "rate_limit.enabled", FLAG, Flag(true), "False lifts the limit.";
     RateLimitCalls, "rate_limit.calls", POSITIVE, Count(100), "Calls allowed in each period.";
-    RateLimitPeriod, "rate_limit.period", SPAN, millis(1_000), "The time over which `rate_limit.calls` are earned, evenly.";
-    RateLimitBurst, "rate_limit.burst", POSITIVE, Off, "Calls that can be saved up. Off saves one period's worth.";
+    RateLimitPeriod, "rate_limit.period", SPAN, millis(1_000), "No span of this length holds more than `rate_limit.calls`, unless `rate_limit.burst` is set.";
+    RateLimitBurst, "rate_limit.burst", POSITIVE, Off, "Makes the limit a token bucket: calls are earned evenly, and this many can be saved up.";
+    RateLimitMaxWait, "rate_limit.max_wait", SPAN_OR_ZERO, millis(0), "How long a call may wait for its turn.";
+    RateLimitMaxKeys, "rate_limit.max_keys", POSITIVE, Count(1_000_000), "Keys that a limit for each key keeps count of at once.";
 
     PriorityEnabled, "priority.enabled", FLAG, Flag(true), "False treats every call as normal.";
     PriorityLowPercent, "priority.low_percent", PERCENT, Count(80), "Low calls are shed once this share of a limit is in use.";

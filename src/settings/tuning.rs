@@ -138,6 +138,7 @@ impl Book {
 
 pub(crate) struct Tuning {
     words: [AtomicU64; Setting::ALL.len()],
+    version: AtomicU64,
     book: Mutex<Book>,
 }
 
@@ -145,6 +146,7 @@ impl Tuning {
     pub(crate) fn new() -> Self {
         Self {
             words: std::array::from_fn(|index| AtomicU64::new(Setting::ALL[index].default_value().to_word())),
+            version: AtomicU64::new(0),
             book: Mutex::default(),
         }
     }
@@ -159,6 +161,12 @@ impl Tuning {
     #[inline]
     pub(crate) fn is(&self, setting: Setting, arg: Arg) -> bool {
         self.get(setting, arg) != 0
+    }
+
+    /// Grows with each update of the registry's settings, for a layer that works something out from them.
+    #[inline]
+    pub(crate) fn version(&self) -> u64 {
+        self.version.load(Relaxed)
     }
 
     /// Checks a layer's argument, and lists it so that operators can see it.
@@ -187,6 +195,7 @@ impl Tuning {
 
     pub(crate) fn set_levels(&self, levels: Levels) {
         self.edit(|book| book.levels = levels);
+        self.version.fetch_add(1, Relaxed);
     }
 
     /// Notes that the layer which `setting` belongs to is in use.

@@ -27,6 +27,9 @@ mod guarantees {}
 #[doc = include_str!("../../docs/overload.md")]
 mod overload {}
 
+#[doc = include_str!("../../docs/quotas.md")]
+mod quotas {}
+
 #[doc = include_str!("../../docs/coming-from-hystrix.md")]
 mod coming_from_hystrix {}
 

@@ -110,6 +110,13 @@ fn rate_limit() -> Vec<Case> {
         limited.case(Setting::RateLimitCalls, 50, ATTEMPTS, [40..=40, 100..=100]),
         limited.case(Setting::RateLimitPeriod, ms(500), ATTEMPTS, [40..=40, 80..=80]),
         limited.in_bunches_of(50).case(Setting::RateLimitBurst, 3, ATTEMPTS, [40..=40, 12..=12]),
+        limited.case(Setting::RateLimitMaxWait, ms(1_000), LONGEST_WAIT, [0..=0, 900..=1_000]),
+        Traffic::new(stacks::RATE_LIMIT_PER_KEY, QUICK).given(Setting::RateLimitPeriod, ms(200)).case(
+            Setting::RateLimitMaxKeys,
+            4,
+            ATTEMPTS,
+            [200..=200, 40..=40],
+        ),
     ]
 }
 

@@ -58,6 +58,9 @@ pub const BREAKER: Stack = |registry, backend| through(registry, backend, Circui
 pub const SEMAPHORE: Stack = |registry, backend| through(registry, backend, SemaphoreLayer::from_settings);
 pub const ADAPTIVE: Stack = |registry, backend| through(registry, backend, AdaptiveLimitLayer::new);
 pub const RATE_LIMIT: Stack = |registry, backend| through(registry, backend, RateLimitLayer::from_settings);
+pub const RATE_LIMIT_PER_KEY: Stack = |registry, backend| {
+    through(registry, backend, |a| RateLimitLayer::from_settings(a).per_key(|call: &u64| Some(*call)))
+};
 pub const RETRY: Stack = |registry, backend| through(registry, backend, RetryLayer::new);
 pub const HEDGE: Stack = |registry, backend| through(registry, backend, HedgeLayer::new);
 pub const TIMEOUT: Stack = |registry, backend| through(registry, backend, TimeoutLayer::from_settings);

@@ -30,6 +30,7 @@
 //! time that remains. A timeout covers only the head, so it is not sent with a call that looks like a stream.
 
 mod dialect;
+pub(super) mod keys;
 mod reply;
 mod status;
 mod stream;

@@ -28,8 +28,11 @@ mod chain;
 mod client;
 mod dialect;
 mod ending;
+pub(super) mod keys;
 pub(crate) mod replay;
 mod reply;
+#[cfg(feature = "axum")]
+pub(super) mod routes;
 mod server;
 mod status;
 mod stream;

@@ -38,53 +38,8 @@ impl<F, L, P: Role> KeyedLayer<ByClosure<F>, L, P> {
     }
 }
 
-#[cfg(feature = "axum")]
-impl<L> KeyedLayer<super::ByRoute, L, crate::integrations::http::HttpServer> {
-    /// A stack for each of axum's routes, with keys such as `/users/{id}`.
-    ///
-    /// Mount it with `Router::layer` or `route_layer`. Around a whole router it runs before any route is matched.
-    #[must_use]
-    pub fn per_route(
-        registry: &Registry,
-        name: &str,
-        stack: impl Fn(Command<crate::integrations::http::HttpServer>, Option<&str>) -> L + Send + Sync + 'static,
-    ) -> Self {
-        Self::with(registry, name, super::ByRoute, stack)
-    }
-}
-
-#[cfg(feature = "tonic")]
-impl<L, P: Role + crate::integrations::http::Speaks<Dialect = crate::integrations::grpc::Grpc>>
-    KeyedLayer<super::ByMethod, L, P>
-{
-    /// A stack for each gRPC method, with keys such as `shop.Catalog/GetItem`.
-    ///
-    /// `stack` takes a `Command<GrpcServer>` on a server, and a `Command<GrpcClient>` on a channel.
-    #[must_use]
-    pub fn per_method(
-        registry: &Registry,
-        name: &str,
-        stack: impl Fn(Command<P>, Option<&str>) -> L + Send + Sync + 'static,
-    ) -> Self {
-        Self::with(registry, name, super::ByMethod, stack)
-    }
-}
-
-#[cfg(feature = "http")]
-impl<L> KeyedLayer<super::ByHost, L, crate::integrations::http::HttpClient> {
-    /// A stack for each host that a client calls, with keys such as `example.com` or `127.0.0.1:8080`.
-    #[must_use]
-    pub fn per_host(
-        registry: &Registry,
-        name: &str,
-        stack: impl Fn(Command<crate::integrations::http::HttpClient>, Option<&str>) -> L + Send + Sync + 'static,
-    ) -> Self {
-        Self::with(registry, name, super::ByHost, stack)
-    }
-}
-
 impl<K, L, P: Role> KeyedLayer<K, L, P> {
-    fn with(
+    pub(crate) fn with(
         registry: &Registry,
         name: &str,
         key: K,

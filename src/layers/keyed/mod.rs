@@ -19,30 +19,33 @@
 //!
 //! The second closure builds a key's stack when the key is first seen. Its command is named `name:key` and
 //! starts in the group `name`. Requests with no key, or with a new one when there is no room, share the
-//! command `name`, for which the closure gets `None`.
+//! command `name`, for which the closure gets `None`. Keys with no room share its limits but not a circuit: while
+//! there are any, its circuit is forced closed.
+//!
+//! Keys become names, which metrics and logs show. For a quota for each customer, use
+//! [`RateLimitLayer::per_key`](crate::RateLimitLayer::per_key).
 //!
 //! The stack is kept as a layer and wraps the inner service anew for each call. So a layer from another
 //! crate must keep its state in the layer value, as tower's `GlobalConcurrencyLimitLayer` does.
 //!
 //! **Defaults.** 1,000 keys of up to 256 bytes, each forgotten after ten idle minutes. A key that has had a
 //! success never makes way for another. One that has only failed does when there is no room, and of those
-//! that have had nothing but bad requests, as a made-up path has, only a few are kept.
+//! that have had nothing but bad requests, as a made-up path has, only a few are kept. No key is forgotten
+//! while one of its calls still counts against a rate limit.
 //!
 //! **Reports.** Nothing of its own. A forgotten key's command leaves the registry.
 //!
 //! **Place.** Wherever its stack belongs.
 
-mod key;
+pub(crate) mod key;
 mod layer;
+mod overflow;
 mod service;
 mod table;
 
 pub use self::key::ByClosure;
-#[cfg(feature = "http")]
-pub use self::key::ByHost;
-#[cfg(feature = "tonic")]
-pub use self::key::ByMethod;
-#[cfg(feature = "axum")]
-pub use self::key::ByRoute;
 pub use self::layer::KeyedLayer;
 pub use self::service::{Keyed, ResponseFuture};
+// The keys of the protocols are defined with them, and are listed here only to be found beside their layer.
+#[allow(unused_imports, reason = "with no protocol's feature there are none")]
+pub use crate::integrations::keys::*;

@@ -98,8 +98,3 @@ impl<S: fmt::Debug, K, L, P> fmt::Debug for Keyed<S, K, L, P> {
         f.debug_struct("Keyed").field("layer", &self.layer).field("inner", &self.inner).finish()
     }
 }
-
-#[cfg(feature = "tonic")]
-impl<S: tonic::server::NamedService, K, L, P> tonic::server::NamedService for Keyed<S, K, L, P> {
-    const NAME: &'static str = S::NAME;
-}

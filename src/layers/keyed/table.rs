@@ -3,8 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 
+use super::overflow::Overflow;
 use crate::command::Command;
 use crate::command::registry::Registry;
+use crate::layers::retention::Retention;
 use crate::metrics::CircuitState;
 use crate::outcome::Outcome;
 use crate::protocol::Role;
@@ -44,6 +46,7 @@ struct Entry<L, P> {
     stack: OnceLock<L>,
     used: InUse,
     lease: Arc<Lease>,
+    retention: Arc<Retention>,
 }
 
 impl<L, P> Entry<L, P> {
@@ -68,6 +71,7 @@ pub(super) struct Table<L, P> {
     /// The keys not yet known to have had a success, oldest first. Held for any change of keys, and taken first.
     trial: Mutex<VecDeque<Arc<str>>>,
     swept: AtomicU64,
+    overflow: Overflow,
 }
 
 impl<L, P> Table<L, P> {
@@ -86,6 +90,7 @@ impl<L, P: Role> Table<L, P> {
             entries: Mutex::default(),
             trial: Mutex::default(),
             swept: AtomicU64::new(0),
+            overflow: Overflow::default(),
         }
     }
 
@@ -99,16 +104,18 @@ impl<L, P: Role> Table<L, P> {
         let (now, tuning) = (Tick::now(), &self.shared().state.tuning);
         // Declared first, so that stacks are dropped when no lock is held.
         let mut removed = Entries::new();
+        let has_key = key.is_some();
         let key = key.filter(|key| key.len() <= MAX_KEY_BYTES);
         let known = key.and_then(|key| self.find(key, now));
         self.sweep(now, tuning.get(Setting::KeyedIdle, bounds.idle), &mut removed);
         let max_keys = tuning.get(Setting::KeyedMaxKeys, bounds.max_keys) as usize;
-        match known.or_else(|| self.admit(key?, now, max_keys, &mut removed)) {
-            Some((entry, in_use)) => {
-                (wrap(entry.stack.get_or_init(|| (self.build)(entry.command.clone(), key))), Some(in_use))
-            }
-            None => (wrap(&self.shared.1), None),
+        if let Some((entry, in_use)) = known.or_else(|| self.admit(key?, now, max_keys, &mut removed)) {
+            return (wrap(entry.stack.get_or_init(|| (self.build)(entry.command.clone(), key))), Some(in_use));
         }
+        if has_key {
+            self.overflow.note(self.shared(), now);
+        }
+        (wrap(&self.shared.1), None)
     }
 
     fn find(&self, key: &str, now: Tick) -> Option<(Arc<Entry<L, P>>, InUse)> {
@@ -137,7 +144,7 @@ impl<L, P: Role> Table<L, P> {
             let (counts, _) = entry.command.state.meter.counts(now);
             let has_failed = counts[Outcome::Failure] + counts[Outcome::Timeout] > 0;
             let is_real = counts[Outcome::Success] > 0;
-            if !is_real && ((has_failed && !is_full) || !self.evict(entry, removed)) {
+            if !is_real && ((has_failed && !is_full) || !self.evict(entry, now, removed)) {
                 trial.push_back(oldest);
             }
         }
@@ -148,7 +155,8 @@ impl<L, P: Role> Table<L, P> {
         let name = self.shared().name();
         let command = self.registry.command_for(&format!("{name}:{key}")).group(name);
         let (lease, used) = (command.state.extension(), InUse::new(AtomicU64::new(now.0)));
-        let entry = Arc::new(Entry { key: key.into(), command, stack: OnceLock::new(), used: used.clone(), lease });
+        let (stack, retention) = (OnceLock::new(), command.state.extension());
+        let entry = Arc::new(Entry { key: key.into(), command, stack, used: used.clone(), lease, retention });
         trial.push_back(entry.key.clone());
         self.entries.lock().insert(entry.key.clone(), entry.clone());
         Some((entry, used))
@@ -160,23 +168,24 @@ impl<L, P: Role> Table<L, P> {
         if now.since(Tick(swept)) < idle / 4 || self.swept.compare_exchange(swept, now.0, Relaxed, Relaxed).is_err() {
             return;
         }
+        self.overflow.review(self.shared(), now, idle);
         let mut trial = self.trial.lock();
         let is_idle = |entry: &&Arc<Entry<L, P>>| now.since(Tick(entry.used.load(Relaxed))) >= idle;
         let idle: Entries<L, P> = self.entries.lock().values().filter(is_idle).cloned().collect();
         for entry in idle {
-            self.evict(entry, removed);
+            self.evict(entry, now, removed);
         }
         let entries = self.entries.lock();
         trial.retain(|key| entries.contains_key(key));
     }
 
-    /// Forgets a key, unless a call is using it or an operator has forced its circuit.
-    fn evict(&self, entry: Arc<Entry<L, P>>, removed: &mut Entries<L, P>) -> bool {
+    /// Forgets a key, unless a call is using it, its quota is partly spent, or an operator has forced its circuit.
+    fn evict(&self, entry: Arc<Entry<L, P>>, now: Tick, removed: &mut Entries<L, P>) -> bool {
         if entry.is_forced() {
             return false;
         }
         let mut entries = self.entries.lock();
-        if entry.is_busy() {
+        if entry.is_busy() || entry.retention.holds_at(now) {
             return false;
         }
         entries.remove(&entry.key);

@@ -1,38 +1,31 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use tower::Service;
 use tower_layer::Layer;
 
-use super::RateLimit;
-use super::bucket::{Bucket, Rate};
-use crate::call::{Admitted, Call, Forward, Guarded, Inner, Policy};
+use super::admit::{Admit, Limit};
+use super::key::KeyOf;
+use super::quota::Quota;
+use super::spec::Spec;
+use super::step::RateLimitStep;
+use super::{Key, PerKey, RateLimit, Unkeyed};
+use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::Command;
-use crate::error::ErrorKind;
 use crate::layers::limit::priority::{Priority, Rank, Ranked, Unranked};
 use crate::protocol::{CloneService, Plain, Protocol};
-use crate::runtime::sync::Mutex;
 use crate::settings::{Arg, Setting};
 
 /// Limits how many calls start in a period of time. See the [module](super).
 #[derive(Clone, Debug)]
-pub struct RateLimitLayer<P = Plain, R = Unranked> {
+pub struct RateLimitLayer<P = Plain, R = Unranked, K = Unkeyed> {
     command: Command<P>,
-    quota: Arc<Quota>,
-    burst: Arg,
+    limit: Limit,
     rank: R,
-}
-
-/// What the layers of a command that were given one rate share.
-#[derive(Debug)]
-struct Quota {
-    calls: Arg,
-    period: Arg,
-    bucket: Mutex<Bucket>,
+    key: K,
 }
 
 impl<P> RateLimitLayer<P> {
-    /// A limit of `calls` in each `period`.
+    /// A limit of `calls` in any `period`, wherever it starts.
     ///
     /// # Panics
     ///
@@ -40,91 +33,134 @@ impl<P> RateLimitLayer<P> {
     #[must_use]
     #[track_caller]
     pub fn new(command: &Command<P>, calls: usize, period: Duration) -> Self {
-        Self::with(command, command.arg(Setting::RateLimitCalls, calls), command.arg(Setting::RateLimitPeriod, period))
+        let calls = command.arg(Setting::RateLimitCalls, calls);
+        Self::with(command, Spec { calls, period: command.arg(Setting::RateLimitPeriod, period), ..Spec::default() })
     }
 
     /// A limit that comes from the settings.
     #[must_use]
     pub fn from_settings(command: &Command<P>) -> Self {
-        Self::with(command, Arg::NONE, Arg::NONE)
+        Self::with(command, Spec::default())
     }
 
-    fn with(command: &Command<P>, calls: Arg, period: Arg) -> Self {
-        let quotas = command.state.extension::<Mutex<Vec<Arc<Quota>>>>();
-        let mut quotas = quotas.lock();
-        let known = quotas.iter().find(|quota| (quota.calls, quota.period) == (calls, period)).cloned();
-        let quota = known.unwrap_or_else(|| {
-            let quota = Arc::new(Quota { calls, period, bucket: Mutex::default() });
-            quotas.push(quota.clone());
-            quota
-        });
-        Self { command: command.mount(Setting::RateLimitEnabled), quota, burst: Arg::NONE, rank: Unranked }
+    fn with(command: &Command<P>, spec: Spec) -> Self {
+        let limit = Limit { quota: Quota::of(&command.state, spec), max_wait: Arg::NONE, max_keys: Arg::NONE };
+        Self { command: command.mount(Setting::RateLimitEnabled), limit, rank: Unranked, key: Unkeyed }
     }
+}
 
-    /// Sheds the calls that `rank` calls less important before the burst is used up. See [`Priority`].
+impl<P, K> RateLimitLayer<P, Unranked, K> {
+    /// Sheds the calls that `rank` calls less important before the quota is used up. See [`Priority`].
     #[must_use]
-    pub fn priority<F, Request>(self, rank: F) -> RateLimitLayer<P, Ranked<F>>
+    pub fn priority<F, Request>(self, rank: F) -> RateLimitLayer<P, Ranked<F>, K>
     where
         F: Fn(&Request) -> Priority + Clone,
     {
-        let Self { command, quota, burst, .. } = self;
-        RateLimitLayer { rank: Ranked::new(&command, rank), command, quota, burst }
+        let Self { command, limit, key, .. } = self;
+        RateLimitLayer { rank: Ranked::new(&command, rank), command, limit, key }
     }
 }
 
 impl<P, R> RateLimitLayer<P, R> {
-    /// Sets how many calls can be saved up. One spaces calls evenly. The default is one period's worth.
+    /// Gives each [`Key`] the whole quota. Requests for which `key` gives `None` share one quota between them.
+    #[must_use]
+    pub fn per_key<F, Request, K: Into<Key>>(self, key: F) -> RateLimitLayer<P, R, PerKey<F>>
+    where
+        F: Fn(&Request) -> Option<K> + Clone,
+    {
+        let Self { command, limit, rank, .. } = self.change(|spec| spec.is_keyed = true);
+        RateLimitLayer { command, limit, rank, key: PerKey(key) }
+    }
+}
+
+impl<P, R, F> RateLimitLayer<P, R, PerKey<F>> {
+    /// Sets how many keys are kept count of at once. Further ones are refused. The default is a million.
+    ///
+    /// # Panics
+    ///
+    /// If `keys` is zero or over `u32::MAX`.
+    #[must_use]
+    #[track_caller]
+    pub fn max_keys(mut self, keys: usize) -> Self {
+        self.limit.max_keys = self.command.arg(Setting::RateLimitMaxKeys, keys);
+        self
+    }
+}
+
+impl<P, R, K> RateLimitLayer<P, R, K> {
+    /// Makes the limit a token bucket: calls are earned evenly, and this many can be saved up.
+    ///
+    /// One spaces calls evenly. A period can then hold up to `calls` more than the quota.
     ///
     /// # Panics
     ///
     /// If `calls` is zero or over `u32::MAX`.
     #[must_use]
     #[track_caller]
-    pub fn burst(mut self, calls: usize) -> Self {
-        self.burst = self.command.arg(Setting::RateLimitBurst, calls);
+    pub fn burst(self, calls: usize) -> Self {
+        let burst = self.command.arg(Setting::RateLimitBurst, calls);
+        self.change(|spec| spec.burst = burst)
+    }
+
+    /// Lets a call wait for its turn, first come first served. By default none waits.
+    ///
+    /// A call whose turn would come after this long, or after its deadline, is refused at once.
+    #[must_use]
+    pub fn max_wait(mut self, max_wait: Duration) -> Self {
+        self.limit.max_wait = self.command.arg(Setting::RateLimitMaxWait, max_wait);
         self
     }
 
-    fn rate(&self) -> Rate {
-        let tuning = &self.command.state.tuning;
-        let calls = tuning.get(Setting::RateLimitCalls, self.quota.calls);
-        let burst = Some(tuning.get(Setting::RateLimitBurst, self.burst)).filter(|burst| *burst > 0);
-        Rate { calls, period: tuning.get(Setting::RateLimitPeriod, self.quota.period), burst: burst.unwrap_or(calls) }
+    /// Gives the limit settings of its own, under the name `command:name`, and a quota of its own.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        self.change(|spec| spec.name = Some(name.into()))
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn stored_in(self, store: std::sync::Arc<dyn super::ledger::Store>) -> Self {
+        self.change(|spec| spec.store = Some(store))
+    }
+
+    fn change(mut self, change: impl FnOnce(&mut Spec)) -> Self {
+        let mut spec = self.limit.quota.spec.clone();
+        change(&mut spec);
+        self.limit.quota = Quota::of(&self.command.state, spec);
+        self
     }
 }
 
-impl<S: CloneService, P: Clone, R: Clone> Layer<S> for RateLimitLayer<P, R> {
-    type Service = RateLimit<S, P, R>;
+impl<S: CloneService, P: Clone, R: Clone, K: Clone> Layer<S> for RateLimitLayer<P, R, K> {
+    type Service = RateLimit<S, P, R, K>;
 
     fn layer(&self, inner: S) -> Self::Service {
         Guarded::new(self.clone(), inner)
     }
 }
 
-impl<S, Request, P, R> Policy<S, Request> for RateLimitLayer<P, R>
+impl<S, Request, P, R, K> Policy<S, Request> for RateLimitLayer<P, R, K>
 where
     S: Service<Request> + Clone,
     P: Protocol<S, Request>,
     R: Rank<Request>,
+    K: KeyOf<Request>,
 {
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
-    type Step = Admitted<Inner<S, Request, P>>;
+    type Step = RateLimitStep<Inner<S, Request, P>>;
 
     fn command(&self) -> &Command<P> {
         &self.command
     }
 
+    #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let state = &self.command.state;
-        if state.is(Setting::RateLimitEnabled) {
-            let rate = self.rate();
-            let allowed = self.rank.of(&request, state).share(rate.burst, &state.tuning);
-            if let Err(retry_after) = self.quota.bucket.lock().take(call.started(), rate, allowed) {
-                return Admitted::No { kind: ErrorKind::RateLimited, retry_after };
-            }
+        match self.limit.admit(state, self.key.key(&request), self.rank.of(&request, state), call.started()) {
+            Admit::Now(Ok(receipt)) => RateLimitStep::Running { inner: Forward::start(inner, request), receipt },
+            Admit::Now(Err(retry_after)) => RateLimitStep::Refused { retry_after },
+            Admit::Later(admission) => RateLimitStep::wait(admission, Forward::later(inner.clone(), request), call),
         }
-        Admitted::Yes { step: Forward::start(inner, request) }
     }
 }

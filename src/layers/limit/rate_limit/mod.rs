@@ -8,34 +8,46 @@
 //! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
 //! let mail = Registry::new().command("mail");
 //! let service = ServiceBuilder::new()
-//!     .layer(RateLimitLayer::new(&mail, 10, Duration::from_secs(1)).burst(1))
+//!     .layer(RateLimitLayer::new(&mail, 1, Duration::from_secs(1)))
 //!     .service_fn(|_to: &str| async { std::io::Result::Ok(()) });
 //!
 //! service.clone().oneshot("ada").await.unwrap();
 //! let error = service.oneshot("grace").await.unwrap_err();
-//! assert_eq!(error.retry_after(), Some(Duration::from_millis(100)));
+//! assert_eq!(error.retry_after(), Some(Duration::from_secs(1)));
 //! # }
 //! ```
 //!
-//! **Defaults.** 100 calls a second. Calls are earned evenly, one period's worth can be saved up, and that
-//! much is there at the start. The rest are rejected at once.
+//! **Defaults.** 100 calls a second. No period holds more than the quota, wherever it starts, and the rest are
+//! rejected at once. Options make it a [token bucket](RateLimitLayer::burst), let calls
+//! [wait](RateLimitLayer::max_wait), and give [each key](RateLimitLayer::per_key) a quota. With the feature `redis`,
+//! several processes can share one. `docs/quotas.md` has the details.
 //!
-//! Layers of one command with the same rate share what has been earned. Layers with different rates keep
-//! their own, so a limit for each second can be stacked with one for each hour.
+//! Layers of one command that describe the same limit share it. Others keep their own, so a limit for each second
+//! can be stacked with one for each hour. Give those [names](RateLimitLayer::named), for settings to tell them apart.
+//! A call that a layer of the command further in rejects is refunded.
 //!
 //! **Reports.** [`Outcome::RateLimited`](crate::Outcome::RateLimited), which never counts as an error. The
-//! error's [`retry_after`](crate::Error::retry_after) is the time until a call of that priority is earned.
+//! error's [`retry_after`](crate::Error::retry_after) is the time until there is room for a call of that priority.
 //!
-//! **Place.** Inside the breaker and the caches, so that only calls which reach the service use the rate up.
-//! Inside a retry, which then waits for just that long.
+//! **Place.** Inside the breaker, the caches and a retry, so that it counts the calls which reach the service.
+//! Outside the timeout of one attempt, so that the wait for a turn is not held against the service.
 
-mod bucket;
+mod admit;
+mod key;
 mod layer;
+pub(crate) mod ledger;
+pub(crate) mod log;
+mod queue;
+mod quota;
+mod spec;
+mod step;
+pub(crate) mod table;
 
+pub use self::key::{Key, PerKey, Unkeyed};
 pub use self::layer::RateLimitLayer;
 use crate::call::Guarded;
 use crate::layers::limit::priority::Unranked;
 use crate::protocol::Plain;
 
 /// The service of [`RateLimitLayer`].
-pub type RateLimit<S, P = Plain, R = Unranked> = Guarded<RateLimitLayer<P, R>, S>;
+pub type RateLimit<S, P = Plain, R = Unranked, K = Unkeyed> = Guarded<RateLimitLayer<P, R, K>, S>;

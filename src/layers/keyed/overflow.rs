@@ -1,0 +1,40 @@
+//! Keeps the circuit of the shared command closed while keys that found no room use it.
+//!
+//! Those keys have nothing to do with each other, so one that is down must not cut the others off.
+
+use crate::command::Command;
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::atomic::AtomicU64;
+use crate::runtime::sync::atomic::Ordering::SeqCst;
+use crate::settings::Setting;
+
+/// When a key last found no room, or zero if that is long ago.
+#[derive(Default)]
+pub(super) struct Overflow(AtomicU64);
+
+impl Overflow {
+    pub(super) fn note<P>(&self, shared: &Command<P>, now: Tick) {
+        if self.0.swap(now.0, SeqCst) == 0 {
+            self.apply(shared);
+        }
+    }
+
+    /// Gives the requests that have no key their circuit back, once every key has found room for `idle` nanoseconds.
+    pub(super) fn review<P>(&self, shared: &Command<P>, now: Tick, idle: u64) {
+        if self.0.fetch_update(SeqCst, SeqCst, |at| (at != 0 && now.since(Tick(at)) >= idle).then_some(0)).is_ok() {
+            self.apply(shared);
+        }
+    }
+
+    /// It looks again afterwards, since another thread may have made the opposite change meanwhile.
+    fn apply<P>(&self, shared: &Command<P>) {
+        let mut applied = None;
+        loop {
+            let is_overflowing = self.0.load(SeqCst) != 0;
+            if applied.replace(is_overflowing) == Some(is_overflowing) {
+                return;
+            }
+            shared.clone().set(Setting::BreakerForceClosed, is_overflowing);
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! Lets one layer stop another from forgetting a command whose state still matters.
+
+use crate::runtime::clock::Tick;
+use crate::runtime::sync::atomic::AtomicU64;
+use crate::runtime::sync::atomic::Ordering::Relaxed;
+
+/// The time until which a command must be kept, however idle it is. It is an extension of the command's state.
+#[derive(Debug, Default)]
+pub(crate) struct Retention(AtomicU64);
+
+impl Retention {
+    #[inline]
+    pub(crate) fn extend(&self, until: Tick) {
+        self.0.fetch_max(until.0, Relaxed);
+    }
+
+    pub(crate) fn holds_at(&self, now: Tick) -> bool {
+        now.0 < self.0.load(Relaxed)
+    }
+}
