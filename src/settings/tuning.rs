@@ -223,7 +223,6 @@ impl Tuning {
     }
 
     /// Notes a layer's own name, so that settings for it are not reported as naming nothing.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no layer has a name of its own yet"))]
     pub(crate) fn mount_name(&self, name: &str) {
         self.book.lock().layer_names.insert(name.into());
     }

@@ -44,6 +44,7 @@ async fn override_reaches_only_the_limit_that_it_names() {
     assert_eq!(room(), [0, 0, 1]);
     set(&registry, Setting::RateLimitCalls, 9);
     assert_eq!(room(), [8, 0, 0]);
+    assert!(registry.settings_report().no_effect.is_empty());
 }
 
 #[tokio::test(start_paused = true)]

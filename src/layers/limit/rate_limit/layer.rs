@@ -114,6 +114,7 @@ impl<P, R, K> RateLimitLayer<P, R, K> {
     /// Gives the limit settings of its own, under the name `command:name`, and a quota of its own.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
+        self.command.state.tuning.mount_name(name);
         self.change(|spec| spec.name = Some(name.into()))
     }
 
