@@ -10,7 +10,7 @@ use futures_util::{FutureExt, TryFutureExt};
 use tower::Service;
 
 use super::NoAnswer;
-use super::lane::{Departure, Parties};
+use super::queue::{PendingBatch, WaitersByKey};
 use crate::call::{Call, Forward, Guarded, Inner, Policy, Scope};
 use crate::command::Command;
 use crate::context::RequestContext;
@@ -45,26 +45,26 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Backend<K
     }
 
     /// The whole life of a batch. `context` is its own, if it is global.
-    pub(super) async fn run(self: Arc<Self>, departure: Departure<K, V>, context: Option<RequestContext>) {
-        let mut parties = departure.wait().await;
-        parties.retain(|_, party| {
-            party.callers.retain(|(caller, _)| !caller.is_closed());
-            !party.callers.is_empty()
+    pub(super) async fn run(self: Arc<Self>, pending: PendingBatch<K, V>, context: Option<RequestContext>) {
+        let mut by_key = pending.wait().await;
+        by_key.retain(|_, waiters| {
+            waiters.callers.retain(|(caller, _)| !caller.is_closed());
+            !waiters.callers.is_empty()
         });
-        if parties.is_empty() {
+        if by_key.is_empty() {
             return;
         }
-        let scope: Scope = parties.values().flat_map(|party| &party.callers).map(|(_, scope)| scope).collect();
-        let Some(result) = scope.run(self.send_while_awaited(&mut parties)).await else { return };
+        let scope: Scope = by_key.values().flat_map(|waiters| &waiters.callers).map(|(_, scope)| scope).collect();
+        let Some(result) = scope.run(self.send_while_awaited(&mut by_key)).await else { return };
 
         let (items, failure) = result.map_or_else(|error| (Vec::new(), Some(error)), |items| (items, None));
         for (key, answer) in items {
-            if let Some(party) = parties.remove(&key) {
-                party.tell(answer, context.as_ref());
+            if let Some(waiters) = by_key.remove(&key) {
+                waiters.tell(answer, context.as_ref());
             }
         }
-        for party in parties.into_values() {
-            party.tell(
+        for waiters in by_key.into_values() {
+            waiters.tell(
                 Err(failure.clone().unwrap_or_else(|| NoAnswer::Missing.into_error(&self.command))),
                 context.as_ref(),
             );
@@ -72,11 +72,11 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Backend<K
     }
 
     /// The service's reply, or `None` once every caller has left.
-    async fn send_while_awaited(&self, parties: &mut Parties<K, V>) -> Option<Result<Items<K, V>, Error>> {
-        let mut keys: Vec<_> = parties.iter().map(|(key, party)| (party.arrival, key.clone())).collect();
+    async fn send_while_awaited(&self, by_key: &mut WaitersByKey<K, V>) -> Option<Result<Items<K, V>, Error>> {
+        let mut keys: Vec<_> = by_key.iter().map(|(key, waiters)| (waiters.arrival, key.clone())).collect();
         keys.sort_unstable_by_key(|(arrival, _)| *arrival);
         let keys: Vec<_> = keys.into_iter().map(|(_, key)| key).collect();
-        let callers: Vec<_> = parties.values_mut().flat_map(|party| &mut party.callers).collect();
+        let callers: Vec<_> = by_key.values_mut().flat_map(|waiters| &mut waiters.callers).collect();
         self.command.state.count_batch(keys.len());
 
         let count = callers.len();

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
-use super::lane::Reply;
+use super::queue::Reply;
 use super::{Collapser, NoAnswer};
 use crate::command::Command;
 use crate::context::RequestContext;

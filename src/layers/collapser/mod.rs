@@ -44,7 +44,7 @@
 mod batch;
 mod error;
 mod future;
-mod lane;
+mod queue;
 mod service;
 
 pub use self::error::NoAnswer;

@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::batch::Backend;
 use super::future::Stage;
-use super::lane::{Lane, Reply, Terms};
+use super::queue::{BatchConfig, Queue, Reply};
 use super::{NoAnswer, ResponseFuture};
 use crate::command::{Command, Warning};
 use crate::context::{LayerId, RequestContext};
@@ -28,19 +28,19 @@ const SHORTEST_WINDOW: u64 = 1_000_000;
 pub struct Collapser<K, V> {
     backend: Arc<Backend<K, V>>,
     id: LayerId,
-    /// Without it, each request has a lane of its own.
-    global: Option<Arc<Lane<K, V>>>,
+    /// Without it, each request has a queue of its own.
+    global: Option<Arc<Queue<K, V>>>,
     window: Arg,
     max_batch: Arg,
 }
 
-/// A request's lane. Its batch keeps the context alive, so a drop with callers means that it was ended.
-struct RequestLane<K, V: Clone>(Arc<Lane<K, V>>, Command);
+/// A request's queue. Its batch keeps the context alive, so a drop with callers means that it was ended.
+struct RequestQueue<K, V: Clone>(Arc<Queue<K, V>>, Command);
 
-impl<K, V: Clone> Drop for RequestLane<K, V> {
+impl<K, V: Clone> Drop for RequestQueue<K, V> {
     fn drop(&mut self) {
-        for party in self.0.call_off().into_values() {
-            party.tell(Err(NoAnswer::ContextEnded.into_error(&self.1)), None);
+        for waiters in self.0.cancel().into_values() {
+            waiters.tell(Err(NoAnswer::ContextEnded.into_error(&self.1)), None);
         }
     }
 }
@@ -88,7 +88,7 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Collapser
     /// task-local. Its log is copied to theirs.
     #[must_use]
     pub fn global(mut self) -> Self {
-        self.global = Some(Lane::new());
+        self.global = Some(Queue::new());
         self
     }
 
@@ -115,40 +115,40 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Collapser
     pub(super) fn join(&self, key: K) -> oneshot::Receiver<Reply<V>> {
         let tuning = &self.backend.command.state.tuning;
         let window = tuning.get(Setting::CollapserWindow, self.window).max(SHORTEST_WINDOW);
-        let (lane, max_batch) = match self.lane() {
-            Some(lane) => (lane, tuning.get(Setting::CollapserMaxBatch, self.max_batch)),
-            None => (Lane::new(), 1),
+        let (queue, max_batch) = match self.queue() {
+            Some(queue) => (queue, tuning.get(Setting::CollapserMaxBatch, self.max_batch)),
+            None => (Queue::new(), 1),
         };
         let (caller, reply) = oneshot::channel();
-        if let Some(departure) = lane.join(key, caller, Terms { window, max_batch }) {
+        if let Some(pending) = queue.join(key, caller, BatchConfig { window, max_batch }) {
             let backend = self.backend.clone();
             if self.global.is_some() {
                 let context = RequestContext::new();
-                tokio::spawn(context.scope(backend.run(departure, Some(context.clone()))));
+                tokio::spawn(context.scope(backend.run(pending, Some(context.clone()))));
             } else {
-                tokio::spawn(RequestContext::carry_without_deadline(backend.run(departure, None)).in_current_span());
+                tokio::spawn(RequestContext::carry_without_deadline(backend.run(pending, None)).in_current_span());
             }
         }
         reply
     }
 
     /// Where this call meets others, unless it must go alone.
-    fn lane(&self) -> Option<Arc<Lane<K, V>>> {
+    fn queue(&self) -> Option<Arc<Queue<K, V>>> {
         let command = &self.backend.command;
         if !command.state.is(Setting::CollapserEnabled) {
             return None;
         }
         let of_request = |context: &RequestContext| {
-            context.layer_state(&self.id, || RequestLane::<K, V>(Lane::new(), command.clone()))
+            context.layer_state(&self.id, || RequestQueue::<K, V>(Queue::new(), command.clone()))
         };
-        let lane = self.global.clone().or_else(|| Some(RequestContext::with_current(of_request)?.0.clone()));
-        if lane.is_none() && command.state.is_first(Warning::NoContext) {
+        let queue = self.global.clone().or_else(|| Some(RequestContext::with_current(of_request)?.0.clone()));
+        if queue.is_none() && command.state.is_first(Warning::NoContext) {
             tracing::warn!(
                 command = ?command.name(),
                 "the collapser has no RequestContext, so it sends each key alone; add a RequestContextLayer to the server, or make it global",
             );
         }
-        lane
+        queue
     }
 }
 

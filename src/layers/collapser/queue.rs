@@ -21,12 +21,12 @@ pub(super) struct Reply<V> {
 }
 
 /// The callers that wait for one key.
-pub(super) struct Party<V> {
+pub(super) struct Waiters<V> {
     pub(super) arrival: usize,
     pub(super) callers: Vec<(oneshot::Sender<Reply<V>>, Scope)>,
 }
 
-impl<V: Clone> Party<V> {
+impl<V: Clone> Waiters<V> {
     pub(super) fn tell(self, answer: Result<V, Error>, context: Option<&RequestContext>) {
         let answers = std::iter::repeat_n(answer, self.callers.len());
         for ((caller, _), answer) in self.callers.into_iter().zip(answers) {
@@ -36,11 +36,11 @@ impl<V: Clone> Party<V> {
     }
 }
 
-pub(super) type Parties<K, V> = HashMap<K, Party<V>>;
+pub(super) type WaitersByKey<K, V> = HashMap<K, Waiters<V>>;
 
 /// A collapser's settings as one call found them.
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct BatchConfig {
     /// In nanoseconds, and above zero.
     pub(super) window: u64,
     pub(super) max_batch: u64,
@@ -50,14 +50,14 @@ pub(super) struct Terms {
 struct Open<K, V> {
     number: u64,
     leaves_at: Tick,
-    parties: Parties<K, V>,
-    task: oneshot::Sender<Parties<K, V>>,
+    by_key: WaitersByKey<K, V>,
+    task: oneshot::Sender<WaitersByKey<K, V>>,
 }
 
 impl<K, V> Open<K, V> {
     fn leave(self) {
         // If the task is gone, its callers learn so from this drop.
-        drop(self.task.send(self.parties));
+        drop(self.task.send(self.by_key));
     }
 }
 
@@ -67,79 +67,79 @@ struct State<K, V> {
     open: Option<Open<K, V>>,
 }
 
-pub(super) struct Lane<K, V>(Mutex<State<K, V>>);
+pub(super) struct Queue<K, V>(Mutex<State<K, V>>);
 
-impl<K, V> Lane<K, V> {
+impl<K, V> Queue<K, V> {
     pub(super) fn new() -> Arc<Self> {
         Arc::new(Self(Mutex::new(State { first_call: None, opened: 0, open: None })))
     }
 
-    /// Seats a caller. If that opens a batch, somebody must see to its departure.
+    /// Adds a caller. If that opens a batch, somebody must run it.
     pub(super) fn join(
         self: &Arc<Self>,
         key: K,
         caller: oneshot::Sender<Reply<V>>,
-        terms: Terms,
-    ) -> Option<Departure<K, V>>
+        config: BatchConfig,
+    ) -> Option<PendingBatch<K, V>>
     where
         K: Hash + Eq,
     {
-        let (now, caller, mut departure) = (Tick::now(), (caller, Scope::of_caller()), None);
+        let (now, caller, mut pending) = (Tick::now(), (caller, Scope::of_caller()), None);
         let mut guard = self.0.lock();
         let state = &mut *guard;
         // A task that is late, perhaps on a runtime that nobody drives, must not hold up new callers.
         let overdue = state.open.take_if(|open| now >= open.leaves_at);
         let open = state.open.get_or_insert_with(|| {
             let first_call = *state.first_call.get_or_insert(now);
-            let leaves_at = now + (terms.window - now.since(first_call) % terms.window);
-            let (task, parties) = oneshot::channel();
+            let leaves_at = now + (config.window - now.since(first_call) % config.window);
+            let (task, by_key) = oneshot::channel();
             state.opened += 1;
-            departure = Some((state.opened, leaves_at, parties));
-            Open { number: state.opened, leaves_at, parties: HashMap::new(), task }
+            pending = Some((state.opened, leaves_at, by_key));
+            Open { number: state.opened, leaves_at, by_key: HashMap::new(), task }
         });
-        let arrival = open.parties.len();
-        open.parties.entry(key).or_insert(Party { arrival, callers: Vec::new() }).callers.push(caller);
-        let full = state.open.take_if(|open| open.parties.len() as u64 >= terms.max_batch);
+        let arrival = open.by_key.len();
+        open.by_key.entry(key).or_insert(Waiters { arrival, callers: Vec::new() }).callers.push(caller);
+        let full = state.open.take_if(|open| open.by_key.len() as u64 >= config.max_batch);
         drop(guard);
 
         overdue.into_iter().chain(full).for_each(Open::leave);
-        departure.map(|(number, at, parties)| Departure { lane: self.clone(), number, at, parties })
+        pending.map(|(number, at, by_key)| PendingBatch { queue: self.clone(), number, at, by_key })
     }
 
-    /// Calls off the batch that has not left yet, and returns its callers.
-    pub(super) fn call_off(&self) -> Parties<K, V> {
+    /// Cancels the batch that has not left yet, and returns its callers.
+    pub(super) fn cancel(&self) -> WaitersByKey<K, V> {
         let open = self.0.lock().open.take();
-        open.map(|open| open.parties).unwrap_or_default()
+        open.map(|open| open.by_key).unwrap_or_default()
     }
 }
 
 /// A task's claim on one batch. However the task ends, the batch takes no more callers.
-pub(super) struct Departure<K, V> {
-    lane: Arc<Lane<K, V>>,
+pub(super) struct PendingBatch<K, V> {
+    queue: Arc<Queue<K, V>>,
     number: u64,
     at: Tick,
-    parties: oneshot::Receiver<Parties<K, V>>,
+    by_key: oneshot::Receiver<WaitersByKey<K, V>>,
 }
 
-impl<K, V> Departure<K, V> {
-    /// Waits until the batch is full or due. It is empty if it was called off.
-    pub(super) async fn wait(mut self) -> Parties<K, V> {
-        if let Ok(parties) = timeout_at(self.at.to_instant(), &mut self.parties).await {
-            return parties.unwrap_or_default();
+impl<K, V> PendingBatch<K, V> {
+    /// Waits until the batch is full or due. It is empty if it was cancelled.
+    pub(super) async fn wait(mut self) -> WaitersByKey<K, V> {
+        if let Ok(by_key) = timeout_at(self.at.to_instant(), &mut self.by_key).await {
+            return by_key.unwrap_or_default();
         }
         self.close();
-        (&mut self.parties).await.unwrap_or_default()
+        (&mut self.by_key).await.unwrap_or_default()
     }
 
     fn close(&self) {
-        let open = self.lane.0.lock().open.take_if(|open| open.number == self.number);
+        let open = self.queue.0.lock().open.take_if(|open| open.number == self.number);
         if let Some(open) = open {
             open.leave();
         }
     }
 }
 
-impl<K, V> Drop for Departure<K, V> {
+impl<K, V> Drop for PendingBatch<K, V> {
     fn drop(&mut self) {
         self.close();
     }
