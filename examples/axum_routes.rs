@@ -31,7 +31,7 @@ fn app(registry: &Registry) -> Result<Router, BoxError> {
     // A report blocks its thread, so it runs on a pool, and at most once a minute.
     let (report, pool) = (registry.http_server("report"), registry.thread_pool("reports").threads(2).build()?);
     let report_layers = ServiceBuilder::new()
-        .layer(CacheLayer::new(&report, Duration::from_mins(1), http::by_url))
+        .layer(CacheLayer::new(&report, Duration::from_mins(1), http::by_url).assume_public())
         .layer(ThreadPoolLayer::new(&report, &pool));
 
     // Each of these routes gets a breaker, a limit and a timeout of its own.

@@ -35,7 +35,7 @@ async fn with_reqwest(registry: &Registry, host: SocketAddr) -> Result<(), BoxEr
     let command = registry.http_client("reqwest");
     let reqwest = reqwest::Client::builder().no_proxy().build()?;
     let client = ServiceBuilder::new()
-        .layer(CacheLayer::new(&command, Duration::from_mins(1), by_url))
+        .layer(CacheLayer::new(&command, Duration::from_mins(1), by_url).assume_public())
         .layer(StandardLayer::new(&command, 32, Duration::from_secs(1)))
         // reqwest has a request and a response of its own, which convert.
         .service_fn(move |request: Request<String>| {

@@ -18,7 +18,7 @@ pub(crate) use self::body::{BodyGuard, BodyGuards, BodyLimits};
 pub(crate) use self::bounds::{AnswerOf, Cacheable, CloneService, Fallible, Portable, SendService};
 pub(crate) use self::caller::{Caller, Delay, Upload};
 pub use self::plain::Plain;
-pub(crate) use self::reuse::{Asked, Audience, Reuse};
+pub(crate) use self::reuse::{Access, Audience, Copied, Fit, Reuse};
 pub(crate) use self::rules::Rules;
 pub(crate) use self::sealed::{FallbackFitsResponse, Judge, Receive, Role};
 use crate::error::Error;

@@ -2,7 +2,7 @@ use std::any::type_name;
 use std::future;
 use std::time::Duration;
 
-use super::{Asked, Audience, FallbackFitsResponse, Fallible, Judge, Protocol, Receive, Reuse, Role, Rules};
+use super::{Audience, Copied, FallbackFitsResponse, Fallible, Judge, Protocol, Receive, Reuse, Role, Rules};
 use crate::error::{Error, ErrorKind};
 use crate::outcome::{Outcome, Verdict};
 
@@ -91,28 +91,26 @@ impl<T> FallbackFitsResponse<T, T> for Plain {
 
 #[diagnostic::do_not_recommend]
 impl<Request, T: Clone + Send + Sync + 'static> Reuse<Request, Result<T, Error>> for Plain {
-    type Question = ();
+    type Query = ();
     type Copy = Result<T, Error>;
 
-    #[inline]
-    fn ask(_: &Request, _: Audience) -> Asked<()> {
-        Asked::Reads(())
-    }
+    fn query(_: &Request, _: Audience) {}
 
-    fn copy(
-        answer: Result<T, Error>,
-        (): (),
-        _: u64,
-    ) -> impl Future<Output = (Result<T, Error>, Option<Self::Copy>)> + Send {
-        future::ready((answer.clone(), Some(answer)))
+    fn copy(answer: Self::Copy, (): (), _: u64) -> impl Future<Output = (Self::Copy, Copied<Self::Copy>)> + Send {
+        let copy = answer.clone();
+        let held = copy.as_ref().map_or(0, |value| {
+            let value: &dyn std::any::Any = value;
+            value.downcast_ref().map(String::len).or_else(|| value.downcast_ref().map(Vec::<u8>::len)).unwrap_or(0)
+        });
+        future::ready((answer, Copied::Yes { copy, bytes: size_of::<Self::Copy>() + held, lifetime: u64::MAX }))
     }
 
     #[inline]
-    fn reuse(copy: &Self::Copy, (): &(), _: Duration, _: bool) -> Option<Result<T, Error>> {
+    fn hit(copy: &Self::Copy, _: &Request, _: Duration) -> Option<Result<T, Error>> {
         Some(copy.clone())
     }
 
-    fn answers(_: &Self::Copy, (): &()) -> bool {
-        true
+    fn reuse(copy: &Self::Copy, (): &(), _: Duration, _: bool) -> Option<Result<T, Error>> {
+        Some(copy.clone())
     }
 }

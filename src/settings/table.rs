@@ -121,6 +121,7 @@ settings! {
     CacheTtl, "cache.ttl", SPAN, millis(1_000), "How long an entry is fresh.";
     CacheStaleOnError, "cache.stale_on_error", SPAN, Off, "For how long past its time to live an entry may answer a failed call.";
     CacheCapacity, "cache.capacity", POSITIVE, Count(1_024), "Keys kept.";
+    CacheMaxBytes, "cache.max_bytes", POSITIVE, Count(64 * 1_024 * 1_024), "The memory that all entries may take, in bytes.";
     CacheMaxBody, "cache.max_body", ANY, Count(256 * 1_024), "The largest HTTP or gRPC body that is kept, in bytes.";
 
     ThreadPoolEnabled, "thread_pool.enabled", FLAG, Flag(true), "False runs calls on the caller's task.";

@@ -24,7 +24,7 @@ use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_hystrix::Action::{Hedged, NotReplayable, Retried};
 use tower_hystrix::Outcome::{Failure, Success, Timeout};
-use tower_hystrix::http::HttpClient;
+use tower_hystrix::http::{FailedStatus, HttpClient};
 use tower_hystrix::retry::{Idempotent, Retry};
 use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::testing::{assert_actions, assert_counts, assert_idle};
@@ -235,7 +235,7 @@ async fn route_is_retried_with_its_body_and_keeps_its_length_limit() {
 async fn hedge_waits_for_no_body_that_is_still_being_sent() {
     for (count, action) in [(5, Hedged), (50, NotReplayable)] {
         let (command, origin) = (Registry::new().http_client("origin"), Origin::answering([None::<()>]));
-        let service = HedgeLayer::new(&command).delay(10 * MILLISECOND).layer(origin.router());
+        let service = HedgeLayer::new(&command).idempotent().delay(10 * MILLISECOND).layer(origin.router());
         let answer = tokio::time::timeout(SECOND, service.oneshot(put(kibibytes(count)))).await;
         assert_eq!(answer.is_ok(), action == Hedged);
         assert_actions(&command, &[(action, 1)]);
@@ -314,4 +314,79 @@ async fn looking_ahead_in_a_body_does_not_excuse_a_service_that_never_reads_it()
     let request = Request::new(tonic::body::Body::new(kibibytes(1)));
     TimeoutLayer::new(&command, SECOND).layer(hung).oneshot(request).await.unwrap_err();
     assert_counts(&command, &[(Timeout, 1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn write_is_hedged_only_if_marked_and_a_conditional_one_is_not_retried_either() {
+    for (method, condition, mark, hedged, retried) in [
+        (Method::GET, true, None, 2, 2),
+        (Method::DELETE, false, None, 1, 2),
+        (Method::PUT, false, None, 1, 2),
+        (Method::PUT, true, None, 1, 1),
+        (Method::PUT, true, Some(true), 2, 2),
+    ] {
+        let request = || {
+            let mut request = Request::builder().method(&method).body(Body::empty()).unwrap();
+            request.headers_mut().extend(condition.then(|| (http::header::IF_MATCH, 7.into())));
+            mark.map(|mark| request.extensions_mut().insert(Idempotent(mark)));
+            request
+        };
+        let (slow, failing) = (Origin::answering([None::<StatusCode>]), Origin::failing_once());
+        let hedge = HedgeLayer::new(&Registry::new().http_client("origin")).delay(MILLISECOND);
+        drop(tokio::time::timeout(SECOND, hedge.layer(slow.router()).oneshot(request())).await);
+        retry().layer(failing.router()).oneshot(request()).await.unwrap();
+        assert_eq!([slow.seen().len(), failing.seen().len()], [hedged, retried], "{method} {condition} {mark:?}");
+    }
+}
+
+#[tokio::test]
+async fn slow_delete_gets_its_own_answer_over_a_socket() {
+    let is_there = Arc::new(Mutex::new(true));
+    let delete = move || async move {
+        if !std::mem::take(&mut *is_there.lock().unwrap()) {
+            return StatusCode::NOT_FOUND;
+        }
+        tokio::time::sleep(100 * MILLISECOND).await;
+        StatusCode::NO_CONTENT
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let request = Request::delete(format!("http://{}/", listener.local_addr().unwrap())).body(Body::empty()).unwrap();
+    tokio::spawn(axum::serve(listener, Router::new().fallback(delete)).into_future());
+    let hedge = HedgeLayer::new(&Registry::new().http_client("origin")).delay(MILLISECOND);
+    let service = hedge.layer(Client::builder(TokioExecutor::new()).build_http());
+    assert_eq!(service.oneshot(request).await.unwrap().status(), 204);
+}
+
+#[tokio::test(start_paused = true)]
+async fn callers_with_the_same_retry_after_come_back_later_and_apart() {
+    let origin = Origin::answering([Some((StatusCode::SERVICE_UNAVAILABLE, [("retry-after", "2")])); 10]);
+    let service = retry().jitter(true).layer(origin.router());
+    let calls = (0..10).map(|_| timed(service.clone().oneshot(Request::new(Body::empty()))));
+    let waits: std::collections::BTreeSet<_> =
+        futures::future::join_all(calls).await.into_iter().map(|(_, wait)| wait).collect();
+    assert!(waits.len() >= 5 && waits.iter().all(|wait| (2_000..=2_500).contains(wait)), "{waits:?}");
+}
+
+#[tokio::test]
+async fn filter_sees_the_status_of_a_failed_response() {
+    for (first, last) in [(StatusCode::SERVICE_UNAVAILABLE, 200), (StatusCode::INTERNAL_SERVER_ERROR, 500)] {
+        let address = Origin::answering([Some(first)]).serve().await;
+        let layer = retry().only_if(|cause| cause.downcast_ref().is_some_and(|FailedStatus(status)| *status == 503));
+        let service = layer.layer(Client::builder(TokioExecutor::new()).build_http());
+        let request = Request::get(format!("http://{address}/")).body(Body::empty()).unwrap();
+        assert_eq!(service.oneshot(request).await.unwrap().status(), last);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn filter_sees_the_code_of_a_failed_grpc_call() {
+    for (code, attempts) in [(Code::Unavailable, 2), (Code::Internal, 1)] {
+        let origin =
+            Origin::answering([Some(Status::new(code, "").into_http::<Body>()), Some(Status::ok("").into_http())]);
+        let layer = RetryLayer::new(&Registry::new().grpc_client("origin")).idempotent();
+        let layer = layer
+            .only_if(|cause| cause.downcast_ref::<Status>().is_some_and(|status| status.code() == Code::Unavailable));
+        layer.layer(origin.router()).oneshot(put(Body::empty())).await.unwrap();
+        assert_eq!(origin.seen().len(), attempts, "{code}");
+    }
 }

@@ -151,7 +151,7 @@ async fn retry_after_is_waited_out_unless_it_is_too_long() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn budget_starts_with_its_reserve_and_is_earned_by_calls_not_by_time() {
+async fn budget_starts_with_its_reserve_and_is_earned_by_calls_and_slowly_by_time() {
     let registry = Registry::new();
     let (command, mock) = (registry.command("users").retry_budget(10, 2), mock(Reply::fail()));
     let service = steady(&command).max_attempts(9).layer(mock.clone());
@@ -161,9 +161,11 @@ async fn budget_starts_with_its_reserve_and_is_earned_by_calls_not_by_time() {
         mock.calls() - before
     };
     assert_eq!(attempts().await, 3);
-    tokio::time::advance(3_600 * SECOND).await;
+    tokio::time::advance(59 * SECOND).await;
     assert_eq!(attempts().await, 1);
-    assert_actions(&command, &[(Retried, 2), (BudgetSpent, 2)]);
+    tokio::time::advance(SECOND).await;
+    assert_eq!(attempts().await, 2);
+    assert_actions(&command, &[(Retried, 3), (BudgetSpent, 3)]);
 
     for (calls, expected) in [(10, 2), (1_000, 3)] {
         mock.script(vec![Reply::ok("ada"); calls]);
@@ -242,4 +244,15 @@ async fn closure_copies_a_request_that_is_not_clone_or_declines_to() {
     let mut service = steady(&command()).copy_with(copy).layer(mock.clone());
     assert!(service.call(Order(0)).await.is_err() && service.call(Order(1)).await.is_err());
     assert_eq!(mock.take_requests().iter().map(|order| order.0).collect::<Vec<_>>(), [0, 1, 1, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn rare_calls_are_retried_for_ever() {
+    let mock = mock(Reply::ok("ada"));
+    let service = RetryLayer::new(&command()).layer(mock.clone());
+    for hour in 0..48 {
+        mock.script([Reply::fail()]);
+        assert_eq!(ask(&service).await, Ok("ada"), "in hour {hour}");
+        tokio::time::advance(3_600 * SECOND).await;
+    }
 }

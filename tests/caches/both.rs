@@ -10,7 +10,7 @@ use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::testing::{Mock, Reply, assert_counts, assert_idle};
 use tower_hystrix::{
     CacheLayer, CircuitBreakerLayer, CircuitState, Command, Error, ErrorKind, FallbackLayer, Outcome, Registry,
-    RequestCacheLayer, RequestContext, TimeoutLayer,
+    RequestCacheLayer, RequestContext,
 };
 
 use crate::{KEY, Key, SECOND, TTL, answer, numbering};
@@ -177,16 +177,49 @@ async fn the_shared_call_is_dropped_with_its_last_caller() {
     .await;
 }
 
+/// Which of the callers are answered, if one comes every 30 ms and waits 100 ms.
+async fn impatient_callers(service: &Cached, callers: u32) -> Vec<bool> {
+    let call = |()| tokio::time::timeout(SECOND / 10, service.clone().oneshot(7)).map(|answer| answer.is_ok());
+    join_all((0..callers).map(|caller| tokio::time::sleep(caller * 30 * SECOND / 1_000).then(call))).await
+}
+
 #[tokio::test(start_paused = true)]
-async fn callers_that_keep_arriving_do_not_keep_a_hung_call_alive() {
-    with_each(async |cache, command| {
-        let inner = cache.around(numbering().script([Reply::hang()]));
-        let service = TimeoutLayer::new(&command, 3 * SECOND).layer(inner);
-        let arrive = |after| tokio::time::sleep(after * SECOND).then(|()| answer(service.clone().oneshot(7)));
-        let timeout = Err(ErrorKind::Timeout);
-        assert_eq!(join_all([0, 2, 4].map(arrive)).await, [timeout, timeout, Ok(1)]);
+async fn one_load_fills_the_cache_though_it_is_slower_than_any_caller_waits() {
+    with_each(async |cache, _| {
+        let mock = Mock::new(Reply::ok(1).after(SECOND / 4));
+        let answered = impatient_callers(&cache.around(mock.clone()), 300).await;
+        assert!(answered[6..].iter().all(|is_answered| *is_answered));
+        assert_eq!(mock.calls(), 1);
     })
     .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn loads_that_have_become_slow_still_fill_the_cache() {
+    with_each(async |cache, _| {
+        let mock = Mock::new(Reply::ok(1).after(SECOND / 4)).script([Reply::ok(0)]);
+        let mut service = cache.around(mock.clone());
+        in_turn(&mut service, &[8]).await;
+        assert!(impatient_callers(&service, 30).await[10..].iter().all(|is_answered| *is_answered));
+        assert_eq!(mock.calls(), 3);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn callers_that_keep_arriving_do_not_keep_a_hung_call_alive() {
+    // Where loads are known to be quick, it is replaced as soon as its first caller has left.
+    for (is_known, first_answered) in [(true, 4), (false, 14)] {
+        with_each(async |cache, _| {
+            let mock = Mock::new(Reply::ok(1));
+            let mut service = cache.around(mock.clone());
+            in_turn(&mut service, if is_known { &[8] } else { &[] }).await;
+            mock.script([Reply::hang()]);
+            let answered = impatient_callers(&service, 30).await;
+            assert_eq!(answered, (0..30).map(|caller| caller >= first_answered).collect::<Vec<_>>());
+        })
+        .await;
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -214,3 +214,29 @@ async fn a_key_or_an_answer_that_panics_at_any_step_costs_one_caller_and_leaves_
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_is_gone_does_not_come_back_when_the_service_fails() {
+    let judge = |number: &u32| if *number == 404 { Verdict::BadRequest } else { Verdict::Success };
+    let cache = CacheLayer::new(&Registry::new().command("users").classify_answers(judge), TTL, KEY);
+    let mut service =
+        cache.stale_on_error(TTL).layer(Mock::new(Reply::fail()).script([Reply::ok(1_u32), Reply::ok(404)]));
+    service.call(7).await.unwrap();
+    advance(TTL).await;
+    assert_eq!((answer(service.call(7)).await, answer(service.call(7)).await), (Ok(404), Err(ErrorKind::Failure)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn answers_are_bounded_by_their_weight_and_freed_once_expired_while_only_another_key_is_used() {
+    let value = Arc::new(());
+    let weak = Arc::downgrade(&value);
+    let cache = CacheLayer::new(&Registry::new().command("users"), TTL, KEY).max_bytes(10_500);
+    let mut service = cache.weigh(|_: &Option<Arc<()>>| 1_000).layer(Mock::from_fn(move |_| Reply::ok(weak.upgrade())));
+    for key in 1..100 {
+        service.call(key).await.unwrap();
+    }
+    assert_eq!(Arc::strong_count(&value) - 1, 10);
+    advance(2 * TTL).await;
+    service.call(100).await.unwrap();
+    assert_eq!(Arc::strong_count(&value) - 1, 1);
+}

@@ -105,3 +105,20 @@ async fn callers_short_deadline_harms_no_dependency_behind_a_cache() {
     CircuitBreakerLayer::new(&front).layer(handler).oneshot(item(&[("grpc-timeout", "20m")])).await.unwrap();
     assert_settles(&back, &[(Outcome::Cancelled, 1)]).await;
 }
+
+#[tokio::test]
+async fn calls_whose_metadata_differs_share_an_answer_only_if_it_is_declared_public() {
+    for (is_public, header, hits) in
+        [(false, "l5d-client-id", 0), (true, "l5d-client-id", 1), (true, "authorization", 0)]
+    {
+        let api = Registry::new().grpc_server("api");
+        let cache = CacheLayer::new(&api, LONG, given_key);
+        let puppet = Client(serve(if is_public { cache.assume_public() } else { cache }.layer(Puppet)));
+        for name in ["ada", "bob"] {
+            let mut request = with_header("x-item", "1", Order::OK);
+            request.metadata_mut().insert(header, name.parse().unwrap());
+            puppet.unary(request).await.unwrap();
+        }
+        assert_settles(&api, &[(Outcome::Success, 2 - hits), (Outcome::CacheHit, hits)]).await;
+    }
+}

@@ -111,7 +111,7 @@ async fn server_sent_events_outlive_the_timeout_and_pass_the_cache() {
                 Ok::<_, Infallible>(Event::default().data(n.to_string()))
             }))
         });
-        let stack = (CacheLayer::new(&api, LONG, by_url), StandardLayer::new(&api, 1, SHORT * 5));
+        let stack = (CacheLayer::new(&api, LONG, by_url).assume_public(), StandardLayer::new(&api, 1, SHORT * 5));
         let site = Site::serve(version, Router::new().route("/", events.layer(stack))).await;
 
         let mut response = site.get("/").await;
@@ -135,7 +135,8 @@ async fn websocket_upgrades_through_the_layers_and_then_holds_no_permit() {
             }
         })
     });
-    let stack = (CacheLayer::new(&api, LONG, by_url), StandardLayer::new(&api, 1, LONG).thread_pool(&pool));
+    let stack =
+        (CacheLayer::new(&api, LONG, by_url).assume_public(), StandardLayer::new(&api, 1, LONG).thread_pool(&pool));
     let site = Site::serve(VERSIONS[0], Router::new().route("/", echo.layer(stack))).await;
 
     let connect = || tokio_tungstenite::connect_async(format!("ws://{}/", site.address));

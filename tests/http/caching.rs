@@ -29,7 +29,16 @@ struct Numbered {
 }
 
 impl Numbered {
+    /// Its cache is told that the page is public.
     fn new(headers: Headers) -> Self {
+        Self::with(headers, true)
+    }
+
+    fn by_default(headers: Headers) -> Self {
+        Self::with(headers, false)
+    }
+
+    fn with(headers: Headers, assume_public: bool) -> Self {
         let (api, calls, status) =
             (Registry::new().http_server("api"), Arc::new(AtomicUsize::new(0)), Arc::new(AtomicU16::new(200)));
         let current = status.clone();
@@ -40,10 +49,9 @@ impl Numbered {
             (status, AppendHeaders(headers), (calls.fetch_add(1, SeqCst) + 1).to_string())
         });
         let minute = Duration::from_mins(1);
-        Self {
-            app: Router::new().route("/", handler.layer(CacheLayer::new(&api, minute, by_url).stale_on_error(minute))),
-            status,
-        }
+        let cache = CacheLayer::new(&api, minute, by_url).stale_on_error(minute);
+        let cache = if assume_public { cache.assume_public() } else { cache };
+        Self { app: Router::new().route("/", handler.layer(cache)), status }
     }
 
     async fn send(&self, method: &str, uri: &str, headers: Headers) -> Response<Body> {
@@ -155,7 +163,7 @@ async fn method_query_host_and_vary_each_tell_requests_apart() {
 #[tokio::test]
 async fn nested_routers_and_a_careless_key_mix_up_no_pages() {
     let api = Registry::new().http_server("api");
-    let cache = CacheLayer::new(&api, LONG, |_: &axum::extract::Request| Some(()));
+    let cache = CacheLayer::new(&api, LONG, |_: &axum::extract::Request| Some(())).assume_public();
     let shop = |name: &'static str| Router::new().route("/home", get(move || async move { name })).layer(cache.clone());
     let site = Site::serve(VERSIONS[0], Router::new().nest("/a", shop("a")).nest("/b", shop("b"))).await;
     for name in ["a", "b", "a", "b"] {
@@ -185,7 +193,7 @@ async fn body_is_kept_up_to_the_cap_and_streams_through_past_it() {
             get(move || async move { Body::from_stream(stream::repeat(Ok::<_, Infallible>("abcd")).take(chunks)) });
         let app = Router::new()
             .route("/", handler)
-            .layer((CacheLayer::new(&api, LONG, by_url).max_body(16), SemaphoreLayer::new(&api, 1)));
+            .layer((CacheLayer::new(&api, LONG, by_url).assume_public().max_body(16), SemaphoreLayer::new(&api, 1)));
         for _ in 0..2 {
             assert_eq!(
                 text(app.clone().oneshot(Request::new(Body::empty())).await.unwrap()).await,
@@ -200,7 +208,7 @@ async fn body_is_kept_up_to_the_cap_and_streams_through_past_it() {
 async fn endless_body_streams_through_with_its_permit() {
     for version in VERSIONS {
         let (api, (handler, mut feeds)) = (Registry::new().http_server("api"), feeds());
-        let stack = (CacheLayer::new(&api, LONG, by_url), SemaphoreLayer::new(&api, 1));
+        let stack = (CacheLayer::new(&api, LONG, by_url).assume_public(), SemaphoreLayer::new(&api, 1));
         let site = Site::serve(version, Router::new().route("/", handler.layer(stack))).await;
         let response = tokio::spawn(site.get("/"));
         let feed = feeds.recv().await.unwrap();
@@ -219,8 +227,9 @@ async fn endless_body_streams_through_with_its_permit() {
 #[tokio::test(start_paused = true)]
 async fn waiting_for_a_body_does_not_use_up_a_timeout_outside() {
     let (api, (handler, _feeds)) = (Registry::new().http_server("api"), feeds());
-    let app =
-        Router::new().route("/", handler).layer((TimeoutLayer::new(&api, SHORT), CacheLayer::new(&api, LONG, by_url)));
+    let app = Router::new()
+        .route("/", handler)
+        .layer((TimeoutLayer::new(&api, SHORT), CacheLayer::new(&api, LONG, by_url).assume_public()));
     let started = Instant::now();
     assert_eq!(app.oneshot(Request::new(Body::empty())).await.unwrap().status(), 200);
     assert!(started.elapsed() < SHORT);
@@ -231,8 +240,11 @@ async fn trailers_are_kept_with_the_body() {
     let api = Registry::new().http_server("api");
     let trailers = http::HeaderMap::from_iter([("x-sum".parse().unwrap(), 7.into())]);
     let handler = get(|| async { Body::new(Body::from("data").with_trailers(async { Some(Ok(trailers)) })) });
-    let site =
-        Site::serve(VERSIONS[1], Router::new().route("/", handler.layer(CacheLayer::new(&api, LONG, by_url)))).await;
+    let site = Site::serve(
+        VERSIONS[1],
+        Router::new().route("/", handler.layer(CacheLayer::new(&api, LONG, by_url).assume_public())),
+    )
+    .await;
     for _ in 0..2 {
         let whole = site.get("/").await.collect().await.unwrap();
         assert_eq!(whole.trailers().unwrap()["x-sum"], "7");
@@ -271,4 +283,88 @@ async fn request_cache_gives_not_modified_only_to_the_same_condition() {
         let request = Request::get("/").header(header.0, header.1).body(String::new()).unwrap();
         assert_eq!(context.scope(service.clone().oneshot(request)).await.unwrap().status(), status, "{header:?}");
     }
+}
+
+#[tokio::test]
+async fn by_default_only_a_response_that_states_its_freshness_is_kept() {
+    let cases: [(Headers, _); 7] = [
+        (&[], "2"),
+        (&[("cache-control", "public")], "2"),
+        (&[("last-modified", "Mon, 01 Jan 2024 00:00:00 GMT"), ("etag", "\"a\"")], "2"),
+        (&[("cache-control", "max-age=60")], "1"),
+        (&[("cache-control", "s-maxage=60")], "1"),
+        (&[("cache-control", "max-age=60, Proxy-Revalidate")], "1"),
+        (&[("expires", "Fri, 01 Jan 2100 00:00:00 GMT")], "1"),
+    ];
+    for (headers, second) in cases {
+        let site = Site::serve(VERSIONS[0], Numbered::by_default(headers).app).await;
+        assert_eq!([text(site.get("/").await).await, text(site.get("/").await).await], ["1", second], "{headers:?}");
+    }
+}
+
+#[tokio::test]
+async fn cookie_shares_a_public_page_and_leaves_any_other_to_strangers() {
+    let cases: [(Headers, _); 3] = [
+        (&[("cache-control", "public, max-age=60")], ["1", "1", "1", "1"]),
+        (&[("cache-control", "public, max-age=60"), ("vary", "cookie")], ["1", "2", "3", "2"]),
+        (&[("cache-control", "max-age=60")], ["1", "2", "3", "2"]),
+    ];
+    for (version, (headers, numbers)) in VERSIONS.into_iter().flat_map(|version| cases.map(|case| (version, case))) {
+        let site = Site::serve(version, Numbered::by_default(headers).app).await;
+        let requests: [Headers; 4] = [&[("cookie", "_ga=1")], &[], &[("cookie", "_ga=2")], &[]];
+        for (request, number) in requests.into_iter().zip(numbers) {
+            assert_eq!(text(site.get_with("/", request).await).await, number, "{headers:?} {request:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn hit_is_not_modified_for_a_caller_that_has_the_page() {
+    const CHANGED: &str = "Mon, 01 Jan 2024 00:00:00 GMT";
+    let cases: [(Headers, _); 8] = [
+        (&[("if-none-match", "\"a,b\"")], 304),
+        (&[("if-none-match", "\"x\", W/\"a,b\"")], 304),
+        (&[("if-none-match", "*")], 304),
+        (&[("if-modified-since", CHANGED)], 304),
+        (&[("if-none-match", "\"a\", \"b\"")], 200),
+        (&[("if-none-match", "\"x\""), ("if-modified-since", CHANGED)], 200),
+        (&[("if-modified-since", "Sun, 31 Dec 2023 00:00:00 GMT")], 200),
+        (&[("if-modified-since", "yesterday")], 200),
+    ];
+    for version in VERSIONS {
+        let page = &[("cache-control", "max-age=60"), ("etag", "\"a,b\""), ("last-modified", CHANGED)];
+        let site = Site::serve(version, Numbered::by_default(page).app).await;
+        site.status("/").await;
+        for (request, status) in cases {
+            let response = site.get_with("/", request).await;
+            assert_eq!(response.status(), status, "{request:?}");
+            assert_eq!(response.headers()["etag"], "\"a,b\"");
+            assert_eq!(text(response).await, if status == 304 { "" } else { "1" });
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn page_that_is_gone_does_not_come_back_when_the_origin_fails() {
+    for (between, last) in [(404, 503), (410, 503), (403, 503), (302, 302), (304, 200), (429, 200), (500, 200)] {
+        let route = Numbered::by_default(&[("cache-control", "max-age=10")]);
+        route.get(&[]).await;
+        advance(Duration::from_secs(10)).await;
+        route.status.store(between, SeqCst);
+        route.get(&[]).await;
+        advance(Duration::from_secs(10)).await;
+        route.status.store(503, SeqCst);
+        assert_eq!(route.send("GET", "/", &[]).await.status(), last, "after {between}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn stale_grace_runs_from_the_responses_own_expiry() {
+    let route = Numbered::by_default(&[("cache-control", "max-age=10")]);
+    route.get(&[]).await;
+    route.status.store(503, SeqCst);
+    advance(Duration::from_secs(69)).await;
+    assert_eq!(route.send("GET", "/", &[]).await.status(), 200);
+    advance(Duration::from_secs(1)).await;
+    assert_eq!(route.send("GET", "/", &[]).await.status(), 503);
 }

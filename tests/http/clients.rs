@@ -92,7 +92,8 @@ async fn full_stack_wraps_hyper_with_a_body_that_cannot_be_cloned() {
         let (site, registry) = (Site::serve(version, statuses()).await, Registry::new());
         let (command, pool) = (registry.http_client("api"), registry.thread_pool("api").build().unwrap());
         let standard = StandardLayer::new(&command, 4, LONG).request_cache(by_url).fallback(|_| async { Ok("spare") });
-        let service = (CacheLayer::new(&command, LONG, by_url), standard.thread_pool(&pool)).layer(client(version));
+        let service = (CacheLayer::new(&command, LONG, by_url).assume_public(), standard.thread_pool(&pool))
+            .layer(client(version));
         for (path, body) in [("/200", "from the handler: 200"), ("/200", "from the handler: 200"), ("/500", "spare")] {
             let call = RequestContext::new().scope(service.clone().oneshot(site.get_request(path)));
             assert_eq!(text(call.await.unwrap()).await, body);

@@ -83,7 +83,7 @@ async fn full_stack_mounts_with_no_glue_and_a_layer_switches_off() {
             .layer(RequestContextLayer::new())
             .layer(RequestCacheLayer::new(&api, by_url))
             .layer(FallbackLayer::value(&api, "spare"))
-            .layer(CacheLayer::new(&api, LONG, by_url))
+            .layer(CacheLayer::new(&api, LONG, by_url).assume_public())
             .layer(CircuitBreakerLayer::new(&api))
             .layer(SemaphoreLayer::new(&api, 4))
             .layer(TimeoutLayer::new(&api, LONG))

@@ -33,6 +33,9 @@ async fn users_get_their_own_response_at_once_and_later() {
         ("authorization", Some(("cache-control", "public, max-age=60"))),
         ("proxy-authorization", None),
         ("cookie", None),
+        ("cookie", Some(("cache-control", "max-age=60"))),
+        ("l5d-client-id", None),
+        ("x-name", None),
         ("x-api-key", None),
         ("x-session-id", None),
         ("x-user-id", None),
@@ -61,10 +64,12 @@ async fn users_get_their_own_response_at_once_and_later() {
 
 #[tokio::test]
 async fn strangers_share_one_call_for_a_public_page() {
-    static BROWSER: [(&str, &str); 2] = [("user-agent", "Firefox"), ("sec-fetch-user", "?1")];
+    static BROWSER: [(&str, &str); 3] = [("user-agent", "Firefox"), ("cookie", "_ga=1"), ("x-user-theme", "dark")];
+    let public = Some(("cache-control", "public, max-age=60"));
     for version in VERSIONS {
         let (api, gate) = (Registry::new().http_server("api"), Gate::new());
-        let site = Site::serve(version, mirror("x-name", None, &gate).layer(CacheLayer::new(&api, LONG, by_url))).await;
+        let site =
+            Site::serve(version, mirror("x-name", public, &gate).layer(CacheLayer::new(&api, LONG, by_url))).await;
         let calls: Vec<_> = (0..5).map(|_| tokio::spawn(site.get_with("/", &BROWSER))).collect();
         until_in_flight(&api, 5).await;
         gate.let_through(1);
@@ -80,7 +85,7 @@ async fn fallback_for_one_user_is_not_kept_for_another() {
     let api = Registry::new().http_server("api");
     let fallback =
         FallbackLayer::with_head(&api, |_, head| async move { Ok(head.headers["x-name"].to_str()?.to_owned()) });
-    let app = super::site::statuses().layer(fallback).layer(CacheLayer::new(&api, LONG, by_url));
+    let app = super::site::statuses().layer(fallback).layer(CacheLayer::new(&api, LONG, by_url).assume_public());
     let site = Site::serve(VERSIONS[0], app).await;
     for name in ["ada", "bob"] {
         assert_eq!(text(site.get_with("/500", &[("x-name", name)]).await).await, name);
@@ -88,15 +93,15 @@ async fn fallback_for_one_user_is_not_kept_for_another() {
 }
 
 #[tokio::test]
-async fn request_cache_remembers_private_answers_for_the_same_credentials_only() {
+async fn request_cache_remembers_private_answers_for_the_same_headers_only() {
     let (command, gate) = (Registry::new().http_client("api"), Gate::new());
     gate.open();
-    let site = Site::serve(VERSIONS[0], mirror("authorization", Some(("cache-control", "private")), &gate)).await;
+    let site = Site::serve(VERSIONS[0], mirror("x-name", Some(("cache-control", "private")), &gate)).await;
     let service = RequestCacheLayer::new(&command, by_url).layer(client(site.version));
     for _ in 0..2 {
         let calls = async {
-            for name in ["ada", "bob", "ada", "bob"] {
-                let request = site.request("GET", "/", &[("authorization", name)], Body::empty());
+            for (name, trace) in [("ada", "1"), ("bob", "2"), ("ada", "3"), ("bob", "4")] {
+                let request = site.request("GET", "/", &[("x-name", name), ("traceparent", trace)], Body::empty());
                 assert_eq!(text(service.clone().oneshot(request).await.unwrap()).await, name);
             }
         };
@@ -109,7 +114,7 @@ async fn request_cache_remembers_private_answers_for_the_same_credentials_only()
 async fn client_keeps_nothing_for_a_sensitive_header_or_a_user_in_the_url() {
     let command = Registry::new().http_client("api");
     let answer = tower::service_fn(|_| async { std::io::Result::Ok(http::Response::new(String::from("mine"))) });
-    let service = CacheLayer::new(&command, LONG, by_url).layer(answer);
+    let service = CacheLayer::new(&command, LONG, by_url).assume_public().layer(answer);
     let mut secret = http::HeaderValue::from_static("ada");
     secret.set_sensitive(true);
     for _ in 0..2 {
@@ -129,7 +134,7 @@ async fn fallback_for_one_user_is_not_kept_by_a_cache_across_the_wire() {
     let fallback =
         FallbackLayer::with_head(&api, |_, head| async move { Ok(head.headers["x-name"].to_str()?.to_owned()) });
     let site = Site::serve(VERSIONS[0], super::site::statuses().layer(fallback)).await;
-    let service = CacheLayer::new(&proxy, LONG, by_url).layer(client(site.version));
+    let service = CacheLayer::new(&proxy, LONG, by_url).assume_public().layer(client(site.version));
     for name in ["ada", "bob"] {
         let request = site.request("GET", "/500", &[("x-name", name)], Body::empty());
         assert_eq!(text(service.clone().oneshot(request).await.unwrap()).await, name);
@@ -139,7 +144,9 @@ async fn fallback_for_one_user_is_not_kept_by_a_cache_across_the_wire() {
 /// A cached route whose body is made while it is read.
 fn streamed<F: Future<Output = &'static str> + Send + 'static>(make: fn() -> F) -> Router {
     let body = move || async move { Body::from_stream(stream::once(async move { Ok::<_, Infallible>(make().await) })) };
-    Router::new().route("/", get(body)).layer(CacheLayer::new(&Registry::new().http_server("api"), LONG, by_url))
+    Router::new()
+        .route("/", get(body))
+        .layer(CacheLayer::new(&Registry::new().http_server("api"), LONG, by_url).assume_public())
 }
 
 #[tokio::test]
@@ -160,10 +167,30 @@ async fn body_that_a_fallback_had_a_part_in_is_not_kept() {
         let guarded = FallbackLayer::value(&Registry::new().command("users"), 0).layer(down);
         async { guarded.oneshot(()).await.map_or("failed", |_| "guest") }
     });
-    let app = app.layer(CacheLayer::new(&Registry::new().http_server("site"), LONG, by_url));
+    let app = app.layer(CacheLayer::new(&Registry::new().http_server("site"), LONG, by_url).assume_public());
     for _ in 0..2 {
         let response = app.clone().oneshot(Request::new(Body::empty())).await.unwrap();
         assert!(!response.headers().contains_key("age"));
         assert_eq!(text(response).await, "guest");
     }
+}
+
+#[tokio::test]
+async fn user_that_middleware_has_moved_into_an_extension_gets_their_own_page_and_the_log_says_why_once() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    // While only one subscriber exists, tracing lets a thread that has none switch a call site off for all.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
+    let _log = tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(file.reopen().unwrap()).finish());
+    let sign_in = axum::middleware::map_request(|mut request: Request<Body>| async {
+        let name = request.headers_mut().remove("authorization").unwrap().to_str().unwrap().to_owned();
+        request.extensions_mut().insert(name);
+        request
+    });
+    let page = get(|axum::Extension(name): axum::Extension<String>| async { name });
+    let cache = CacheLayer::new(&Registry::new().http_server("api"), LONG, by_url);
+    let site = Site::serve(VERSIONS[0], Router::new().route("/", page).layer(cache).layer(sign_in)).await;
+    for name in ["ada", "bob", "ada"] {
+        assert_eq!(text(site.get_with("/", &[("authorization", name)]).await).await, name);
+    }
+    assert_eq!(std::fs::read_to_string(file.path()).unwrap().matches("does not state its freshness").count(), 1);
 }

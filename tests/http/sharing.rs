@@ -5,8 +5,10 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Body;
 use axum::routing::get;
+use futures::FutureExt;
 use futures::future::join_all;
 use http::Request;
+use tokio::time::{Instant, sleep};
 use tower::ServiceExt;
 use tower_hystrix::http::by_url;
 use tower_hystrix::{CacheLayer, Registry, TimeoutLayer};
@@ -18,14 +20,18 @@ type Header = (&'static str, &'static str);
 const PLAIN: Header = ("accept", "*/*");
 
 /// A healthy route that takes more than half of its timeout, so that no request has time for two calls.
-fn slow(header: Header) -> Router {
+fn slow_with<const N: usize>(headers: [Header; N]) -> Router {
     let api = Registry::new().http_server("api");
     let handler = get(move || async move {
-        tokio::time::sleep(Duration::from_millis(600)).await;
-        [header]
+        sleep(Duration::from_millis(600)).await;
+        headers
     });
     let stack = (TimeoutLayer::new(&api, Duration::from_secs(1)), CacheLayer::new(&api, LONG, by_url));
     Router::new().route("/", handler).layer(stack)
+}
+
+fn slow(header: Header) -> Router {
+    slow_with([header])
 }
 
 async fn together(app: &Router, requests: [(&str, Header); 2]) -> Vec<u16> {
@@ -50,20 +56,35 @@ async fn request_does_not_wait_for_an_answer_that_it_would_refuse() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn requests_stop_waiting_for_a_page_that_turned_out_not_to_be_shared() {
-    for header in [("cache-control", "private"), ("set-cookie", "id=1")] {
+async fn no_burst_times_out_on_a_page_that_is_not_shared_and_only_the_first_waits_at_all() {
+    for header in [("cache-control", "private"), ("set-cookie", "id=1"), ("x-says", "nothing")] {
         let app = slow(header);
-        together(&app, [("GET", PLAIN); 2]).await;
-        for _ in 0..3 {
+        for millis in [700, 600, 600] {
+            let started = Instant::now();
             assert_eq!(together(&app, [("GET", PLAIN); 2]).await, [200, 200], "{header:?}");
+            assert_eq!(started.elapsed().as_millis(), millis, "{header:?}");
         }
     }
 }
 
 #[tokio::test(start_paused = true)]
+async fn page_that_is_slower_than_the_timeout_outside_still_fills_the_cache() {
+    let api = Registry::new().http_server("api");
+    let handler = get(|| sleep(Duration::from_millis(250)).map(|()| [("cache-control", "max-age=60")]));
+    let stack = (TimeoutLayer::new(&api, Duration::from_millis(100)), CacheLayer::new(&api, LONG, by_url));
+    let app = Router::new().route("/", handler).layer(stack);
+    let arrive =
+        |caller| sleep(caller * Duration::from_millis(30)).then(|()| app.clone().oneshot(Request::new(Body::empty())));
+    let responses = join_all((0..30).map(arrive)).await;
+    assert!(responses[9..].iter().all(|response| response.as_ref().unwrap().status() == 200));
+}
+
+#[tokio::test(start_paused = true)]
 async fn request_does_not_wait_for_another_variant_of_a_page_that_is_known_to_vary() {
-    let app = slow(("vary", "accept-language"));
+    let app = slow_with([("vary", "accept-language"), ("cache-control", "max-age=10")]);
     together(&app, [("GET", PLAIN); 2]).await;
     let languages = ["fr", "de"].map(|language| ("GET", ("accept-language", language)));
+    let started = Instant::now();
     assert_eq!(together(&app, languages).await, [200, 200]);
+    assert_eq!(started.elapsed().as_millis(), 600);
 }

@@ -27,7 +27,7 @@ macro_rules! stack {
             1 => Boxed::new(layers::TimeoutLayer::new($command, long).layer(inner)),
             2 => Boxed::new(layers::SemaphoreLayer::new($command, 1).layer(inner)),
             3 => Boxed::new(layers::CircuitBreakerLayer::new($command).layer(inner)),
-            4 => Boxed::new(layers::CacheLayer::new($command, long, $key).layer(inner)),
+            4 => Boxed::new(layers::CacheLayer::new($command, long, $key).assume_public().layer(inner)),
             5 => Boxed::new(layers::FallbackLayer::new($command, $fallback).layer(inner)),
             _ => Boxed::new(layers::RequestCacheLayer::new($command, $key).layer(inner)),
         });

@@ -178,6 +178,7 @@ fn caches_and_collapser() -> Vec<Case> {
         shared.case(Setting::CacheTtl, ms(195), ATTEMPTS, [20..=20, 100..=100]),
         flaky.case(Setting::CacheStaleOnError, ms(500), stale, [0..=0, 100..=100]),
         shared.given(Setting::CacheCapacity, 1).case(Setting::CacheCapacity, 100, ATTEMPTS, [180..=200, 20..=20]),
+        http_shared.case(Setting::CacheMaxBytes, stacks::BODY, ATTEMPTS, [2..=2, 200..=200]),
         http_shared.case(Setting::CacheMaxBody, stacks::BODY - 1, ATTEMPTS, [2..=2, 200..=200]),
         collapser.case(Setting::CollapserEnabled, false, ATTEMPTS, [18..=20, 200..=200]),
         collapser.case(Setting::CollapserWindow, ms(50), ATTEMPTS, [18..=20, 33..=40]),

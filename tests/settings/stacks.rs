@@ -145,7 +145,7 @@ pub const HTTP_RETRY: Stack = |registry, backend| {
     fetcher::<1, _, _>(RetryLayer::new(&registry.http_client(COMMAND)).layer(origin(backend)), "PUT")
 };
 pub const HTTP_HEDGE: Stack = |registry, backend| {
-    fetcher::<1, _, _>(HedgeLayer::new(&registry.http_client(COMMAND)).layer(origin(backend)), "PUT")
+    fetcher::<1, _, _>(HedgeLayer::new(&registry.http_client(COMMAND)).idempotent().layer(origin(backend)), "PUT")
 };
 pub const HTTP_CACHE: Stack = |registry, backend| {
     let layer = CacheLayer::from_settings(&registry.http_client(COMMAND), |_: &Upload| Some(()));

@@ -48,6 +48,7 @@ pub use self::client::Client;
 pub(crate) use self::dialect::{Dialect, Reply, Side, Speaks};
 pub use self::ending::BodyTimeout;
 pub(crate) use self::ending::Ending;
+pub use self::replay::FailedStatus;
 pub use self::reply::FromHead;
 pub use self::server::Server;
 pub use self::status::Http;

@@ -1,12 +1,14 @@
 //! Further attempts at a call, which retries and hedges make alike and pay for from one budget.
 
+use std::pin::Pin;
+
 use tower::Service;
 
 use super::budget::Budget;
-use crate::call::{Attempt, Call, Inner, ResponseFuture};
+use crate::call::{Attempt, Call, Inner, ResponseFuture, Step};
 use crate::command::Command;
 use crate::context::deadline;
-use crate::layers::retry::replay::{Keep, Original, Pacing};
+use crate::layers::retry::replay::{Copier, Keep, Original, Pacing};
 use crate::outcome::{Action, Outcome};
 use crate::protocol::{Judge, Protocol, Receive};
 use crate::runtime::clock::Tick;
@@ -25,26 +27,28 @@ impl<P, S: Service<Request>, Request> Repeatable<S, Request> for P where
 
 /// What further attempts are made from.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
-pub struct Spare<O> {
+pub struct Repeater<S, O> {
+    inner: S,
     original: O,
     /// When the time ends that the request itself allows.
     until: Option<Tick>,
 }
 
-impl<O> Spare<O> {
-    /// Gives the request back, with a spare if it may be sent again.
-    pub(crate) fn keep<P, Response, Request>(
-        copier: &impl Keep<P, Request, Original = O>,
+impl<S: Clone, O> Repeater<S, O> {
+    /// Gives the request back, with a repeater if it may be sent again.
+    pub(super) fn keep<P: Repeatable<S, Request>, Request>(
+        copier: &Copier<impl Keep<P, Request, Original = O>>,
+        inner: &S,
         request: Request,
-        max_body: u64,
         call: &Call,
     ) -> (Request, Option<Self>)
     where
-        P: Pacing<Request, Response>,
+        S: Service<Request>,
     {
         let until = P::caller_timeout(&request).map(|timeout| call.started() + timeout);
-        let (request, original) = copier.keep(request, max_body);
-        (request, original.map(|original| Self { original, until }))
+        let max_body = call.command().tuning.get(copier.max_body_setting, copier.max_body);
+        let (request, original) = copier.keep.keep(request, max_body);
+        (request, original.map(|original| Self { inner: inner.clone(), original, until }))
     }
 
     /// Whether an attempt at that time would be before every deadline, with the circuit as it is now.
@@ -72,10 +76,18 @@ impl<O> Spare<O> {
         Some(request)
     }
 
-    /// Tells the service how much of the call's time is left for this attempt.
-    pub(crate) fn send_deadline<P: Receive<Request>, Request>(&self, request: &mut Request, call: &Call) {
-        P::send_deadline(request, || Some(self.until?.since(Tick::now())));
-        call.send_deadline::<P, _>(request);
+    /// Starts a further attempt, and tells the service how much of the call's time is left for it.
+    pub(super) fn send<F: Step<Protocol: Receive<Request>>, Request>(
+        &self,
+        mut request: Request,
+        action: Action,
+        start: Start<S, Request, F>,
+        call: &Call,
+    ) -> Pin<Box<ResponseFuture<F>>> {
+        call.act(action);
+        F::Protocol::send_deadline(&mut request, || Some(self.until?.since(Tick::now())));
+        call.send_deadline::<F::Protocol, _>(&mut request);
+        Box::pin(start(self.inner.clone(), request, call))
     }
 }
 
@@ -91,8 +103,8 @@ where
     Attempt::new(call).start(inner, request)
 }
 
-/// How an answer looks, unless it is one that the caller must have, whether good or bad.
-pub(crate) fn shortfall<P: Judge<Answer>, Answer>(answer: &Answer, call: &Call) -> Option<Outcome> {
+/// The outcome of an answer that another attempt could improve on.
+pub(crate) fn failure<P: Judge<Answer>, Answer>(answer: &Answer, call: &Call) -> Option<Outcome> {
     let outcome = P::judge(&call.command().rules, answer);
     (outcome.is_unanswered() && outcome != Outcome::FallbackRequested).then_some(outcome)
 }
@@ -100,7 +112,7 @@ pub(crate) fn shortfall<P: Judge<Answer>, Answer>(answer: &Answer, call: &Call) 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate, reason = "it acts on the shared state")]
 impl<P> Command<P> {
     /// Sets the budget that the command's retries and hedges share: a hundred calls earn at most `percent`
-    /// of them, and `reserve` can be saved up. The defaults are 15 and 10.
+    /// of them, and `reserve` can be saved up. The defaults are 15 and 10. Each minute also earns one.
     ///
     /// # Panics
     ///

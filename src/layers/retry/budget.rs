@@ -4,9 +4,12 @@
 //! goes well does no work here, and one that crosses several such layers earns only once.
 
 use crate::command::State;
-use crate::runtime::clock::Tick;
+use crate::runtime::clock::{MILLISECOND, Tick};
 use crate::runtime::sync::Mutex;
 use crate::settings::{Arg, Setting};
+
+/// This much time earns one attempt, so that a command with few calls does not run dry for good.
+const REFILL: u64 = 60_000 * MILLISECOND;
 
 #[derive(Debug, Default)]
 pub(super) struct Budget {
@@ -14,6 +17,8 @@ pub(super) struct Budget {
     owed: u64,
     /// The attempts that had reached the service by then.
     counted: u64,
+    /// Time before this has earned what it can.
+    refilled: Tick,
 }
 
 impl Budget {
@@ -23,17 +28,20 @@ impl Budget {
         }
         let [percent, reserve] =
             [Setting::BudgetPercent, Setting::BudgetReserve].map(|setting| command.tuning.get(setting, Arg::NONE));
-        let (lifetime, _) = command.meter.counts(Tick::now());
+        let now = Tick::now();
+        let (lifetime, _) = command.meter.counts(now);
         let counted = lifetime.outcomes().filter(|(outcome, _)| outcome.has_latency()).map(|(_, count)| count).sum();
-        command.extension::<Mutex<Self>>().lock().take(counted, percent, reserve)
+        command.extension::<Mutex<Self>>().lock().take(now, counted, percent, reserve)
     }
 
-    fn take(&mut self, counted: u64, percent: u64, reserve: u64) -> bool {
+    fn take(&mut self, now: Tick, counted: u64, percent: u64, reserve: u64) -> bool {
         // The attempt will be counted too, so it also pays back what it is going to earn.
         let price = 100 + percent;
         let earned = counted.saturating_sub(self.counted).saturating_mul(percent);
         self.counted = self.counted.max(counted);
-        self.owed = self.owed.min(reserve * price).saturating_sub(earned);
+        let refills = now.since(self.refilled) / REFILL;
+        self.owed = self.owed.min(reserve * price).saturating_sub(earned).saturating_sub(refills * price);
+        self.refilled = if self.owed == 0 { now } else { self.refilled + refills * REFILL };
         let is_affordable = self.owed + price <= reserve * price;
         if is_affordable {
             self.owed += price;

@@ -3,14 +3,49 @@
 use std::fmt;
 use std::time::Duration;
 
+use tower::BoxError;
+
 use crate::protocol::Plain;
+use crate::settings::{Arg, Setting};
+
+/// An extension of an HTTP or gRPC request that says whether a retry or a hedge may send it again, whatever its method.
+///
+/// Every gRPC call is a `POST`, so none is sent again without this or the layer's `idempotent` option.
+///
+/// ```
+/// use tower_hystrix::retry::Idempotent;
+///
+/// let search = http::Request::post("/search").extension(Idempotent(true)).body("tower");
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Idempotent(pub bool);
 
 /// Requests are copied as the command's protocol says: plain ones by `Clone`, HTTP and gRPC ones if they
-/// are idempotent.
+/// are safe to repeat.
 #[derive(Clone, Copy, Debug, Default)]
+#[allow(dead_code, reason = "only integrations read the fields")]
 pub struct ByProtocol {
-    #[cfg(feature = "http")]
     pub(crate) idempotent: bool,
+    /// Whether a copy is sent while the first attempt still runs.
+    pub(crate) is_concurrent: bool,
+}
+
+/// How one retry or hedge layer copies requests.
+#[derive(Clone, Debug)]
+pub(crate) struct Copier<C> {
+    pub(crate) keep: C,
+    pub(crate) max_body: Arg,
+    pub(crate) max_body_setting: Setting,
+}
+
+impl Copier<ByProtocol> {
+    pub(super) fn new(max_body_setting: Setting, is_concurrent: bool) -> Self {
+        Self { keep: ByProtocol { idempotent: false, is_concurrent }, max_body: Arg::NONE, max_body_setting }
+    }
+
+    pub(super) fn with<F>(self, copy: F) -> Copier<CopyWith<F>> {
+        Copier { keep: CopyWith(copy), max_body: self.max_body, max_body_setting: self.max_body_setting }
+    }
 }
 
 /// Requests are copied by a closure.
@@ -41,10 +76,15 @@ pub trait Original<Request> {
     fn copy(&self) -> Option<Request>;
 }
 
-/// What a protocol's messages say of when to try again.
+/// What a protocol's messages say of whether and when to try again.
 pub trait Pacing<Request, Response> {
     /// The nanoseconds that the request allows for all attempts together.
     fn caller_timeout(_request: &Request) -> Option<u64> {
+        None
+    }
+
+    /// What went wrong with a failed response, for the user's filter to look at.
+    fn failure(_response: &Response) -> Option<BoxError> {
         None
     }
 

@@ -20,8 +20,8 @@ use crate::outcome::Outcome;
 use crate::runtime::clock::Tick;
 
 /// The head waits while the body is read, and a body of unknown length may never end. In nanoseconds.
-const PATIENCE_IF_UNSIZED: u64 = 250_000_000;
-const PATIENCE_IF_SIZED: u64 = 2_000_000_000;
+const MAX_WAIT_IF_UNSIZED: u64 = 250_000_000;
+const MAX_WAIT_IF_SIZED: u64 = 2_000_000_000;
 
 /// Bounds a body of frames that are tiny or empty.
 const MAX_FRAMES: usize = 4_096;
@@ -47,9 +47,9 @@ pub(super) async fn read(headers: &HeaderMap, body: &mut Body, max: u64) -> Opti
 
 fn give_up_at(body: &Body) -> Tick {
     let now = Tick::now();
-    let patience = if body.size_hint().exact().is_some() { PATIENCE_IF_SIZED } else { PATIENCE_IF_UNSIZED };
+    let max_wait = if body.size_hint().exact().is_some() { MAX_WAIT_IF_SIZED } else { MAX_WAIT_IF_UNSIZED };
     // A timeout further out still waits for the head, which came in time.
-    now + deadline::current().map_or(patience, |deadline| patience.min(deadline.at.since(now) / 2))
+    now + deadline::current().map_or(max_wait, |deadline| max_wait.min(deadline.at.since(now) / 2))
 }
 
 /// Returns whether the body ended within the limits.

@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderValue, Request, Response};
 use http_cache_semantics::{CacheOptions, CachePolicy};
 
 use super::members;
+use crate::runtime::clock;
 
 /// The argument of a `Cache-Control` directive, which is empty if it has none.
 fn directive<'a>(headers: &'a HeaderMap, wanted: &str) -> Option<&'a str> {
@@ -30,19 +31,24 @@ fn says_no_cache(headers: &HeaderMap) -> bool {
 /// What a request's own directives ask for.
 #[derive(Debug, Default)]
 pub(super) struct Demands {
-    pub(super) no_store: bool,
     max_age: Option<Duration>,
     min_fresh: Duration,
 }
 
 impl Demands {
     pub(super) fn of(headers: &HeaderMap) -> Self {
+        if !headers.contains_key(CACHE_CONTROL) && !headers.contains_key(PRAGMA) {
+            return Self::default();
+        }
         let seconds = |name| directive(headers, name)?.parse().ok().map(Duration::from_secs);
         Self {
-            no_store: has_any(headers, &["no-store"]),
             max_age: if says_no_cache(headers) { Some(Duration::ZERO) } else { seconds("max-age") },
             min_fresh: seconds("min-fresh").unwrap_or_default(),
         }
+    }
+
+    pub(super) fn forbids_storing(headers: &HeaderMap) -> bool {
+        has_any(headers, &["no-store"])
     }
 
     /// Whether any fresh response will do.
@@ -58,19 +64,33 @@ pub(super) struct Freshness {
     /// For how long it is fresh from then.
     left: Duration,
     must_revalidate: bool,
+    /// Whether the response says for how long it is fresh.
+    pub(super) is_stated: bool,
+    /// Whether it is meant for a shared cache, whatever cookies a request has.
+    pub(super) is_public: bool,
 }
 
 impl Freshness {
-    /// The response does not say, so the layer's time to live decides alone.
-    pub(super) const UNSTATED: Self = Self { initial_age: Duration::ZERO, left: Duration::MAX, must_revalidate: false };
+    /// Where RFC 9111 does not apply, the layer's time to live decides alone.
+    pub(super) const UNLIMITED: Self = Self {
+        initial_age: Duration::ZERO,
+        left: Duration::MAX,
+        must_revalidate: false,
+        is_stated: true,
+        is_public: true,
+    };
 
     /// `None` if the response may not be stored, or not be used again without asking the service.
-    pub(super) fn of(head: &Parts) -> Option<Self> {
+    pub(super) fn of(head: &Parts, assume_public: bool) -> Option<Self> {
         let mut response = Response::new(());
         (*response.status_mut(), *response.headers_mut()) = (head.status, head.headers.clone());
         // Directives ignore case, but the library knows them in lower case only, and skips a line that is not text.
+        // It also takes `proxy-revalidate` to forbid a fresh response, though that only concerns a stale one.
         for (_, line) in response.headers_mut().iter_mut().filter(|(name, _)| *name == CACHE_CONTROL) {
-            *line = HeaderValue::try_from(line.to_str().ok()?.to_ascii_lowercase()).ok()?;
+            *line = HeaderValue::try_from(
+                line.to_str().ok()?.to_ascii_lowercase().replace("proxy-revalidate", "must-revalidate"),
+            )
+            .ok()?;
         }
         // The wall clock only places `Expires`. From here on, age is counted on tokio's.
         let now = SystemTime::now();
@@ -81,9 +101,16 @@ impl Freshness {
         let freshness = Self {
             initial_age: policy.age(now),
             left: if is_stated { policy.time_to_live(now) } else { Duration::MAX },
-            must_revalidate: has_any(headers, &["must-revalidate", "proxy-revalidate", "s-maxage"]),
+            must_revalidate: has_any(headers, &["must-revalidate", "s-maxage"]),
+            is_stated,
+            is_public: assume_public || has_any(headers, &["public", "s-maxage"]),
         };
         (policy.is_storable() && !says_no_cache(headers) && !freshness.left.is_zero()).then_some(freshness)
+    }
+
+    /// The nanoseconds for which it is fresh.
+    pub(super) fn lifetime(&self) -> u64 {
+        clock::nanos(self.left)
     }
 
     /// The response's age once it has been kept this long.
@@ -91,10 +118,10 @@ impl Freshness {
         self.initial_age.saturating_add(kept)
     }
 
-    /// `on_error` says that the service has just failed, and that the layer accepts a stale answer.
-    pub(super) fn allows(&self, demands: &Demands, kept: Duration, on_error: bool) -> bool {
+    /// `has_failed` says that the service has just failed, and that the layer accepts a stale answer.
+    pub(super) fn allows(&self, demands: &Demands, kept: Duration, has_failed: bool) -> bool {
         let is_fresh = kept.saturating_add(demands.min_fresh) < self.left;
         demands.max_age.is_none_or(|max_age| self.age(kept) < max_age)
-            && (is_fresh || (on_error && !self.must_revalidate))
+            && (is_fresh || (has_failed && !self.must_revalidate))
     }
 }

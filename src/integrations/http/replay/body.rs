@@ -4,7 +4,7 @@ use bytes::{Buf, Bytes};
 use http_body_util::combinators::{BoxBody, UnsyncBoxBody};
 use http_body_util::{Empty, Full};
 
-use super::tape::{Player, Shelf};
+use super::recording::{Recording, ReplayBody};
 
 pub trait Replayable: http_body::Body + Sized {
     type Kept;
@@ -39,58 +39,58 @@ by_cloning! {
 
 /// A body that can wrap any other.
 pub trait Erased: http_body::Body<Data = Bytes> + Default + Unpin {
-    fn erase(player: Player<Self>) -> Self;
+    fn erase(body: ReplayBody<Self>) -> Self;
 }
 
 impl<B: Erased> Replayable for B {
     /// `None` for a body with nothing in it.
-    type Kept = Option<Shelf<B>>;
+    type Kept = Option<Recording<B>>;
 
     fn keep(self, max_body: u64, read_ahead: bool) -> (Self, Self::Kept) {
         if self.is_end_stream() {
             return (self, None);
         }
-        let (mut player, tape) = Player::record(self, max_body);
+        let (mut body, recording) = ReplayBody::record(self, max_body);
         if read_ahead {
-            player.read_ahead();
+            body.read_ahead();
         }
-        (Self::erase(player), Some(tape))
+        (Self::erase(body), Some(recording))
     }
 
     fn copy(kept: &Self::Kept) -> Option<Self> {
-        kept.as_ref().map_or_else(|| Some(Self::default()), |tape| tape.play().map(Self::erase))
+        kept.as_ref().map_or_else(|| Some(Self::default()), |recording| recording.replay().map(Self::erase))
     }
 }
 
 impl Erased for crate::integrations::http::Body {
-    fn erase(player: Player<Self>) -> Self {
-        Self::new(player)
+    fn erase(body: ReplayBody<Self>) -> Self {
+        Self::new(body)
     }
 }
 
 impl<E: Send + Sync + 'static> Erased for BoxBody<Bytes, E> {
-    fn erase(player: Player<Self>) -> Self {
-        Self::new(player)
+    fn erase(body: ReplayBody<Self>) -> Self {
+        Self::new(body)
     }
 }
 
 impl<E: Send + 'static> Erased for UnsyncBoxBody<Bytes, E> {
-    fn erase(player: Player<Self>) -> Self {
-        Self::new(player)
+    fn erase(body: ReplayBody<Self>) -> Self {
+        Self::new(body)
     }
 }
 
 #[cfg(feature = "axum")]
 impl Erased for axum::body::Body {
-    fn erase(player: Player<Self>) -> Self {
+    fn erase(body: ReplayBody<Self>) -> Self {
         // axum looks for a passed length limit only so many wrappers deep, and is about to add one.
-        Self::new(http_body_util::BodyExt::map_err(player, axum::Error::into_inner))
+        Self::new(http_body_util::BodyExt::map_err(body, axum::Error::into_inner))
     }
 }
 
 #[cfg(feature = "tonic")]
 impl Erased for tonic::body::Body {
-    fn erase(player: Player<Self>) -> Self {
-        Self::new(player)
+    fn erase(body: ReplayBody<Self>) -> Self {
+        Self::new(body)
     }
 }

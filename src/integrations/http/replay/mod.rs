@@ -1,29 +1,74 @@
 //! Sending HTTP and gRPC requests again.
 
 mod body;
-mod tape;
+mod recording;
 
+use std::fmt;
 use std::time::Duration;
 
+use http::header::{IF_MATCH, IF_NONE_MATCH, IF_UNMODIFIED_SINCE};
 use http::request::Parts;
-use http::{Request, Response};
+use http::{Request, Response, StatusCode};
+use tower::BoxError;
 
 use self::body::Replayable;
 use crate::integrations::http::{Dialect, Speaks, retry_after};
-use crate::layers::retry::replay::{ByProtocol, Keep, Original, Pacing};
+use crate::layers::retry::hedge::HedgeLayer;
+use crate::layers::retry::replay::{ByProtocol, Idempotent, Keep, Original, Pacing};
+use crate::layers::retry::retry::RetryLayer;
 use crate::protocol::Role;
 
-/// A request extension that says whether a retry or a hedge may send the request again, whatever its method.
-///
-/// Every gRPC call is a `POST`, so none is sent again without this or the layer's `idempotent` option.
+/// The options of both layers that only HTTP and gRPC have.
+macro_rules! options {
+    ($($layer:ident),*) => {$(
+        impl<P: Speaks> $layer<P> {
+            /// Lets every request be sent again, unless it is marked [`Idempotent(false)`](Idempotent).
+            #[must_use]
+            pub fn idempotent(mut self) -> Self {
+                self.copier.keep.idempotent = true;
+                self
+            }
+
+            /// Sets the largest request body that is sent again, in bytes. The default is 64 KiB.
+            #[must_use]
+            #[track_caller]
+            pub fn max_body(mut self, bytes: usize) -> Self {
+                self.copier.max_body = self.command.arg(self.copier.max_body_setting, bytes);
+                self
+            }
+        }
+    )*};
+}
+
+options!(RetryLayer, HedgeLayer);
+
+/// The source of the [`Error`](crate::Error) that [`RetryLayer::only_if`] is given for a failed HTTP response.
 ///
 /// ```
-/// use tower_hystrix::retry::Idempotent;
+/// use tower_hystrix::{Registry, RetryLayer, http::FailedStatus};
 ///
-/// let search = http::Request::post("/search").extension(Idempotent(true)).body("tower");
+/// let api = Registry::new().http_client("api");
+/// let retry = RetryLayer::new(&api)
+///     .only_if(|cause| cause.downcast_ref().is_none_or(|FailedStatus(status)| *status == 503));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Idempotent(pub bool);
+pub struct FailedStatus(pub StatusCode);
+
+impl fmt::Display for FailedStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the response has the status {}", self.0)
+    }
+}
+
+impl std::error::Error for FailedStatus {}
+
+/// Whether a second attempt's answer is as true as the first's would have been.
+fn may_repeat<B>(request: &Request<B>, is_concurrent: bool) -> bool {
+    // The first attempt's own write would fail the second's condition. Beside it, so would a `DELETE` fail.
+    let is_conditional =
+        || [IF_MATCH, IF_NONE_MATCH, IF_UNMODIFIED_SINCE].iter().any(|name| request.headers().contains_key(name));
+    request.method().is_safe() || (request.method().is_idempotent() && !is_concurrent && !is_conditional())
+}
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct KeptRequest<B: Replayable>(Option<(Parts, B::Kept)>);
@@ -34,7 +79,7 @@ impl<P: Speaks + Role, B: Replayable> Keep<P, Request<B>> for ByProtocol {
     fn keep(&self, request: Request<B>, max_body: u64) -> (Request<B>, Option<KeptRequest<B>>) {
         let marked = request.extensions().get().map(|&Idempotent(marked)| marked);
         // tonic runs a method whichever HTTP method its caller chose.
-        let by_method = !P::Dialect::IS_GRPC && request.method().is_idempotent();
+        let by_method = !P::Dialect::IS_GRPC && may_repeat(&request, self.is_concurrent);
         if !marked.unwrap_or(self.idempotent || by_method) {
             return (request, None);
         }
@@ -58,6 +103,16 @@ impl<B: Replayable> Original<Request<B>> for KeptRequest<B> {
 impl<P: Speaks, B, T> Pacing<Request<B>, Response<T>> for P {
     fn caller_timeout(request: &Request<B>) -> Option<u64> {
         P::Dialect::caller_timeout(request.headers())
+    }
+
+    fn failure(response: &Response<T>) -> Option<BoxError> {
+        #[cfg(feature = "tonic")]
+        if P::Dialect::IS_GRPC
+            && let Some(code) = response.headers().get("grpc-status")
+        {
+            return Some(tonic::Status::new(tonic::Code::from_bytes(code.as_bytes()), "").into());
+        }
+        Some(FailedStatus(response.status()).into())
     }
 
     fn pushback(response: &Response<T>) -> Option<Duration> {

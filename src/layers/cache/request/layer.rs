@@ -10,10 +10,17 @@ use super::step::RequestCacheStep;
 use crate::call::{Call, Guarded, Policy};
 use crate::command::{Command, Warning};
 use crate::context::{LayerId, RequestContext};
-use crate::layers::cache::{Key, ReuseStep, Reusing, Store, Terms};
+use crate::layers::cache::base::{Base, Settings};
+use crate::layers::cache::single_flight::{CacheConfig, CacheStep, CacheStepOf, Key, Search, Store};
 use crate::protocol::{Audience, Cacheable, CloneService, Plain, SendService};
 use crate::runtime::clock::MAX_NANOS;
 use crate::settings::{Arg, Setting};
+
+const SETTINGS: Settings = Settings {
+    enabled: Setting::RequestCacheEnabled,
+    capacity: Setting::RequestCacheCapacity,
+    max_body: Setting::RequestCacheMaxBody,
+};
 
 /// Remembers answers for the length of one incoming request. See the [module](super).
 ///
@@ -22,17 +29,18 @@ use crate::settings::{Arg, Setting};
 /// Each option panics on a value that is impossible, such as a capacity of zero, and names it.
 #[derive(Clone)]
 pub struct RequestCacheLayer<F, K, P = Plain> {
-    command: Command<P>,
-    key: F,
+    base: Base<F, P>,
     id: LayerId,
     keep_failures: Arg,
-    capacity: Arg,
-    max_body: Arg,
     keys: PhantomData<fn() -> K>,
 }
 
 fn store<K: Key>(id: &LayerId) -> Option<Arc<Store<K>>> {
     RequestContext::with_current(|context| context.layer_state(id, || Store::new(Audience::OneRequest)))
+}
+
+fn search<K>(store: &Arc<Store<K>>, key: K) -> Search<'_, K> {
+    Search { store, key, ttl: MAX_NANOS, audience: Audience::OneRequest }
 }
 
 impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> RequestCacheLayer<F, K, P> {
@@ -43,12 +51,9 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> RequestCacheLayer<F, K,
         F: Fn(&Request) -> Option<K> + Clone,
     {
         Self {
-            command: command.mount(Setting::RequestCacheEnabled),
-            key,
+            base: Base::new(command, key, Audience::OneRequest, &SETTINGS),
             id: LayerId::default(),
             keep_failures: Arg::NONE,
-            capacity: Arg::NONE,
-            max_body: Arg::NONE,
             keys: PhantomData,
         }
     }
@@ -56,7 +61,7 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> RequestCacheLayer<F, K,
     /// Also keeps errors and fallback answers for the rest of the request, as Hystrix does.
     #[must_use]
     pub fn keep_failures(mut self, keep: bool) -> Self {
-        self.keep_failures = self.command.arg(Setting::RequestCacheKeepFailures, keep);
+        self.keep_failures = self.base.command.arg(Setting::RequestCacheKeepFailures, keep);
         self
     }
 
@@ -64,7 +69,7 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> RequestCacheLayer<F, K,
     #[must_use]
     #[track_caller]
     pub fn capacity(mut self, entries: usize) -> Self {
-        self.capacity = self.command.arg(Setting::RequestCacheCapacity, entries);
+        self.base.set_capacity(entries);
         self
     }
 
@@ -72,7 +77,7 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> RequestCacheLayer<F, K,
     #[must_use]
     #[track_caller]
     pub fn max_body(mut self, bytes: usize) -> Self {
-        self.max_body = self.command.arg(Setting::RequestCacheMaxBody, bytes);
+        self.base.set_max_body(bytes);
         self
     }
 
@@ -110,33 +115,30 @@ where
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
-    type Step = RequestCacheStep<Reusing<S, Request, P, K>>;
+    type Step = RequestCacheStep<CacheStepOf<S, Request, P, K>>;
 
     fn command(&self) -> &Command<P> {
-        &self.command
+        &self.base.command
     }
 
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
-        let state = &self.command.state;
-        let Some(key) = state.is(Setting::RequestCacheEnabled).then(|| (self.key)(&request)).flatten() else {
-            return RequestCacheStep::Started { step: ReuseStep::pass(inner, request) };
+        let Some(key) = self.base.key(&request) else {
+            return RequestCacheStep::Started { step: CacheStep::pass(inner, request) };
         };
-        let terms = Terms {
-            stale_on_error: 0,
-            keep_failures: state.tuning.is(Setting::RequestCacheKeepFailures, self.keep_failures),
-            capacity: state.tuning.get(Setting::RequestCacheCapacity, self.capacity),
-            max_body: state.tuning.get(Setting::RequestCacheMaxBody, self.max_body),
+        let config = || CacheConfig {
+            keep_failures: self.base.command.state.tuning.is(Setting::RequestCacheKeepFailures, self.keep_failures),
+            ..self.base.config()
         };
         if let Some(store) = store(&self.id) {
             return RequestCacheStep::Started {
-                step: ReuseStep::start(&store, key, MAX_NANOS, || terms, inner, request, call),
+                step: CacheStep::start(search(&store, key), config, inner, request, call),
             };
         }
-        let (id, mut inner) = (self.id.clone(), inner.clone());
+        let (id, mut inner, config) = (self.id.clone(), inner.clone(), config());
         let start = move |call: &Call| {
             if let Some(store) = store(&id) {
-                return ReuseStep::start(&store, key, MAX_NANOS, || terms, &mut inner, request, call);
+                return CacheStep::start(search(&store, key), || config.clone(), &mut inner, request, call);
             }
             if call.command().is_first(Warning::NoContext) {
                 tracing::warn!(
@@ -144,7 +146,7 @@ where
                     "the request cache has no RequestContext, so it caches nothing; add a RequestContextLayer to the server",
                 );
             }
-            ReuseStep::pass(&mut inner, request)
+            CacheStep::pass(&mut inner, request)
         };
         RequestCacheStep::Deferred { start: Some(Box::new(start)) }
     }
@@ -152,6 +154,6 @@ where
 
 impl<F, K, P> fmt::Debug for RequestCacheLayer<F, K, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RequestCacheLayer").field("command", &self.command).finish_non_exhaustive()
+        f.debug_struct("RequestCacheLayer").field("command", &self.base.command).finish_non_exhaustive()
     }
 }

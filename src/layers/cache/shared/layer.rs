@@ -8,9 +8,14 @@ use tower_layer::Layer;
 use super::Cache;
 use crate::call::{Call, Guarded, Policy};
 use crate::command::Command;
-use crate::layers::cache::{Key, ReuseStep, Reusing, Store, Terms};
+use crate::error::Error;
+use crate::layers::cache::base::{Base, Settings};
+use crate::layers::cache::single_flight::{CacheConfig, CacheStep, CacheStepOf, Key, Search, Store, Weigh};
 use crate::protocol::{Audience, Cacheable, CloneService, Plain, SendService};
 use crate::settings::{Arg, Setting};
+
+const SETTINGS: Settings =
+    Settings { enabled: Setting::CacheEnabled, capacity: Setting::CacheCapacity, max_body: Setting::CacheMaxBody };
 
 /// Remembers answers for a while, for all callers. See the [module](super).
 ///
@@ -19,13 +24,12 @@ use crate::settings::{Arg, Setting};
 /// Each argument panics on a value that is impossible, such as a capacity of zero, and names it.
 #[derive(Clone)]
 pub struct CacheLayer<F, K, P = Plain> {
-    command: Command<P>,
-    key: F,
+    base: Base<F, P>,
     store: Arc<Store<K>>,
     ttl: Arg,
     stale_on_error: Arg,
-    capacity: Arg,
-    max_body: Arg,
+    max_bytes: Arg,
+    weigh: Option<Weigh>,
 }
 
 impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
@@ -45,24 +49,35 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
     where
         F: Fn(&Request) -> Option<K> + Clone,
     {
+        let audience = Audience::Everyone { assume_public: false };
         Self {
-            command: command.mount(Setting::CacheEnabled),
-            key,
-            store: Arc::new(Store::new(Audience::Everyone)),
+            base: Base::new(command, key, audience, &SETTINGS),
+            store: Arc::new(Store::new(audience)),
             ttl: Arg::NONE,
             stale_on_error: Arg::NONE,
-            capacity: Arg::NONE,
-            max_body: Arg::NONE,
+            max_bytes: Arg::NONE,
+            weigh: None,
         }
     }
 
     /// Sets how many entries are kept. The least used make way. The default is 1,024.
     ///
-    /// The room is split evenly among shards, rounded up, so one shard can evict while another has room.
+    /// The room is split evenly among shards, so one shard can evict while another has room.
     #[must_use]
     #[track_caller]
     pub fn capacity(mut self, entries: usize) -> Self {
-        self.capacity = self.command.arg(Setting::CacheCapacity, entries);
+        self.base.set_capacity(entries);
+        self
+    }
+
+    /// Sets how many bytes the entries may take together. The least used make way. The default is 64 MiB.
+    ///
+    /// An HTTP or gRPC response, a `String` and a `Vec<u8>` are measured whole. Any other answer counts for the size
+    /// of its type, unless [`weigh`](Self::weigh) measures it.
+    #[must_use]
+    #[track_caller]
+    pub fn max_bytes(mut self, bytes: usize) -> Self {
+        self.max_bytes = self.base.command.arg(Setting::CacheMaxBytes, bytes);
         self
     }
 
@@ -70,7 +85,7 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
     #[must_use]
     #[track_caller]
     pub fn stale_on_error(mut self, grace: Duration) -> Self {
-        self.stale_on_error = self.command.arg(Setting::CacheStaleOnError, grace);
+        self.stale_on_error = self.base.command.arg(Setting::CacheStaleOnError, grace);
         self
     }
 
@@ -78,7 +93,7 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
     #[must_use]
     #[track_caller]
     pub fn max_body(mut self, bytes: usize) -> Self {
-        self.max_body = self.command.arg(Setting::CacheMaxBody, bytes);
+        self.base.set_max_body(bytes);
         self
     }
 
@@ -90,6 +105,23 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
     /// Forgets every key.
     pub fn clear(&self) {
         self.store.clear();
+    }
+}
+
+impl<F, K> CacheLayer<F, K> {
+    /// Tells [`max_bytes`](Self::max_bytes) how many bytes an answer takes. `T` is the service's response.
+    #[must_use]
+    pub fn weigh<T: 'static>(mut self, bytes: impl Fn(&T) -> usize + Send + Sync + 'static) -> Self {
+        self.weigh = Some(Arc::new(move |copy| copy.downcast_ref::<Result<T, Error>>()?.as_ref().ok().map(&bytes)));
+        self
+    }
+}
+
+impl<F, K, P> CacheLayer<F, K, P> {
+    #[allow(dead_code, reason = "only integrations use it")]
+    pub(crate) fn with_audience(mut self, audience: Audience) -> Self {
+        self.base.audience = audience;
+        self
     }
 }
 
@@ -112,30 +144,35 @@ where
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
-    type Step = Reusing<S, Request, P, K>;
+    type Step = CacheStepOf<S, Request, P, K>;
 
     fn command(&self) -> &Command<P> {
-        &self.command
+        &self.base.command
     }
 
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
-        let state = &self.command.state;
-        let Some(key) = state.is(Setting::CacheEnabled).then(|| (self.key)(&request)).flatten() else {
-            return ReuseStep::pass(inner, request);
+        let Some(key) = self.base.key(&request) else { return CacheStep::pass(inner, request) };
+        let tuning = &self.base.command.state.tuning;
+        let config = || CacheConfig {
+            max_bytes: tuning.get(Setting::CacheMaxBytes, self.max_bytes),
+            stale_on_error: tuning.get(Setting::CacheStaleOnError, self.stale_on_error),
+            weigh: self.weigh.clone(),
+            ..self.base.config()
         };
-        let terms = || Terms {
-            stale_on_error: state.tuning.get(Setting::CacheStaleOnError, self.stale_on_error),
-            keep_failures: false,
-            capacity: state.tuning.get(Setting::CacheCapacity, self.capacity),
-            max_body: state.tuning.get(Setting::CacheMaxBody, self.max_body),
-        };
-        ReuseStep::start(&self.store, key, state.tuning.get(Setting::CacheTtl, self.ttl), terms, inner, request, call)
+        let ttl = tuning.get(Setting::CacheTtl, self.ttl);
+        CacheStep::start(
+            Search { store: &self.store, key, ttl, audience: self.base.audience },
+            config,
+            inner,
+            request,
+            call,
+        )
     }
 }
 
 impl<F, K, P> fmt::Debug for CacheLayer<F, K, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CacheLayer").field("command", &self.command).finish_non_exhaustive()
+        f.debug_struct("CacheLayer").field("command", &self.base.command).finish_non_exhaustive()
     }
 }

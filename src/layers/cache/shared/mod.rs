@@ -24,8 +24,10 @@
 //! [`RequestContext`](crate::RequestContext) or deadline. The key must hold everything that the answer
 //! depends on, such as who is asking.
 //!
-//! **Defaults.** 1,024 entries, and no stale answers. Only successes are kept. An answer that any fallback
-//! had a part in is neither kept nor handed to another caller.
+//! **Defaults.** 1,024 entries in at most 64 MiB, and no stale answers. Expired entries are freed while the cache is
+//! in use. Only successes are kept, and a bad request, such as "not found", removes the key's earlier answer. An
+//! answer that any fallback had a part in is neither kept nor handed to another caller. An HTTP response is kept
+//! only if it states its freshness, unless the layer is told to `assume_public`.
 //!
 //! **Reports.** [`Outcome::CacheHit`](crate::Outcome::CacheHit), also for a caller that shared another's
 //! call, and [`Action::StaleServed`](crate::Action::StaleServed).

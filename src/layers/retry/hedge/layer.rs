@@ -9,8 +9,8 @@ use super::latencies::Latencies;
 use super::step::{HedgeStep, Waiting};
 use crate::call::{Call, Guarded, Inner, Policy};
 use crate::command::Command;
-use crate::layers::retry::attempts::{self, Repeatable, Spare};
-use crate::layers::retry::replay::{ByProtocol, CopyWith, Keep};
+use crate::layers::retry::attempts::{self, Repeatable, Repeater};
+use crate::layers::retry::replay::{ByProtocol, Copier, CopyWith, Keep};
 use crate::protocol::{CloneService, Plain};
 use crate::settings::{Arg, Setting};
 
@@ -21,12 +21,11 @@ use crate::settings::{Arg, Setting};
 /// Each option panics on a value that is impossible, such as a delay of zero, and names it.
 #[derive(Clone, Debug)]
 pub struct HedgeLayer<P = Plain, C = ByProtocol> {
-    command: Command<P>,
+    pub(crate) command: Command<P>,
+    pub(crate) copier: Copier<C>,
     latencies: Arc<Latencies>,
     delay: Arg,
     percentile: Arg,
-    max_body: Arg,
-    copier: C,
 }
 
 impl<P> HedgeLayer<P> {
@@ -38,37 +37,19 @@ impl<P> HedgeLayer<P> {
             latencies: command.state.extension(),
             delay: Arg::NONE,
             percentile: Arg::NONE,
-            max_body: Arg::NONE,
-            copier: ByProtocol::default(),
+            copier: Copier::new(Setting::HedgeMaxBody, true),
         }
     }
 
-    /// As [`RetryLayer::copy_with`](crate::RetryLayer::copy_with).
+    /// As [`RetryLayer::copy_with`](crate::RetryLayer::copy_with). Both attempts run at once, so copy
+    /// no write. For reqwest: `|request| request.try_clone().filter(|_| request.method().is_safe())`.
     #[must_use]
     pub fn copy_with<F, Request>(self, copy: F) -> HedgeLayer<P, CopyWith<F>>
     where
         F: Fn(&Request) -> Option<Request> + Clone,
     {
-        let Self { command, latencies, delay, percentile, max_body, .. } = self;
-        HedgeLayer { command, latencies, delay, percentile, max_body, copier: CopyWith(copy) }
-    }
-}
-
-#[cfg(feature = "http")]
-impl<P: crate::integrations::http::Speaks> HedgeLayer<P> {
-    /// As [`RetryLayer::idempotent`](crate::RetryLayer::idempotent).
-    #[must_use]
-    pub fn idempotent(mut self) -> Self {
-        self.copier.idempotent = true;
-        self
-    }
-
-    /// Sets the largest request body that is sent twice, in bytes. The default is 64 KiB.
-    #[must_use]
-    #[track_caller]
-    pub fn max_body(mut self, bytes: usize) -> Self {
-        self.max_body = self.command.arg(Setting::HedgeMaxBody, bytes);
-        self
+        let Self { command, latencies, delay, percentile, copier } = self;
+        HedgeLayer { command, latencies, delay, percentile, copier: copier.with(copy) }
     }
 }
 
@@ -115,16 +96,15 @@ where
 
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let tuning = &self.command.state.tuning;
-        let (request, spare) = if tuning.is(Setting::HedgeEnabled, Arg::NONE) {
-            let max_body = tuning.get(Setting::HedgeMaxBody, self.max_body);
-            Spare::keep::<P, P::Response, _>(&self.copier, request, max_body, call)
+        let (request, repeater) = if tuning.is(Setting::HedgeEnabled, Arg::NONE) {
+            Repeater::keep::<P, _>(&self.copier, inner, request, call)
         } else {
             (request, None)
         };
         let fixed = Some(tuning.get(Setting::HedgeDelay, self.delay)).filter(|delay| *delay > 0);
-        let latencies = (spare.is_some() && fixed.is_none()).then(|| self.latencies.clone());
+        let latencies = (repeater.is_some() && fixed.is_none()).then(|| self.latencies.clone());
         let delay = fixed.or_else(|| self.latencies.percentile(tuning.get(Setting::HedgePercentile, self.percentile)));
-        let waiting = spare.zip(delay).map(|(spare, delay)| Waiting::new(inner.clone(), spare, delay));
+        let waiting = repeater.zip(delay).map(|(repeater, delay)| Waiting::new(repeater, delay));
         HedgeStep::new(attempts::start(inner.clone(), request, call), attempts::start, waiting, latencies)
     }
 }

@@ -22,8 +22,11 @@
 //! ```
 //!
 //! **Defaults.** The second attempt starts at the 95th percentile of the command's latest 1,000 answers, and
-//! not before there are 50. It comes from the budget that retries use, and sends again what a
-//! [retry](crate::retry) would. None starts past a deadline or while the circuit is not closed.
+//! not before there are 50. It comes from the budget that retries use. None starts past a deadline or while the
+//! circuit is not closed.
+//!
+//! A plain request is cloned. An HTTP or gRPC request is hedged only if its method is safe, as `GET` is, or it is
+//! marked [`Idempotent`](crate::retry::Idempotent).
 //!
 //! If one attempt fails, the call waits for the other. A first attempt that fails before the delay is
 //! not hedged: that is a retry's job.

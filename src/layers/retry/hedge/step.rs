@@ -6,7 +6,7 @@ use pin_project_lite::pin_project;
 
 use super::latencies::Latencies;
 use crate::call::{Answer, Call, ResponseFuture, Step};
-use crate::layers::retry::attempts::{self, Spare, Start};
+use crate::layers::retry::attempts::{self, Repeater, Start};
 use crate::layers::retry::replay::Original;
 use crate::outcome::{Action, Outcome};
 use crate::protocol::Receive;
@@ -16,15 +16,14 @@ use crate::runtime::timer::Timer;
 /// A second attempt whose time has not come.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Waiting<S, O> {
-    inner: S,
-    spare: Spare<O>,
+    repeater: Repeater<S, O>,
     timer: Timer,
     delay: u64,
 }
 
 impl<S, O> Waiting<S, O> {
-    pub(super) fn new(inner: S, spare: Spare<O>, delay: u64) -> Self {
-        Self { inner, spare, timer: Timer::default(), delay }
+    pub(super) fn new(repeater: Repeater<S, O>, delay: u64) -> Self {
+        Self { repeater, timer: Timer::default(), delay }
     }
 }
 
@@ -51,11 +50,11 @@ impl<F, S, O, Request> HedgeStep<F, S, O, Request> {
     }
 }
 
-impl<F: Step<Protocol: Receive<Request>>, S, O: Original<Request>, Request> HedgeStep<F, S, O, Request> {
+impl<F: Step<Protocol: Receive<Request>>, S: Clone, O: Original<Request>, Request> HedgeStep<F, S, O, Request> {
     fn race(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         let mut this = self.project();
         if let Some(Poll::Ready(answer)) = this.first.as_mut().as_pin_mut().map(|first| first.poll(cx)) {
-            if this.second.is_none() || attempts::shortfall::<F::Protocol, _>(&answer, call).is_none() {
+            if this.second.is_none() || attempts::failure::<F::Protocol, _>(&answer, call).is_none() {
                 return Poll::Ready(answer);
             }
             this.first.set(None);
@@ -63,16 +62,14 @@ impl<F: Step<Protocol: Receive<Request>>, S, O: Original<Request>, Request> Hedg
         let is_due = |waiting: &mut Waiting<S, O>| {
             waiting.timer.poll(cx, call.started() + waiting.delay, waiting.delay).is_ready()
         };
-        if let Some(Waiting { inner, spare, .. }) = this.waiting.take_if(is_due)
-            && let Some(mut request) = spare.request(Tick::now(), call)
+        if let Some(Waiting { repeater, .. }) = this.waiting.take_if(is_due)
+            && let Some(request) = repeater.request(Tick::now(), call)
         {
-            call.act(Action::Hedged);
-            spare.send_deadline::<F::Protocol, _>(&mut request, call);
-            *this.second = Some(Box::pin((this.start)(inner, request, call)));
+            *this.second = Some(repeater.send(request, Action::Hedged, *this.start, call));
         }
         let Some(second) = this.second else { return Poll::Pending };
         let answer = ready!(second.as_mut().poll(cx));
-        if this.first.is_none() || attempts::shortfall::<F::Protocol, _>(&answer, call).is_none() {
+        if this.first.is_none() || attempts::failure::<F::Protocol, _>(&answer, call).is_none() {
             return Poll::Ready(answer);
         }
         *this.second = None;
@@ -80,7 +77,9 @@ impl<F: Step<Protocol: Receive<Request>>, S, O: Original<Request>, Request> Hedg
     }
 }
 
-impl<F: Step<Protocol: Receive<Request>>, S, O: Original<Request>, Request> Step for HedgeStep<F, S, O, Request> {
+impl<F: Step<Protocol: Receive<Request>>, S: Clone, O: Original<Request>, Request> Step
+    for HedgeStep<F, S, O, Request>
+{
     type Response = F::Response;
     type Error = F::Error;
     type Protocol = F::Protocol;

@@ -10,10 +10,10 @@ use super::{ByProtocol, CopyWith, Retry};
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::Command;
 use crate::error::Error;
-use crate::layers::retry::attempts::{self, Repeatable, Spare};
-use crate::layers::retry::replay::Keep;
+use crate::layers::retry::attempts::{self, Repeatable, Repeater};
+use crate::layers::retry::replay::{Copier, Keep};
 use crate::protocol::{CloneService, Plain};
-use crate::settings::{Arg, Setting};
+use crate::settings::Setting;
 
 /// Tries a failed call again, within a budget. See the [module](super).
 ///
@@ -22,48 +22,27 @@ use crate::settings::{Arg, Setting};
 /// Each option panics on a value that is impossible, such as no attempts, and names it.
 #[derive(Clone, Debug)]
 pub struct RetryLayer<P = Plain, C = ByProtocol> {
-    command: Command<P>,
+    pub(crate) command: Command<P>,
+    pub(crate) copier: Copier<C>,
     plan: Plan,
-    max_body: Arg,
-    copier: C,
 }
 
 impl<P> RetryLayer<P> {
-    /// A retry whose terms come from the settings, until options give others.
+    /// A retry whose limits come from the settings, until options give others.
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
         let command = command.mount(Setting::RetryEnabled).mount(Setting::BudgetEnabled);
-        Self { command, plan: Plan::default(), max_body: Arg::NONE, copier: ByProtocol::default() }
+        Self { command, plan: Plan::default(), copier: Copier::new(Setting::RetryMaxBody, false) }
     }
 
     /// Copies requests with a closure. `None` gives a request one attempt, and the closure alone decides what is
     /// safe to repeat. For reqwest: `|request| request.try_clone().filter(|_| request.method().is_idempotent())`.
-    ///
-    /// The closure alone decides what is safe to send again, on HTTP and gRPC too.
     #[must_use]
     pub fn copy_with<F, Request>(self, copy: F) -> RetryLayer<P, CopyWith<F>>
     where
         F: Fn(&Request) -> Option<Request> + Clone,
     {
-        RetryLayer { command: self.command, plan: self.plan, max_body: self.max_body, copier: CopyWith(copy) }
-    }
-}
-
-#[cfg(feature = "http")]
-impl<P: crate::integrations::http::Speaks> RetryLayer<P> {
-    /// Takes every request for idempotent, unless it is marked [`Idempotent(false)`](super::Idempotent).
-    #[must_use]
-    pub fn idempotent(mut self) -> Self {
-        self.copier.idempotent = true;
-        self
-    }
-
-    /// Sets the largest request body that is sent again, in bytes. The default is 64 KiB.
-    #[must_use]
-    #[track_caller]
-    pub fn max_body(mut self, bytes: usize) -> Self {
-        self.max_body = self.command.arg(Setting::RetryMaxBody, bytes);
-        self
+        RetryLayer { command: self.command, plan: self.plan, copier: self.copier.with(copy) }
     }
 }
 
@@ -87,13 +66,16 @@ impl<P, C> RetryLayer<P, C> {
     }
 
     /// Sets whether each wait is shortened at random, by up to half. By default it is.
+    ///
+    /// A wait that the service has asked for is lengthened instead, by up to a quarter.
     #[must_use]
     pub fn jitter(mut self, jitter: bool) -> Self {
         self.plan.jitter = self.command.arg(Setting::RetryJitter, jitter);
         self
     }
 
-    /// Retries only the causes that `filter` accepts. A failed response is an error with a kind and no source.
+    /// Retries only the causes that `filter` accepts. A failed response is an error whose source is an
+    /// `http::FailedStatus`, or on gRPC a `tonic::Status` with its code.
     #[must_use]
     pub fn only_if(mut self, filter: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
         self.plan.only_if = Some(Arc::new(filter));
@@ -129,9 +111,8 @@ where
         if !self.plan.allows(0, tuning) {
             return RetryStep::new(Forward::start(inner, request), None, attempts::start);
         }
-        let max_body = tuning.get(Setting::RetryMaxBody, self.max_body);
-        let (request, spare) = Spare::keep::<P, P::Response, _>(&self.copier, request, max_body, call);
-        let retrying = spare.map(|spare| Retrying::new(inner.clone(), spare, self.plan.clone()));
+        let (request, repeater) = Repeater::keep::<P, _>(&self.copier, inner, request, call);
+        let retrying = repeater.map(|repeater| Retrying::new(repeater, self.plan.clone()));
         RetryStep::new(Forward::start(inner, request), retrying, attempts::start)
     }
 }

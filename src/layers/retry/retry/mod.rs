@@ -19,15 +19,15 @@
 //!
 //! **Defaults.** Up to three attempts. The wait starts at 50 ms and doubles up to 5 s, less up to half at
 //! random. A longer `Retry-After`, gRPC pushback or [`retry_after`](crate::Error::retry_after) is waited out,
-//! and one over 5 s ends the call. A hundred calls earn 15 retries, and 10 can be saved up: see
-//! [`Command::retry_budget`](crate::Command::retry_budget).
+//! with up to a quarter more at random, and one over 5 s ends the call. A hundred calls earn 15 retries, a minute
+//! earns one, and 10 can be saved up: see [`Command::retry_budget`](crate::Command::retry_budget).
 //!
 //! Failures, timeouts and full limits are retried. Bad requests, requested fallbacks and open circuits are
 //! not, and no attempt starts past a deadline. The caller gets the answer of the last attempt.
 //!
-//! A plain request is cloned. An HTTP or gRPC request is sent again only if its method is idempotent or it
-//! is marked `Idempotent`, and only with a body of at most 64 KiB. A stream that fails after a good head is
-//! not retried.
+//! A plain request is cloned. An HTTP or gRPC request is sent again only if it is marked [`Idempotent`], or
+//! if its method is idempotent and it is no conditional write. Its body must be at most 64 KiB. A stream that fails
+//! after a good head is not retried.
 //!
 //! **Reports.** An outcome for each attempt, and [`Action::Retried`](crate::Action::Retried),
 //! [`BudgetSpent`](crate::Action::BudgetSpent) or [`NotReplayable`](crate::Action::NotReplayable).
@@ -41,9 +41,7 @@ mod step;
 
 pub use self::layer::RetryLayer;
 use crate::call::Guarded;
-#[cfg(feature = "http")]
-pub use crate::integrations::http::replay::Idempotent;
-pub use crate::layers::retry::replay::{ByProtocol, CopyWith};
+pub use crate::layers::retry::replay::{ByProtocol, CopyWith, Idempotent};
 use crate::protocol::Plain;
 
 /// The service of [`RetryLayer`].

@@ -43,7 +43,9 @@ impl Plan {
         let asked = causes.find_map(Error::retry_after).or(pushback).unwrap_or_default();
         let jitter = if tuning.is(Setting::RetryJitter, self.jitter) { fastrand::f64() } else { 0.0 };
         let own = backoff::doubled(tuning.get(Setting::RetryBackoff, self.backoff), retries, cap, jitter);
-        (asked <= Duration::from_nanos(cap)).then(|| own.max(clock::nanos(asked)))
+        // Callers that were all asked for the same wait must not all come back in the same instant.
+        let spread = |asked: u64| asked + ((asked / 4) as f64 * jitter) as u64;
+        (asked <= Duration::from_nanos(cap)).then(|| own.max(spread(clock::nanos(asked))))
     }
 }
 

@@ -5,7 +5,8 @@ use pin_project_lite::pin_project;
 
 use super::plan::Plan;
 use crate::call::{Call, ResponseFuture, Step};
-use crate::layers::retry::attempts::{self, Spare, Start};
+use crate::error::Error;
+use crate::layers::retry::attempts::{self, Repeater, Start};
 use crate::layers::retry::replay::{Original, Pacing};
 use crate::outcome::{Action, Outcome};
 use crate::protocol::{Judge, Receive};
@@ -14,8 +15,7 @@ use crate::runtime::timer::Timer;
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Retrying<S, O> {
-    inner: S,
-    spare: Spare<O>,
+    repeater: Repeater<S, O>,
     plan: Plan,
     retries: u32,
 }
@@ -58,9 +58,9 @@ impl<F, S, O, Request, A> RetryStep<F, S, O, Request, A> {
     }
 }
 
-impl<S, O> Retrying<S, O> {
-    pub(super) fn new(inner: S, spare: Spare<O>, plan: Plan) -> Self {
-        Self { inner, spare, plan, retries: 0 }
+impl<S: Clone, O> Retrying<S, O> {
+    pub(super) fn new(repeater: Repeater<S, O>, plan: Plan) -> Self {
+        Self { repeater, plan, retries: 0 }
     }
 
     #[cold]
@@ -75,10 +75,13 @@ impl<S, O> Retrying<S, O> {
         O: Original<Request>,
     {
         let (command, now) = (call.command(), Tick::now());
-        let cause = P::error_mut(&mut last).cloned().or_else(|| Some(command.rules.error(outcome.error_kind()?)));
+        let cause = P::error_mut(&mut last).cloned().or_else(|| {
+            let failure = last.as_ref().ok().and_then(P::failure);
+            Some(failure.into_iter().fold(command.rules.error(outcome.error_kind()?), Error::with_source))
+        });
         let pushback = last.as_ref().ok().and_then(P::pushback);
         let length = cause.and_then(|cause| self.plan.wait(self.retries, &cause, pushback, &command.tuning));
-        let next = length.and_then(|length| Some((length, self.spare.request(now + length, call)?)));
+        let next = length.and_then(|length| Some((length, self.repeater.request(now + length, call)?)));
         let Some((length, request)) = next else { return Err(last) };
         if let Some(guards) = P::body_guards(&mut last) {
             // Nobody reads this body during the wait, so it must not keep a permit.
@@ -110,21 +113,20 @@ where
             if waiting.length > 0 {
                 ready!(waiting.timer.poll(cx, waiting.until, waiting.length));
             }
-            let Pause { mut request, last, .. } = *pause.take().expect(OVER);
+            let Pause { request, last, .. } = *pause.take().expect(OVER);
             let retrying = this.retrying.as_mut().expect("only a call that can be retried pauses");
-            if !retrying.spare.is_of_use(Tick::now(), call) {
+            if !retrying.repeater.is_of_use(Tick::now(), call) {
                 return Poll::Ready(last);
             }
             drop(last);
             retrying.retries += 1;
-            call.act(Action::Retried);
-            retrying.spare.send_deadline::<P, _>(&mut request, call);
-            this.stage.set(Stage::Again { attempt: Box::pin((this.again)(retrying.inner.clone(), request, call)) });
+            this.stage
+                .set(Stage::Again { attempt: retrying.repeater.send(request, Action::Retried, *this.again, call) });
         };
 
         // A cache further in would only give the same answer again.
         let retrying = this.retrying.as_ref().filter(|_| call.outcome() != Some(Outcome::CacheHit));
-        let Some((retrying, outcome)) = retrying.zip(attempts::shortfall::<P, _>(&answer, call)) else {
+        let Some((retrying, outcome)) = retrying.zip(attempts::failure::<P, _>(&answer, call)) else {
             return Poll::Ready(answer);
         };
         // The attempt goes first, since it may hold the request's body.

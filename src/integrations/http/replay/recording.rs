@@ -1,7 +1,7 @@
 //! Records a streaming body, up to a cap, while one attempt sends it.
 //!
-//! A tape is shelved when the body ends, and any number of attempts can then play it. If its attempt drops
-//! the body earlier, the tape is shelved with the unread rest, and one attempt can go on from there.
+//! The recording is saved when the body ends, and any number of attempts can then replay it. If its attempt drops
+//! the body earlier, it is saved with the unread rest, and one attempt can go on from there.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -19,26 +19,26 @@ const MAX_FRAMES_AHEAD: usize = 1_024;
 
 type Item<B> = Result<Frame<Bytes>, <B as Body>::Error>;
 
-enum Shelved<B> {
+enum Saved<B> {
     Whole(Bytes, Option<HeaderMap>),
     Part(BytesMut, B),
 }
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
-pub struct Shelf<B> {
+pub struct Recording<B> {
     /// Empty while an attempt has the body, and for good if it broke or passed the cap.
-    slot: Arc<Mutex<Option<Shelved<B>>>>,
+    slot: Arc<Mutex<Option<Saved<B>>>>,
     size: SizeHint,
     cap: u64,
 }
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
-pub struct Player<B: Body> {
+pub struct ReplayBody<B: Body> {
     ahead: VecDeque<Item<B>>,
     rest: Option<B>,
     /// A copy of all data read so far. Frames are not kept, since each can pin a much larger buffer.
-    tape: Option<BytesMut>,
-    slot: Weak<Mutex<Option<Shelved<B>>>>,
+    recorded: Option<BytesMut>,
+    slot: Weak<Mutex<Option<Saved<B>>>>,
     /// What the body said at the start, so that every attempt is framed alike.
     size: SizeHint,
     sent: u64,
@@ -46,36 +46,36 @@ pub struct Player<B: Body> {
 }
 
 // An error that waits in `ahead` is never pinned.
-impl<B: Body + Unpin> Unpin for Player<B> {}
+impl<B: Body + Unpin> Unpin for ReplayBody<B> {}
 
-impl<B: Body> Shelf<B> {
-    pub(super) fn play(&self) -> Option<Player<B>> {
+impl<B: Body> Recording<B> {
+    pub(super) fn replay(&self) -> Option<ReplayBody<B>> {
         let mut slot = self.slot.lock();
         Some(match slot.take()? {
-            Shelved::Whole(data, trailers) => {
-                *slot = Some(Shelved::Whole(data.clone(), trailers.clone()));
-                self.player(data, trailers, None)
+            Saved::Whole(data, trailers) => {
+                *slot = Some(Saved::Whole(data.clone(), trailers.clone()));
+                self.body(data, trailers, None)
             }
-            Shelved::Part(tape, rest) => self.player(tape.clone().freeze(), None, Some((tape, rest))),
+            Saved::Part(recorded, rest) => self.body(recorded.clone().freeze(), None, Some((recorded, rest))),
         })
     }
 
-    fn player(&self, data: Bytes, trailers: Option<HeaderMap>, unread: Option<(BytesMut, B)>) -> Player<B> {
+    fn body(&self, data: Bytes, trailers: Option<HeaderMap>, unread: Option<(BytesMut, B)>) -> ReplayBody<B> {
         let data = (!data.is_empty()).then(|| Frame::data(data));
         let ahead = data.into_iter().chain(trailers.map(Frame::trailers)).map(Ok).collect();
-        let (tape, rest) = unread.unzip();
-        Player { ahead, rest, tape, slot: Arc::downgrade(&self.slot), size: self.size, sent: 0, cap: self.cap }
+        let (recorded, rest) = unread.unzip();
+        ReplayBody { ahead, rest, recorded, slot: Arc::downgrade(&self.slot), size: self.size, sent: 0, cap: self.cap }
     }
 }
 
-impl<B: Body<Data = Bytes> + Unpin> Player<B> {
-    pub(super) fn record(body: B, cap: u64) -> (Self, Shelf<B>) {
-        let shelf = Shelf { slot: Arc::default(), size: body.size_hint(), cap };
-        (shelf.player(Bytes::new(), None, Some((BytesMut::new(), body))), shelf)
+impl<B: Body<Data = Bytes> + Unpin> ReplayBody<B> {
+    pub(super) fn record(body: B, cap: u64) -> (Self, Recording<B>) {
+        let recording = Recording { slot: Arc::default(), size: body.size_hint(), cap };
+        (recording.body(Bytes::new(), None, Some((BytesMut::new(), body))), recording)
     }
 
     pub(super) fn read_ahead(&mut self) {
-        while self.tape.is_some()
+        while self.recorded.is_some()
             && self.ahead.len() < MAX_FRAMES_AHEAD
             && let Poll::Ready(Some(item)) = self.read(&mut crate::integrations::http::Body::noop_context())
         {
@@ -84,7 +84,7 @@ impl<B: Body<Data = Bytes> + Unpin> Player<B> {
     }
 
     fn read(&mut self, cx: &mut Context<'_>) -> Poll<Option<Item<B>>> {
-        // Taken out, so that a body which panics is not shelved.
+        // Taken out, so that a body which panics is not saved.
         let Some(mut rest) = self.rest.take() else { return Poll::Ready(None) };
         let poll = Pin::new(&mut rest).poll_frame(cx);
         match &poll {
@@ -94,7 +94,7 @@ impl<B: Body<Data = Bytes> + Unpin> Player<B> {
                 if rest.is_end_stream() { self.finish(None) } else { self.rest = Some(rest) }
             }
             Poll::Ready(Some(Ok(frame))) => self.finish(frame.trailers_ref()),
-            Poll::Ready(Some(Err(_))) => self.tape = None,
+            Poll::Ready(Some(Err(_))) => self.recorded = None,
             Poll::Ready(None) => self.finish(None),
         }
         poll
@@ -102,34 +102,34 @@ impl<B: Body<Data = Bytes> + Unpin> Player<B> {
 
     fn copy(&mut self, data: &Bytes) {
         let is_wanted = self.slot.strong_count() > 0;
-        self.tape.take_if(|tape| !is_wanted || (tape.len() + data.len()) as u64 > self.cap);
-        if let Some(tape) = &mut self.tape {
-            tape.extend_from_slice(data);
+        self.recorded.take_if(|recorded| !is_wanted || (recorded.len() + data.len()) as u64 > self.cap);
+        if let Some(recorded) = &mut self.recorded {
+            recorded.extend_from_slice(data);
         }
     }
 
     fn finish(&mut self, trailers: Option<&HeaderMap>) {
-        self.shelve(|tape| Shelved::Whole(tape.freeze(), trailers.cloned()));
+        self.save(|recorded| Saved::Whole(recorded.freeze(), trailers.cloned()));
     }
 }
 
-impl<B: Body> Player<B> {
-    fn shelve(&mut self, shelved: impl FnOnce(BytesMut) -> Shelved<B>) {
-        if let Some((tape, slot)) = self.tape.take().zip(self.slot.upgrade()) {
-            *slot.lock() = Some(shelved(tape));
+impl<B: Body> ReplayBody<B> {
+    fn save(&mut self, saved: impl FnOnce(BytesMut) -> Saved<B>) {
+        if let Some((recorded, slot)) = self.recorded.take().zip(self.slot.upgrade()) {
+            *slot.lock() = Some(saved(recorded));
         }
     }
 }
 
-impl<B: Body> Drop for Player<B> {
+impl<B: Body> Drop for ReplayBody<B> {
     fn drop(&mut self) {
         if let Some(rest) = self.rest.take() {
-            self.shelve(|tape| Shelved::Part(tape, rest));
+            self.save(|recorded| Saved::Part(recorded, rest));
         }
     }
 }
 
-impl<B: Body<Data = Bytes> + Unpin> Body for Player<B> {
+impl<B: Body<Data = Bytes> + Unpin> Body for ReplayBody<B> {
     type Data = Bytes;
     type Error = B::Error;
 

@@ -7,11 +7,12 @@ use std::task::{Context, Poll};
 use pin_project_lite::pin_project;
 use tower::Service;
 
-use super::lookup::{Hit, Lookup};
+use super::entry::Hit;
+use super::lookup::{Lookup, Search};
 use super::miss::Miss;
-use super::{Key, OVER, Store, Terms};
+use super::{CacheConfig, Key, OVER, Store};
 use crate::call::{Call, Forward, Step};
-use crate::protocol::{Asked, Protocol, Reuse};
+use crate::protocol::{Access, Protocol, Reuse};
 
 /// Outdates a key when a write to it ends, however it ends.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
@@ -27,17 +28,17 @@ impl<K: Key> Drop for OutdateKey<K> {
 
 pin_project! {
     #[project = Projected]
-    pub enum ReuseStep<Request, F, A, K, Q> {
+    pub enum CacheStep<Request, F, A, K, Q> {
         Hit { hit: Option<Hit<A>> },
         Miss { miss: Box<Miss<Request, F, A, K, Q>> },
         Pass { #[pin] inner: F, outdate: Option<Outdate> },
     }
 }
 
-impl<S, Request, Fut, E, P, T, X, K, Q> ReuseStep<Request, Forward<S, Request, Fut, E, P>, Result<T, X>, K, Q>
+impl<S, Request, Fut, E, P, T, X, K, Q> CacheStep<Request, Forward<S, Request, Fut, E, P>, Result<T, X>, K, Q>
 where
     S: Service<Request, Future = Fut, Error = E> + Clone,
-    P: Protocol<S, Request, Response = T, Error = X> + Reuse<Request, Result<T, X>, Question = Q>,
+    P: Protocol<S, Request, Response = T, Error = X> + Reuse<Request, Result<T, X>, Query = Q>,
     K: Key,
 {
     /// Goes round the cache.
@@ -46,13 +47,11 @@ where
         Self::Pass { inner: Forward::start(inner, request), outdate: None }
     }
 
-    /// A hit needs only the `ttl`, so the rest of the `terms` are read on a miss.
+    /// A hit has no need of the `config`, so that is read on a miss.
     #[inline]
-    pub(crate) fn start(
-        store: &Arc<Store<K>>,
-        key: K,
-        ttl: u64,
-        terms: impl FnOnce() -> Terms,
+    pub(in crate::layers::cache) fn start(
+        Search { store, key, ttl, audience }: Search<'_, K>,
+        config: impl Fn() -> CacheConfig,
         inner: &mut S,
         request: Request,
         call: &Call,
@@ -65,18 +64,22 @@ where
         T: Send,
         X: Send,
     {
-        let question = match P::ask(&request, store.audience()) {
-            Asked::Reads(question) => question,
-            Asked::Bypasses => return Self::pass(inner, request),
-            Asked::Writes => {
+        match P::access(&request, audience) {
+            Access::Read => {}
+            Access::Bypass => return Self::pass(inner, request),
+            Access::Write => {
                 let outdate = Some(Outdate(Box::new(OutdateKey(store.clone(), key))));
                 return Self::Pass { inner: Forward::start(inner, request), outdate };
             }
-        };
-        let seen = store.shelf.get(&key);
-        match Hit::find::<Request, P>(seen.as_ref(), &question, call.started(), ttl, false) {
+        }
+        let now = call.started();
+        store.sweep_if_due(now, ttl, || config().stale_on_error);
+        let seen = store.storage.get(&key);
+        let mut fresh = seen.as_deref().unwrap_or_default().iter().filter(|entry| entry.is_usable(now, ttl, 0));
+        match fresh.find_map(|entry| entry.hit(now, |copy, age| P::hit(copy, &request, age))) {
             None => {
-                let lookup = Lookup { store: store.clone(), key, question, ttl, terms: terms() };
+                let query = P::query(&request, audience);
+                let lookup = Lookup { store: store.clone(), key, query, ttl, audience, config: config() };
                 Self::Miss { miss: Miss::start(lookup, seen.as_ref(), inner, request, call) }
             }
             hit => Self::Hit { hit },
@@ -84,10 +87,10 @@ where
     }
 }
 
-impl<Request, F, P, T, X, K, Q> Step for ReuseStep<Request, F, Result<T, X>, K, Q>
+impl<Request, F, P, T, X, K, Q> Step for CacheStep<Request, F, Result<T, X>, K, Q>
 where
     F: Step<Response = T, Error = X, Protocol = P>,
-    P: Reuse<Request, Result<T, X>, Question = Q>,
+    P: Reuse<Request, Result<T, X>, Query = Q>,
     K: Key,
 {
     type Response = T;

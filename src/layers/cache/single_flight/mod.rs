@@ -1,0 +1,52 @@
+//! How both caches work: answers are kept under a key, and concurrent misses of one key share one call.
+
+mod entry;
+mod load;
+mod lookup;
+mod lru;
+mod miss;
+mod shared_call;
+mod status;
+mod step;
+mod storage;
+mod store;
+
+use std::any::Any;
+use std::hash::Hash;
+use std::sync::Arc;
+
+pub(super) use self::lookup::Search;
+pub(super) use self::step::CacheStep;
+pub(super) use self::store::Store;
+use crate::call::Inner;
+use crate::protocol::{AnswerOf, Reuse};
+
+const OVER: &str = "a step is not polled after it is ready";
+
+/// The [`CacheStep`] for a service.
+pub(super) type CacheStepOf<S, Request, P, K> = CacheStep<
+    Request,
+    Inner<S, Request, P>,
+    AnswerOf<S, Request, P>,
+    K,
+    <P as Reuse<Request, AnswerOf<S, Request, P>>>::Query,
+>;
+
+/// What a cache's key must be.
+pub trait Key: Hash + Eq + Clone + Send + Sync + 'static {}
+
+impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
+
+/// The user's measure of a protocol's copy, in bytes, if it is of the type that the user measures.
+pub(super) type Weigh = Arc<dyn Fn(&dyn Any) -> Option<usize> + Send + Sync>;
+
+/// A cache's settings as one miss found them. Durations are in nanoseconds.
+#[derive(Clone)]
+pub(super) struct CacheConfig {
+    pub(super) capacity: u64,
+    pub(super) max_body: u64,
+    pub(super) max_bytes: u64,
+    pub(super) stale_on_error: u64,
+    pub(super) keep_failures: bool,
+    pub(super) weigh: Option<Weigh>,
+}
