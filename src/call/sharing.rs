@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::record::Record;
 use super::{Call, scope};
-use crate::protocol::BodyGuard;
 use crate::runtime::sync::Mutex;
 
 #[derive(Default)]
@@ -77,8 +76,6 @@ impl Drop for Permit {
         }
     }
 }
-
-impl BodyGuard for Permit {}
 
 impl Call {
     /// Notes that the circuit has admitted this call as a probe.

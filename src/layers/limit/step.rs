@@ -6,7 +6,6 @@ use pin_project_lite::pin_project;
 use super::Place;
 use crate::call::{Answer, Call, Permit, Step};
 use crate::error::ErrorKind;
-use crate::protocol::Judge;
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Waiting<F> {
@@ -54,16 +53,10 @@ impl<F: Step> Step for PermitStep<F> {
         if matches!(*self, Self::Waiting { .. }) {
             ready!(self.as_mut().poll_wait(cx, call));
         }
-        let Projected::Running { inner, permit } = self.project() else {
+        let Projected::Running { inner, .. } = self.project() else {
             let error = call.command().rules.error(ErrorKind::SemaphoreFull);
             return Poll::Ready(call.reject::<F::Protocol, _>(error));
         };
-        let mut answer = ready!(inner.poll(cx, call));
-        if let Some(guards) = F::Protocol::body_guards(&mut answer)
-            && let Some(permit) = permit.take()
-        {
-            guards.hold(permit);
-        }
-        Poll::Ready(answer)
+        inner.poll(cx, call)
     }
 }

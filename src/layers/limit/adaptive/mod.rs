@@ -21,7 +21,7 @@
 //! again. A limit that is not reached grows to no more than twice what is used.
 //!
 //! Only successes, timeouts and calls that were dropped late are measured, so fast failures do not pass for
-//! speed. A response's body keeps its permit, but counts only against the maximum. A command has one adaptive
+//! speed. A permit ends at the response's head. A command has one adaptive
 //! limit, which shares the count of its semaphores.
 //!
 //! **Reports.** [`Outcome::SemaphoreFull`](crate::Outcome::SemaphoreFull), and the limit in

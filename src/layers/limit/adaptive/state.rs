@@ -48,9 +48,6 @@ pub(crate) struct Adaptive {
     /// The estimator's limit, or zero while it has none.
     limit: AtomicU64,
     needs_refusals_from: AtomicU64,
-    /// Permits held by responses' bodies. Latency says nothing of those, so they count only against the
-    /// maximum. Otherwise long streams could fill the limit and leave no call to learn from.
-    bodies: AtomicU64,
     estimator: Mutex<Estimator>,
 }
 
@@ -60,7 +57,7 @@ impl Adaptive {
         tuning.is(Setting::AdaptiveEnabled, Arg::NONE).then(|| {
             let bounds = args.resolve(tuning);
             let found = Some(self.limit.load(Relaxed)).filter(|limit| *limit > 0);
-            (bounds.clamp(found.unwrap_or(bounds.initial) as f64) as u64 + self.bodies.load(Relaxed)).min(bounds.max)
+            (bounds.clamp(found.unwrap_or(bounds.initial) as f64) as u64).min(bounds.max)
         })
     }
 
@@ -77,16 +74,8 @@ impl Adaptive {
 
     /// Takes in a call that has ended, and still has its permit.
     pub(crate) fn record(&self, command: &State, args: &BoundsArgs, now: Tick, ending: Ending) {
-        let running = command.permits.taken().saturating_sub(self.bodies.load(Relaxed)).max(1);
+        let running = command.permits.taken().max(1);
         self.update(command, args, |estimator, bounds| estimator.record(now, ending, running, bounds));
-    }
-
-    pub(crate) fn body_begins(&self) {
-        self.bodies.fetch_add(1, Relaxed);
-    }
-
-    pub(crate) fn body_ends(&self) {
-        self.bodies.fetch_sub(1, Relaxed);
     }
 
     fn update(&self, command: &State, args: &BoundsArgs, update: impl FnOnce(&mut Estimator, &Bounds)) {

@@ -10,7 +10,6 @@ use crate::call::{Answer, Call, Step};
 use crate::command::State;
 use crate::context::deadline;
 use crate::outcome::Outcome;
-use crate::protocol::{BodyGuard, Judge};
 use crate::runtime::clock::Tick;
 
 /// Tells the limit how a call went, however it ends.
@@ -39,24 +38,6 @@ impl Drop for Measure {
     }
 }
 
-/// Marks a permit as one that only a body holds.
-struct Streaming(Arc<State>);
-
-impl Streaming {
-    fn new(command: &Arc<State>) -> Self {
-        command.permits.adaptive().body_begins();
-        Self(command.clone())
-    }
-}
-
-impl Drop for Streaming {
-    fn drop(&mut self) {
-        self.0.permits.adaptive().body_ends();
-    }
-}
-
-impl BodyGuard for Streaming {}
-
 pin_project! {
     pub struct AdaptiveStep<F> {
         // Before `inner`, so that it still counts this call's permit. `None` for a call that is not measured.
@@ -81,13 +62,9 @@ impl<F: Step> Step for AdaptiveStep<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         let this = self.project();
-        let mut answer = ready!(this.inner.poll(cx, call));
+        let answer = ready!(this.inner.poll(cx, call));
         if let Some(mut measure) = this.measure.take() {
             measure.outcome = call.outcome();
-            drop(measure);
-            if let Some(guards) = F::Protocol::body_guards(&mut answer) {
-                guards.hold(Streaming::new(call.command()));
-            }
         }
         Poll::Ready(answer)
     }
