@@ -59,7 +59,9 @@ async fn main() -> Result<(), BoxError> {
     );
 
     let channel = Channel::from_shared(format!("http://{address}"))?.connect().await?;
-    let guard = StandardLayer::new(&registry.grpc_client("client"), 64, Duration::from_secs(1));
+    // The descriptors tell the client that `Check` is unary and that `Watch` streams.
+    let health = registry.grpc_client("client").descriptors(tonic_health::pb::FILE_DESCRIPTOR_SET);
+    let guard = StandardLayer::new(&health, 64, Duration::from_secs(1));
     let mut client: Client = HealthClient::new(guard.layer(channel));
 
     for service in ["shop", "bakery", "warehouse"] {

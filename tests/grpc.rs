@@ -10,7 +10,11 @@ mod grpc {
     mod caching;
     mod callers;
     mod deadlines;
+    mod declared;
+    mod methods;
     mod mounting;
+    mod peer;
+    mod proxies;
     mod puppet;
     mod statuses;
 }

@@ -15,4 +15,6 @@ mod http {
     mod sharing;
     mod site;
     mod stacks;
+    mod stalls;
+    mod writes;
 }

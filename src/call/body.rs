@@ -1,26 +1,84 @@
-//! Counts a call when it ends: at once, or when the response's body has.
+//! Counts a call when it ends: at once, or when the response's body has. Until then it is an open stream.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use super::Ending;
 use super::record::Record;
+use super::{Call, Ending};
 use crate::metrics::Sample;
 use crate::outcome::Outcome;
-use crate::protocol::{BodyGuard, BodyGuards};
+use crate::protocol::{BodyGuard, BodyGuards, Extent};
 use crate::runtime::clock::Tick;
+
+#[derive(Default)]
+pub(super) struct BodyState {
+    /// Unset for `Extent::Head`.
+    extent: OnceLock<Extent>,
+    /// Whether the record is among the command's open streams.
+    is_open: AtomicBool,
+}
+
+impl Record {
+    #[inline]
+    pub(super) fn extent(&self) -> Extent {
+        self.body.extent.get().copied().unwrap_or(Extent::Head)
+    }
+
+    #[inline]
+    pub(super) fn set_extent(&self, extent: Extent) {
+        if extent != Extent::Head {
+            self.body.extent.get_or_init(|| extent);
+        }
+    }
+
+    /// Joins the command's open streams, unless there are `max` others.
+    fn open_stream(&self, max: u64) -> bool {
+        let is_open = self.body.is_open.load(Relaxed) || self.command.streams.try_take(max);
+        self.body.is_open.store(is_open, Relaxed);
+        is_open
+    }
+
+    #[inline]
+    fn close_stream(&self) {
+        if self.body.is_open.load(Relaxed) {
+            self.body.is_open.store(false, Relaxed);
+            self.command.streams.give_back();
+        }
+    }
+
+    /// If this is a probe, it passes by lasting until its lease ends.
+    fn note_streaming(&self) {
+        self.command.circuit().note_streaming(|| self.id());
+    }
+}
+
+impl Call {
+    /// How much of the call its layers cover.
+    #[inline]
+    pub(crate) fn extent(&self) -> Extent {
+        self.record.extent()
+    }
+
+    /// Makes the call an open stream before its head has come, unless there are `max` others.
+    pub(crate) fn open_stream(&self, max: u64) -> bool {
+        let is_open = self.record.open_stream(max);
+        if is_open {
+            self.record.note_streaming();
+        }
+        is_open
+    }
+}
 
 /// `body` is that of the answer, if it is still to come.
 pub(super) fn close(record: &Arc<Record>, body: Option<&mut BodyGuards>) {
-    let due = record.close().map(|report| report.sample);
-    match (body, due) {
-        _ if record.parent().is_some() => {}
-        (Some(body), Some(head)) if head.outcome == Outcome::Success => {
-            body.hold(OpenBody { record: record.clone(), head: Some(head), outcome: Outcome::Success });
-            record.command.circuit().note_streaming(|| record.id());
-            return record.log_outcome(&head);
+    let mut due = record.close().map(|report| report.sample);
+    match body {
+        _ if record.parent().is_some() => record.close_stream(),
+        Some(body) => OpenBody::hold(record, due.take_if(|head| head.outcome == Outcome::Success), body),
+        None => {
+            record.close_stream();
+            record.command.meter.leave();
         }
-        (Some(body), _) => body.hold(OpenBody { record: record.clone(), head: None, outcome: Outcome::Success }),
-        (None, _) => record.command.meter.leave(),
     }
     if let Some(sample) = &due {
         record.count(sample);
@@ -32,23 +90,52 @@ struct OpenBody {
     record: Arc<Record>,
     /// `None` if the head was no success, and so has been counted.
     head: Option<Sample>,
-    outcome: Outcome,
+    ending: Ending,
+}
+
+impl OpenBody {
+    fn hold(record: &Arc<Record>, head: Option<Sample>, body: &mut BodyGuards) {
+        record.open_stream(u64::MAX);
+        body.hold(Self { record: record.clone(), head, ending: Ending::Returned(Outcome::Success) });
+        let Some(head) = head else { return };
+        if record.extent() == Extent::Undeclared {
+            body.require_frame();
+        }
+        // A body of known length that merely lasts may have stalled.
+        if !body.is_sized() {
+            record.note_streaming();
+        }
+        record.log_outcome(&head);
+    }
 }
 
 impl BodyGuard for OpenBody {
     fn end(mut self: Box<Self>, outcome: Outcome) {
-        self.outcome = outcome;
+        self.ending = Ending::Returned(outcome);
+    }
+
+    fn cut_short(mut self: Box<Self>, waiting_since: Option<Tick>) {
+        let Some(since) = waiting_since else { return self.end(Outcome::Cancelled) };
+        // Only this wait can be abnormal: a long body takes long.
+        self.record.set_reached(since);
+        self.ending = Ending::Dropped;
+    }
+
+    fn note_flowing(&self) {
+        if self.head.is_some() {
+            self.record.note_streaming();
+        }
     }
 }
 
 impl Drop for OpenBody {
     fn drop(&mut self) {
         let record = &self.record;
+        record.close_stream();
         record.command.meter.leave();
         if let Some(head) = self.head {
             // A timeout around the call covered only its head.
-            let Sample { outcome, at, error, .. } =
-                record.judge_at(Ending::Returned(self.outcome), Tick::now(), false).sample;
+            let Sample { outcome, at, error, .. } = record.judge_at(self.ending, Tick::now(), false).sample;
             record.command.count(&Sample { outcome, at, error, ..head }, || record.id());
         }
     }

@@ -22,6 +22,7 @@ pub struct Attempt(Call);
 impl Attempt {
     pub(crate) fn new(call: &Call) -> Self {
         let record = Record::new(call.command(), Tick::now(), None);
+        record.set_extent(call.extent());
         record.attach(call.record.clone());
         Self(Call { record })
     }

@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use tower::Service;
 
 use super::{Answer, Call, Step};
-use crate::protocol::Protocol;
+use crate::protocol::{HeldBack, Protocol};
 
 /// The [`Forward`] for a service.
 pub(crate) type Inner<S, Request, P> =
@@ -29,6 +29,7 @@ pin_project! {
     pub enum Forward<S, Request, F, E, P> {
         Called { #[pin] future: F, protocol: PhantomData<fn() -> P> },
         Unready { unready: Box<Unready<S, Request, F, E>> },
+        Reading { held: HeldBack },
     }
 }
 
@@ -102,17 +103,22 @@ where
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<Self>> {
-        let result = loop {
-            match self.as_mut().project() {
-                Projected::Called { future, .. } => break ready!(future.poll(cx)),
-                Projected::Unready { .. } => {
-                    if let Err(error) = ready!(self.as_mut().poll_unready(cx)) {
-                        break Err(error);
-                    }
-                }
+        let rules = &call.command().rules;
+        let answer = loop {
+            let result = match self.as_mut().project() {
+                Projected::Called { future, .. } => ready!(future.poll(cx)),
+                Projected::Unready { .. } => match ready!(self.as_mut().poll_unready(cx)) {
+                    Ok(()) => continue,
+                    Err(error) => Err(error),
+                },
+                Projected::Reading { held } => break ready!(P::poll_whole(rules, held, cx)),
+            };
+            let mut answer = P::adopt(rules, result);
+            match P::hold_back(&mut answer, || call.extent()) {
+                Some(held) => self.set(Self::Reading { held }),
+                None => break answer,
             }
         };
-        let answer = P::adopt(&call.command().rules, result);
         call.observe::<P, _>(&answer);
         Poll::Ready(answer)
     }

@@ -53,6 +53,7 @@ impl Part {
         let started = Tick::now();
         let _deadline = timeout.map(|timeout| deadline::enter_nearer(Deadline::of_remote_caller(started + timeout)));
         let record = Record::new(&command.state, started, upload);
+        record.set_extent(P::extent(&command.state.rules, request));
         record.enter(command.layer, P::SERVER);
         command.state.meter.enter();
         let part =

@@ -11,7 +11,7 @@ use crate::command::circuit::CallId;
 use crate::context::{Logged, deadline};
 use crate::error::Error;
 use crate::outcome::{Action, Outcome};
-use crate::protocol::{Judge, Receive};
+use crate::protocol::{Extent, Judge, Receive};
 use crate::runtime::clock::Tick;
 use crate::settings::Setting;
 
@@ -47,8 +47,14 @@ impl Call {
     #[inline]
     pub(crate) fn send_deadline<P: Receive<Request>, Request>(&self, request: &mut Request) {
         P::send_deadline(request, || {
-            let deadline = deadline::current().filter(|_| self.command().is(Setting::DeadlineSend))?;
-            Some(deadline.at.since(Tick::now()))
+            let deadline = deadline::current()?;
+            // The service applies it to the whole call, which a timeout does not cover unless the call is whole.
+            let sends_timeout = match self.extent() {
+                Extent::Whole => true,
+                Extent::Head | Extent::Undeclared => self.command().is(Setting::DeadlineSend),
+                Extent::Stream => false,
+            };
+            Some(if sends_timeout { deadline.at } else { deadline.remote? }.since(Tick::now()))
         });
     }
 

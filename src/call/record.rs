@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
+use super::body::BodyState;
 use super::report::Report;
 use super::sharing::Shares;
 use super::verdict::Ending;
@@ -58,6 +59,7 @@ pub(super) struct Record {
     /// Another command has turned a call away during this very poll.
     pub(super) rejected_inside: AtomicBool,
     pub(super) shares: Shares,
+    pub(super) body: BodyState,
     /// The first `depth` are the layers that the call is inside now, outermost first.
     layers: [AtomicU32; MAX_LAYERS],
     depth: AtomicUsize,
@@ -84,6 +86,7 @@ impl Record {
             was_polled: AtomicBool::new(false),
             rejected_inside: AtomicBool::new(false),
             shares: Shares::default(),
+            body: BodyState::default(),
             layers: Default::default(),
             depth: AtomicUsize::new(0),
             parent: OnceLock::new(),

@@ -8,7 +8,7 @@ use crate::command::Timeouts;
 use crate::context::{Logged, RequestContext, deadline};
 use crate::metrics::Sample;
 use crate::outcome::Outcome;
-use crate::protocol::Delay;
+use crate::protocol::{Delay, Extent};
 use crate::runtime::clock::Tick;
 use crate::settings::Setting;
 
@@ -36,7 +36,8 @@ impl Record {
     }
 
     pub(super) fn judge_at(&self, ending: Ending, at: Tick, at_deadline: bool) -> Report {
-        let waited = at.since(Tick(self.reached.load(Relaxed)));
+        // A stream may be silent for any time.
+        let waited = if self.extent() == Extent::Stream { 0 } else { at.since(Tick(self.reached.load(Relaxed))) };
         let mut facts = Facts { waited, at_deadline, ..Facts::default() };
         if ending.is_failure() || ending == Ending::Dropped {
             self.gather(&mut facts, ending, at);
@@ -56,7 +57,9 @@ impl Record {
         let since = if facts.is_timing_out { self.started } else { Tick(self.reached.load(Relaxed)) };
         // The caller would have waited the further tenth by which a fallback gives up early.
         let waited = if ending == Ending::GivenUp { at.since(since) / 8 * 9 } else { at.since(since) };
-        facts.is_overdue = was_polled && health.is_overdue(since, waited, self.timeouts(), &command.tuning);
+        facts.is_overdue = was_polled
+            && self.extent() != Extent::Stream
+            && health.is_overdue(since, waited, self.timeouts(), &command.tuning);
         facts.others_succeed = health.has_succeeded_since(since);
         facts.delay = self.delay(if let Ending::Returned(outcome) = ending { outcome } else { Outcome::Timeout }, at);
         let remote = self.deadline.and_then(|deadline| deadline.remote);

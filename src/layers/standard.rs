@@ -111,6 +111,29 @@ impl<P, C, F, T> StandardLayer<P, C, F, T> {
         self.always.0 = configure(self.always.0);
         self
     }
+
+    /// Sets the semaphore's options, as in `.semaphore(|semaphore| semaphore.max_streams(500))`.
+    #[must_use]
+    pub fn semaphore(mut self, configure: impl FnOnce(SemaphoreLayer<P>) -> SemaphoreLayer<P>) -> Self {
+        self.always.1 = configure(self.always.1);
+        self
+    }
+
+    /// Sets the timeout's options, as in `.timeout(|timeout| timeout.body_idle(limit))`.
+    #[must_use]
+    pub fn timeout(mut self, configure: impl FnOnce(TimeoutLayer<P>) -> TimeoutLayer<P>) -> Self {
+        self.always.2 = configure(self.always.2);
+        self
+    }
+}
+
+impl<P, C, G, T> StandardLayer<P, C, FallbackLayer<G, P>, T> {
+    /// Sets the fallback's [option of this name](FallbackLayer::answer_unsafe_methods).
+    #[must_use]
+    pub fn answer_unsafe_methods(mut self, answer: bool) -> Self {
+        self.fallback = self.fallback.answer_unsafe_methods(answer);
+        self
+    }
 }
 
 impl<S: CloneService, P: Clone, C, F, T> Layer<S> for StandardLayer<P, C, F, T>

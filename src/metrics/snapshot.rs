@@ -93,6 +93,8 @@ pub struct CommandSnapshot {
     pub health: Health,
     /// Calls that have begun and not ended, bodies included.
     pub in_flight: u64,
+    /// Those of them that are open streams: responses whose body has not ended.
+    pub streams: u64,
     /// Permits of the command's semaphore that are taken.
     pub permits: u64,
     /// Calls that wait for a permit.

@@ -6,6 +6,7 @@
 mod body;
 mod bounds;
 mod caller;
+mod extent;
 #[cfg(feature = "axum")]
 mod infallible;
 mod plain;
@@ -14,9 +15,14 @@ mod rules;
 
 use tower::Service;
 
+#[cfg(feature = "http")]
+pub(crate) use self::body::Waits;
 pub(crate) use self::body::{BodyGuard, BodyGuards, BodyLimits};
 pub(crate) use self::bounds::{AnswerOf, Cacheable, CloneService, Fallible, Portable, SendService};
 pub(crate) use self::caller::{Caller, Delay, Upload};
+#[cfg(feature = "tonic")]
+pub(crate) use self::extent::Undeclared;
+pub(crate) use self::extent::{Extent, HeldBack};
 pub use self::plain::Plain;
 pub(crate) use self::reuse::{Access, Audience, Copied, Fit, Reuse};
 pub(crate) use self::rules::Rules;
@@ -45,7 +51,9 @@ pub trait Protocol<S: Service<Request>, Request>:
 }
 
 mod sealed {
-    use super::{BodyGuards, BodyLimits, Caller, Error, Outcome, Rules};
+    use std::task::{Context, Poll};
+
+    use super::{BodyGuards, BodyLimits, Caller, Error, Extent, HeldBack, Outcome, Rules};
 
     pub trait Role: Sized + 'static {
         /// Whether the callers are remote, and so not to be trusted with the command's health.
@@ -58,6 +66,18 @@ mod sealed {
         #[inline]
         fn receive(_request: &mut Request) -> Caller {
             Caller::default()
+        }
+
+        /// How much of the call its layers cover.
+        #[inline]
+        fn extent(_rules: &Rules, _request: &Request) -> Extent {
+            Extent::Head
+        }
+
+        /// Whether the request says that it may change something.
+        #[inline]
+        fn is_unsafe(_request: &Request) -> bool {
+            false
         }
 
         /// Tells the service how many nanoseconds remain, unless the request already allows fewer.
@@ -88,6 +108,17 @@ mod sealed {
         /// Starts to time the answer's body, if one is still to come.
         #[inline]
         fn limit_body(_answer: &mut Answer, _limits: impl FnOnce() -> BodyLimits) {}
+
+        /// Takes the answer away if it must be whole before a layer sees it, and is not yet.
+        #[inline]
+        fn hold_back(_answer: &mut Answer, _extent: impl FnOnce() -> Extent) -> Option<HeldBack> {
+            None
+        }
+
+        /// Gives the answer that `hold_back` took, once it is whole.
+        fn poll_whole(_rules: &Rules, _held: &mut HeldBack, _cx: &mut Context<'_>) -> Poll<Answer> {
+            unreachable!("this protocol holds no answer back")
+        }
     }
 
     /// Turns what a fallback returns into a layer's response. rustc shows this name where it shows no note.
@@ -97,5 +128,10 @@ mod sealed {
     )]
     pub trait FallbackFitsResponse<T, Response>: Role {
         fn substitute(answer: T) -> Response;
+
+        /// Whether the response would tell the caller of an unsafe request that it was carried out.
+        fn claims_success(_response: &Response) -> bool {
+            false
+        }
     }
 }

@@ -69,6 +69,7 @@ settings! {
     SemaphoreLimit, "semaphore.limit", POSITIVE, Count(10), "Calls allowed at once.";
     SemaphoreQueue, "semaphore.queue", ANY, Count(0), "Calls that may wait for a permit.";
     SemaphoreMaxWait, "semaphore.max_wait", SPAN, millis(1_000), "How long a call may wait for a permit.";
+    SemaphoreMaxStreams, "semaphore.max_streams", POSITIVE, Count(10_000), "While this many HTTP or gRPC bodies are open, new calls are rejected.";
 
     AdaptiveEnabled, "adaptive.enabled", FLAG, Flag(true), "False lifts the limit.";
     AdaptiveInitialLimit, "adaptive.initial_limit", POSITIVE, Count(20), "Calls allowed at once before anything has been measured.";
@@ -105,9 +106,9 @@ settings! {
 
     TimeoutEnabled, "timeout.enabled", FLAG, Flag(true), "False lifts the timeout.";
     TimeoutDuration, "timeout.duration", SPAN, millis(1_000), "How long a call may take, up to the response's head.";
-    TimeoutBodyIdle, "timeout.body_idle", SPAN, Off, "How long a response's body may keep its reader waiting for one frame.";
+    TimeoutBodyIdle, "timeout.body_idle", SPAN, Off, "How long a response's body may keep its reader waiting for one frame. Off leaves only the default limit of an HTTP client.";
     TimeoutBodyTotal, "timeout.body_total", SPAN, Off, "How long a response's body may last.";
-    DeadlineSend, "deadline.send", FLAG, Flag(true), "Whether a gRPC client sends the time that remains as `grpc-timeout`.";
+    DeadlineSend, "deadline.send", FLAG, Flag(false), "Whether a gRPC client sends its timeout as `grpc-timeout` to methods that are not declared.";
 
     FallbackEnabled, "fallback.enabled", FLAG, Flag(true), "False hands the cause to the caller.";
     FallbackLimit, "fallback.limit", POSITIVE, Off, "Fallbacks allowed at once.";

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 use tonic::Code;
 use tonic::body::Body;
@@ -64,7 +63,7 @@ async fn tonics_own_expiry_is_a_timeout_on_the_client() {
 #[tokio::test(start_paused = true)]
 async fn client_sends_the_least_of_what_remains() {
     let registry = Registry::new();
-    let (outer, api) = (registry.command("outer"), registry.grpc_client("api"));
+    let (outer, api) = (registry.command("outer"), registry.grpc_client("api").send_deadline(true));
     let puppet = Client(TimeoutLayer::new(&api, SECOND * 5).layer(Puppet));
     assert_eq!(puppet.unary(Order::OK).await.unwrap(), "5000000u");
     assert_eq!(puppet.unary(with_header("grpc-timeout", "2S", Order::OK)).await.unwrap(), "2S");
@@ -82,7 +81,7 @@ async fn client_sends_the_least_of_what_remains() {
 
 #[tokio::test]
 async fn deadline_crosses_the_wire() {
-    let api = Registry::new().grpc_client("api");
+    let api = Registry::new().grpc_client("api").unary(["/test.Puppet/Unary"]);
     let sent = Client(TimeoutLayer::new(&api, LONG).layer(serve(Puppet))).unary(Order::OK).await.unwrap();
     assert!((1..=LONG.as_micros()).contains(&sent.strip_suffix('u').unwrap().parse().unwrap()), "{sent}");
 }
@@ -119,47 +118,4 @@ async fn idle_stream_ends_with_deadline_exceeded_on_either_side() {
     let puppet = Client(TimeoutLayer::new(&client, LONG).body_idle(SHORT).layer(serve(Puppet)));
     assert_eq!(drain(puppet.count(Order::HANG).await.unwrap()).await, (vec![], Code::DeadlineExceeded));
     assert_settles(&client, &[(Outcome::Timeout, 1)]).await;
-}
-
-/// The `grpc-timeout` that a call goes out with, from a client whose timeout is five seconds.
-async fn sent(request: http::Request<Body>) -> Option<http::HeaderValue> {
-    let echo = service_fn(|request: http::Request<Body>| async {
-        let mut response = http::Response::new(Body::empty());
-        let (head, mut body) = request.into_parts();
-        let first = http_body_util::BodyExt::frame(&mut body).await.unwrap()?;
-        assert_eq!(first.into_data().unwrap(), framed(&Order::OK));
-        *response.headers_mut() = head.headers;
-        Ok::<_, tonic::Status>(response)
-    });
-    let client = TimeoutLayer::new(&Registry::new().grpc_client("api"), SECOND * 5).layer(echo);
-    client.oneshot(request).await.unwrap().headers_mut().remove("grpc-timeout")
-}
-
-/// Go's and Java's servers would end the stream at it.
-#[tokio::test(start_paused = true)]
-async fn timeout_of_the_head_is_not_sent_with_a_stream() {
-    let to = |path| raw(path, &[], framed(&Order::OK));
-    for unary in ["/grpc.health.v1.Health/Check", "/shop.Watches/GetDetail"] {
-        assert_eq!(sent(to(unary)).await.unwrap(), "5000000u", "{unary}");
-    }
-    for stream in ["/grpc.health.v1.Health/Watch", "/google.pubsub.v1.Subscriber/StreamingPull", "/a.Logs/TailAll"] {
-        assert_eq!(sent(to(stream)).await, None, "{stream}");
-    }
-    let first = stream::iter([Ok::<_, Infallible>(http_body::Frame::data(framed(&Order::OK).into()))]);
-    let open = Body::new(http_body_util::StreamBody::new(first.chain(stream::pending())));
-    assert_eq!(sent(to("/test.Puppet/Chat").map(|_| open)).await, None);
-}
-
-#[tokio::test(start_paused = true)]
-async fn deadline_of_the_whole_call_is_sent_with_a_stream() {
-    let watch = |headers| raw("/grpc.health.v1.Health/Watch", headers, framed(&Order::OK));
-    assert_eq!(sent(watch(&[("grpc-timeout", "1H")])).await.unwrap(), "1H");
-
-    let handler = service_fn(|_| async {
-        assert_eq!(sent(watch(&[])).await.unwrap(), "9000000u");
-        Ok::<_, Infallible>(tonic::Status::ok("").into_http::<Body>())
-    });
-    let front = Registry::new().grpc_server("front");
-    CircuitBreakerLayer::new(&front).layer(handler).oneshot(hang("9S")).await.unwrap();
-    assert_counts(&front, &[(Outcome::Success, 1)]);
 }

@@ -123,7 +123,7 @@ where
     T: GrpcService<Body, ResponseBody: http_body::Body<Data = bytes::Bytes, Error: Into<BoxError>> + Send + 'static>
         + Clone,
 {
-    async fn ready(&self) -> tonic::client::Grpc<T> {
+    pub async fn ready(&self) -> tonic::client::Grpc<T> {
         let mut grpc = tonic::client::Grpc::new(self.0.clone());
         grpc.ready().await.map_err(Into::into).unwrap();
         grpc
@@ -146,6 +146,18 @@ where
     pub async fn count(&self, order: impl IntoRequest<Order>) -> Result<Streaming<u32>, Status> {
         let path = "/test.Puppet/Count".parse().unwrap();
         Ok(self.ready().await.server_streaming(order.into_request(), path, ProstCodec::default()).await?.into_inner())
+    }
+
+    /// All messages of a stream of text.
+    pub async fn texts(&self, path: &str) -> Result<Vec<String>, Status> {
+        let (request, path) = (Request::new(Order::OK), path.parse().unwrap());
+        self.ready()
+            .await
+            .server_streaming(request, path, ProstCodec::default())
+            .await?
+            .into_inner()
+            .try_collect()
+            .await
     }
 
     /// Sends these orders to `Chat` or `Gather`, and leaves the request's stream open.

@@ -81,7 +81,7 @@ async fn answer_with_no_status_is_a_failure_unless_it_is_not_grpc() {
     for (status, media, body, on_server, on_client) in [
         (200, "application/grpc", "", Outcome::Failure, Outcome::Failure),
         (200, "application/grpc+proto", "\0\0\0\0\0", Outcome::Failure, Outcome::Failure),
-        (200, "application/grpc-web", "frames", Outcome::Success, Outcome::Success),
+        (200, "application/grpc-web", "frames", Outcome::Failure, Outcome::Failure),
         (200, "text/html", "a page", Outcome::Success, Outcome::Failure),
         (502, "text/html", "a proxy's page", Outcome::Failure, Outcome::Failure),
         (404, "text/html", "", Outcome::BadRequest, Outcome::BadRequest),
@@ -118,7 +118,11 @@ macro_rules! rejections {
                 if request.headers().contains_key("x-short") { SHORT } else { LONG }
             };
             let breaker = CircuitBreakerLayer::new(&api).open_for(LONG);
-            let stack = (breaker, tower_hystrix::SemaphoreLayer::new(&api, 2), TimeoutLayer::per_request(&api, pick));
+            let stack = (
+                breaker,
+                tower_hystrix::SemaphoreLayer::new(&api, 2).max_streams(2),
+                TimeoutLayer::per_request(&api, pick),
+            );
             let puppet = Client($mount(stack));
 
             assert_eq!(
@@ -135,8 +139,6 @@ macro_rules! rejections {
             api.circuit().trip();
             let open = puppet.unary(Order::OK).await.unwrap_err();
             assert_eq!((open.code(), open.message()), (Code::Unavailable, "circuit is open"));
-            let pushback = open.metadata().get("grpc-retry-pushback-ms").unwrap().to_str().unwrap();
-            assert!((1..=LONG.as_millis()).contains(&pushback.parse().unwrap()));
             api.circuit().reset();
             assert_eq!(puppet.code(Order::OK).await, Code::Ok);
         }

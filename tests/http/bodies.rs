@@ -25,11 +25,11 @@ use super::site::{Site, VERSIONS, feeds, next_chunk, text};
 const SECOND: Duration = Duration::from_secs(1);
 
 #[tokio::test]
-async fn open_streams_hold_their_permits_until_they_end_or_are_dropped() {
+async fn open_streams_count_against_max_streams_until_they_end_or_are_dropped() {
     for version in VERSIONS {
         let (api, (handler, mut feeds)) = (Registry::new().http_server("api"), feeds());
-        let site =
-            Site::serve(version, Router::new().route("/", handler.layer(StandardLayer::new(&api, 2, LONG)))).await;
+        let layer = StandardLayer::new(&api, 1, LONG).semaphore(|semaphore| semaphore.max_streams(2));
+        let site = Site::serve(version, Router::new().route("/", handler.layer(layer))).await;
         let (first, second) = (site.get("/").await, site.get("/").await);
         let (first_feed, _second_feed) = (feeds.recv().await.unwrap(), feeds.recv().await.unwrap());
         assert_eq!(site.status("/").await, 503);
@@ -118,7 +118,7 @@ async fn server_sent_events_outlive_the_timeout_and_pass_the_cache() {
         for n in 0..4 {
             assert_eq!(next_chunk(&mut response).await, format!("data: {n}\n\n"));
         }
-        assert_eq!(api.snapshot().permits, 1);
+        assert_eq!(api.snapshot().streams, 1);
         drop(response);
         assert_settles(&api, &[(Outcome::Success, 1)]).await;
     }
@@ -200,11 +200,11 @@ async fn slow_reader_passes_no_idle_limit_and_is_blamed_for_the_total() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn reader_that_never_reads_loses_its_permit_at_the_total_limit() {
+async fn reader_that_never_reads_loses_its_place_at_the_total_limit() {
     for is_chained in [false, true] {
         let (api, _unread) = limited(&[0; 30], is_chained).await;
         sleep(SECOND * 9).await;
-        assert_eq!(api.snapshot().permits, 1);
+        assert_eq!(api.snapshot().streams, 1);
         sleep(SECOND * 2).await;
         assert_counts(&api, &[(Outcome::Cancelled, 1)]);
         assert_idle(&api);

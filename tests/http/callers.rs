@@ -133,7 +133,7 @@ async fn trickled_upload_through_a_proxy_does_not_harm_the_upstream() {
 }
 
 #[tokio::test]
-async fn caller_who_stops_reading_loses_the_permit_and_harms_nothing() {
+async fn caller_who_stops_reading_loses_its_place_and_harms_nothing() {
     for version in VERSIONS {
         let (api, layer) = touchy(LONG);
         let chunk = Bytes::from(vec![0; 1 << 16]);

@@ -154,9 +154,10 @@ fn timeout_and_fallback() -> Vec<Case> {
     vec![
         timeout.case(Setting::TimeoutEnabled, false, TIMEOUTS, [200..=200, 0..=0]),
         timeout.case(Setting::TimeoutDuration, ms(20), LONGEST_WAIT, [50..=50, 20..=20]),
+        download.given(Setting::SemaphoreLimit, 1).case(Setting::SemaphoreMaxStreams, 4, PEAK, [28..=29, 4..=4]),
         download.case(Setting::TimeoutBodyIdle, ms(50), LONGEST_WAIT, [285..=285, 50..=50]),
         download.case(Setting::TimeoutBodyTotal, ms(150), LONGEST_WAIT, [285..=285, 150..=150]),
-        Traffic::new(stacks::GRPC_DEADLINE, QUICK).case(Setting::DeadlineSend, false, ATTEMPTS, [200..=200, 0..=0]),
+        Traffic::new(stacks::GRPC_DEADLINE, QUICK).case(Setting::DeadlineSend, true, ATTEMPTS, [0..=0, 200..=200]),
         fallback.case(Setting::FallbackEnabled, false, answered, [200..=200, 0..=0]),
         fallback.case(Setting::FallbackLimit, 2, answered, [200..=200, 40..=40]),
     ]

@@ -164,7 +164,11 @@ pub const DOWNLOAD: Stack = |registry, backend| {
         let frames = frames.map(|frame| frame.map(|_| Frame::data(Bytes::from_static(b"frame"))));
         async { Ok::<_, MockError>(Response::new(StreamBody::new(frames))) }
     });
-    fetcher::<1, _, _>(TimeoutLayer::from_settings(&registry.http_client(COMMAND)).layer(download), "GET")
+    let command = registry.http_client(COMMAND);
+    fetcher::<1, _, _>(
+        (SemaphoreLayer::from_settings(&command), TimeoutLayer::from_settings(&command)).layer(download),
+        "GET",
+    )
 };
 
 /// Only a request that carries `grpc-timeout` is an attempt.

@@ -48,6 +48,12 @@ pub(crate) const METRICS: &[Metric] = &[
         kind: Gauge(|all| per_command(all, |command| Some(command.in_flight))),
     },
     Metric {
+        name: "hystrix.open_streams",
+        unit: "{stream}",
+        help: "Responses whose body has not ended.",
+        kind: Gauge(|all| per_command(all, |command| Some(command.streams))),
+    },
+    Metric {
         name: "hystrix.waiting_calls",
         unit: "{call}",
         help: "Calls that wait for a permit.",

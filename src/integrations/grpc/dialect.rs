@@ -4,38 +4,49 @@ use std::error::Error as StdError;
 use std::iter;
 use std::sync::Arc;
 
-use http::header::CONTENT_TYPE;
 use http::response::Parts;
 use http::{HeaderMap, Request, Response, StatusCode};
 use tonic::{Code, Status, TimeoutExpired};
 use tower::BoxError;
 
 use super::reply::status_for;
-use super::{Trailers, status, stream, timeout};
-use crate::context::deadline::{self, Deadline};
+use super::{Trailers, methods, status, timeout, unary};
 use crate::error::{Error, UseFallback};
-use crate::integrations::http::{Body, Dialect, Ending, Side, judge_status};
+use crate::integrations::http::{Body, Dialect, Ending, ReadWhole, Side, judge_status};
 use crate::outcome::Outcome;
-use crate::protocol::Rules;
+use crate::protocol::{BodyLimits, Extent, Rules, Undeclared};
 
 /// gRPC, as opposed to plain HTTP.
 #[derive(Clone, Copy, Debug)]
 pub enum Grpc {}
 
-/// Whether the head leaves the call's status to the trailers.
-fn awaits_trailers(status: StatusCode, headers: &HeaderMap, side: Side) -> bool {
-    let media = headers.get(CONTENT_TYPE).and_then(|media| media.as_bytes().strip_prefix(b"application/grpc"));
-    let is_grpc = match media {
-        // gRPC-Web carries its trailers inside the data.
-        Some(suffix) => !suffix.starts_with(b"-web"),
-        // A server may have plain routes beside its services.
-        None => side == Side::Client,
-    };
-    is_grpc && status == StatusCode::OK && !headers.contains_key(status::GRPC_STATUS)
+/// Judges a head that has no gRPC status.
+fn judge_head(rules: &Rules, response: &Response<Body>, side: Side) -> Outcome {
+    let status = response.status();
+    if let Some(data) = response.body().only_data()
+        && let Some(mut trailers) = Trailers::awaited(rules, status, response.headers(), side)
+    {
+        trailers.read(data);
+        return trailers.judge(None);
+    }
+    match (side, status) {
+        (Side::Server, _) | (_, StatusCode::OK) => judge_status(status, side),
+        // gRPC maps these to `UNAUTHENTICATED`, `PERMISSION_DENIED` and `UNIMPLEMENTED`, and all others to failures.
+        (_, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) => Outcome::BadRequest,
+        _ => Outcome::Failure,
+    }
 }
 
 fn has_expired(error: &(dyn StdError + 'static)) -> bool {
     iter::successors(Some(error), |&error| error.source()).any(<dyn StdError>::is::<TimeoutExpired>)
+}
+
+/// The status of a call that a client's own layer ended.
+fn client_status(error: &Error) -> Status {
+    match error.downcast_ref::<Undeclared>() {
+        Some(cure) => Status::deadline_exceeded(format!("{}; {cure}", error.kind())),
+        None => status_for(error),
+    }
 }
 
 impl Dialect for Grpc {
@@ -43,29 +54,35 @@ impl Dialect for Grpc {
 
     fn judge(rules: &Rules, response: &Response<Body>, side: Side) -> Outcome {
         let headers = response.headers();
-        let Some(code) = status::code(headers) else {
-            return match judge_status(response.status(), side) {
-                Outcome::Success if response.status() != StatusCode::OK && side == Side::Client => Outcome::Failure,
-                _ if response.body().is_only_data() && awaits_trailers(response.status(), headers, side) => {
-                    Outcome::Failure
-                }
-                outcome => outcome,
-            };
-        };
+        let Some(code) = status::code(headers) else { return judge_head(rules, response, side) };
         status::by_classifier(rules, code, headers).unwrap_or_else(|| {
             // tonic leaves a handler's `Status` in the extensions, and with it what the status was made from.
-            match response.extensions().get::<Status>().and_then(Status::source).filter(|_| side == Side::Server) {
+            let own = response.extensions().get::<Status>().filter(|_| side == Side::Server);
+            match own.and_then(Status::source) {
                 Some(source) if source.is::<UseFallback>() => Outcome::FallbackRequested,
                 // A dependency that is full is no quota of this caller's.
                 Some(source) if source.is::<Error>() && code == Code::ResourceExhausted => Outcome::Failure,
-                _ => status::by_default(code, headers, side),
+                // tonic gives a request that it cannot read no metadata, but a client's `Status` has the response's.
+                _ if code == Code::Internal && own.is_some_and(|own| !own.metadata().is_empty()) => Outcome::Failure,
+                _ => status::by_default(code, &status::message(headers), side),
             }
         })
     }
 
     fn ending(rules: &Rules, head: &Parts, side: Side) -> Ending {
-        let grpc = awaits_trailers(head.status, &head.headers, side).then(|| Trailers::new(rules, side));
-        Ending { grpc, ..Ending::default() }
+        Ending { grpc: Trailers::awaited(rules, head.status, &head.headers, side), ..Ending::default() }
+    }
+
+    fn client_limits(response: &mut Response<Body>, limits: BodyLimits) -> BodyLimits {
+        if unary::is_whole(response) { BodyLimits::default() } else { BodyLimits { default_idle: 0, ..limits } }
+    }
+
+    fn extent(rules: &Rules, path: &str) -> Extent {
+        methods::extent(rules, path)
+    }
+
+    fn read_whole(response: &mut Response<Body>) -> Option<ReadWhole> {
+        unary::read_whole(response)
     }
 
     fn judge_error(rules: &Rules, error: &(dyn StdError + 'static), side: Side) -> Outcome {
@@ -74,7 +91,7 @@ impl Dialect for Grpc {
             Some(status) => {
                 let metadata = status.metadata().as_ref();
                 status::by_classifier(rules, status.code(), metadata)
-                    .unwrap_or_else(|| status::by_default(status.code(), metadata, side))
+                    .unwrap_or_else(|| status::by_default(status.code(), status.message(), side))
             }
             None => Outcome::Failure,
         }
@@ -93,7 +110,7 @@ impl Dialect for Grpc {
         let (mut status, source): (_, Option<Arc<dyn StdError + Send + Sync>>) = match source {
             Some(source) if has_expired(&*source) => (Status::deadline_exceeded("timed out"), Some(source.into())),
             Some(source) => (Status::from_error(source), None),
-            None => (status_for(&error), error.source().is_some().then(|| Arc::new(error.clone()) as _)),
+            None => (client_status(&error), error.source().is_some().then(|| Arc::new(error.clone()) as _)),
         };
         if let Some(source) = source {
             status.set_source(source);
@@ -106,11 +123,8 @@ impl Dialect for Grpc {
         timeout::read(headers)
     }
 
-    /// The header covers the whole call. So does a remote caller's deadline, but a timeout covers only the head.
     fn send_deadline<B: 'static>(request: &mut Request<B>, remaining: impl FnOnce() -> Option<u64>) {
-        if let Some(remaining) = remaining()
-            && (deadline::current().is_some_and(Deadline::is_remote) || !stream::is_stream(request))
-        {
+        if let Some(remaining) = remaining() {
             timeout::shorten(request.headers_mut(), remaining);
         }
     }

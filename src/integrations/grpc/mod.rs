@@ -13,7 +13,8 @@
 //! let guard = StandardLayer::new(&registry.grpc_server("health"), 64, Duration::from_secs(1));
 //! let server = Server::builder().add_service(guard.layer(service));
 //!
-//! let guard = StandardLayer::new(&registry.grpc_client("upstream"), 64, Duration::from_secs(1));
+//! let upstream = registry.grpc_client("upstream").descriptors(tonic_health::pb::FILE_DESCRIPTOR_SET);
+//! let guard = StandardLayer::new(&upstream, 64, Duration::from_secs(1));
 //! let client = HealthClient::new(guard.layer(Channel::from_static("http://127.0.0.1:50051").connect_lazy()));
 //! # }
 //! ```
@@ -21,20 +22,26 @@
 //! **Defaults.** The status counts, whether it is in the head or the trailers. `UNKNOWN`, `INTERNAL`,
 //! `UNAVAILABLE`, `DATA_LOSS` and a stream with no status are failures, and on a client so is
 //! `RESOURCE_EXHAUSTED`. `DEADLINE_EXCEEDED` is a timeout. The other codes are bad requests, as is a
-//! request that tonic cannot decode.
+//! request that tonic cannot decode or that is over a server's size limit.
 //!
 //! **Rejections.** `DEADLINE_EXCEEDED` for a timeout, `RESOURCE_EXHAUSTED` when full, and `UNAVAILABLE`
 //! when open, from a server and from a wrapped channel alike.
 //!
-//! **Deadlines.** A server honours `grpc-timeout` without blaming itself for it, and a client sends the
-//! time that remains. A timeout covers only the head, so it is not sent with a call that looks like a stream.
+//! **Methods.** A stream and a unary call look alike on the wire, so tell a client's command which is which, with
+//! [`descriptors`](Command::descriptors), [`unary`](Command::unary) or [`streaming`](Command::streaming). The timeout
+//! of a method that is not declared covers its head.
+//!
+//! **Deadlines.** A server honours `grpc-timeout` without blaming itself for it. A client passes on a remote caller's
+//! deadline with every call, and sends its own timeout with a unary one.
 
 mod dialect;
 pub(super) mod keys;
+mod methods;
 mod reply;
 mod status;
-mod stream;
 mod timeout;
+mod unary;
+mod web;
 
 use std::sync::Arc;
 
@@ -91,13 +98,10 @@ impl<P: Speaks<Dialect = Grpc>> Command<P> {
 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate)]
 impl Command<GrpcClient> {
-    /// Sets whether calls carry the time that remains as `grpc-timeout`. By default they do.
+    /// Sets whether methods that are not declared carry the timeout as `grpc-timeout`. By default they do not,
+    /// because most servers would end a stream at it.
     ///
-    /// gRPC has that header cover the whole call, where a timeout here covers the head. So a stream carries
-    /// only a remote caller's deadline. A call is taken for a stream if its request has messages still to come,
-    /// or its method has `Download`, `Follow`, `Listen`, `Stream`, `Subscribe`, `Tail` or `Watch` in its name.
-    /// Switch this off for any other long stream from a server that enforces the header to the end, as those
-    /// of Go and Java do.
+    /// A [`unary`](Self::unary) method always carries it, and a [`streaming`](Self::streaming) one never does.
     pub fn send_deadline(self, send: bool) -> Self {
         self.set(Setting::DeadlineSend, send)
     }

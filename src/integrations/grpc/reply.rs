@@ -23,7 +23,8 @@ pub(super) fn status_for(error: &Error) -> Status {
         ErrorKind::CircuitOpen | ErrorKind::FallbackRequested => Code::Unavailable,
     };
     let mut status = Status::new(code, error.kind().to_string());
-    if let Some(wait) = error.retry_after() {
+    // A client that is told to wait tries no other replica meanwhile, so only a quota asks for that.
+    if let Some(wait) = error.retry_after().filter(|_| error.kind() == ErrorKind::RateLimited) {
         // The header is a signed 32-bit count.
         let millis = i32::try_from(wait.as_nanos().div_ceil(1_000_000)).unwrap_or(i32::MAX);
         status.metadata_mut().insert(PUSHBACK, millis.into());

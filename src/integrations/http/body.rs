@@ -27,8 +27,9 @@ impl<B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static> P
 
 /// The body of every response from an HTTP or gRPC layer.
 ///
-/// It holds the call's permits and verdict until it ends: at its last frame, its trailers or an error.
-/// Dropping it earlier is no fault of the service's. One that is all in memory has ended already.
+/// It holds the call's verdict until it ends: at its last frame, its trailers or an error. Dropping it earlier is no
+/// fault of the service's, unless the service was keeping the reader waiting for the rest of a known length. One that
+/// is all in memory has ended already.
 #[derive(Default)]
 pub struct Body(Kind);
 
@@ -136,23 +137,19 @@ impl Body {
         Self(Kind::Stream { stream: SyncWrapper::new(Box::pin(Streaming::new(body, ending()))), size })
     }
 
-    /// The body as good as it was, and whether all of it was ready now, in a frame or two.
+    /// The frames that were read from `rest`, and then what is left of it.
     #[cfg(feature = "tonic")]
-    pub(crate) fn peek(body: impl Payload) -> (Self, bool) {
-        let mut rest = Self::new(body);
-        let ready = std::iter::from_fn(|| match Pin::new(&mut rest).poll_frame(&mut Self::noop_context()) {
-            Poll::Ready(frame) => frame,
-            Poll::Pending => None,
-        });
-        let ahead: Vec<_> = ready.take(2).collect();
-        let has_ended = rest.is_end_stream();
-        (Self::new(Chain::new(ahead, rest)), has_ended)
+    pub(crate) fn resumed(frames: Vec<Frame<Bytes>>, rest: Self, ending: Ending) -> Self {
+        Self::stream(Chain::new(frames.into_iter().map(Ok), rest), || ending)
     }
 
-    /// Whether no trailers can follow.
+    /// The body's data, if it is all in memory and no trailers can follow.
     #[cfg(feature = "tonic")]
-    pub(crate) fn is_only_data(&self) -> bool {
-        matches!(self.0, Kind::Whole(_))
+    pub(crate) fn only_data(&self) -> Option<&Bytes> {
+        match &self.0 {
+            Kind::Whole(data) => Some(data),
+            Kind::Stream { .. } => None,
+        }
     }
 
     #[inline]
@@ -169,7 +166,7 @@ impl Body {
     }
 
     #[inline]
-    pub(super) fn ending(&mut self) -> Option<&Ending> {
+    pub(crate) fn ending(&mut self) -> Option<&Ending> {
         self.as_stream().map(|stream| stream.into_ref().get_ref().ending())
     }
 }

@@ -1,16 +1,19 @@
 //! The protocol of a client, which returns an [`Error`] and never makes up a response.
 
 use std::marker::PhantomData;
+use std::task::{Context, Poll};
 
 use http::{Request, Response};
+use sync_wrapper::SyncWrapper;
 use tower::BoxError;
 
-use super::dialect::{self, HttpService};
+use super::dialect::{self, HttpService, ReadWhole};
 use super::{Body, Dialect, Reply, Side, Speaks, cast, upload};
 use crate::error::{Error, ErrorKind};
 use crate::outcome::Outcome;
 use crate::protocol::{
-    BodyGuards, BodyLimits, Caller, FallbackFitsResponse, Fallible, Judge, Protocol, Receive, Role, Rules,
+    BodyGuards, BodyLimits, Caller, Extent, FallbackFitsResponse, Fallible, HeldBack, Judge, Protocol, Receive, Role,
+    Rules,
 };
 
 /// The protocol of a client that speaks `W`. See [`HttpClient`](super::HttpClient).
@@ -25,8 +28,18 @@ impl<W: Dialect> Role for Client<W> {}
 
 impl<W: Dialect, B: http_body::Body + 'static> Receive<Request<B>> for Client<W> {
     #[inline]
+    fn is_unsafe(request: &Request<B>) -> bool {
+        dialect::is_unsafe::<W, B>(request)
+    }
+
+    #[inline]
     fn receive(request: &mut Request<B>) -> Caller {
         Caller { timeout: None, upload: upload::watch(request.body_mut(), Side::Client, W::IS_GRPC) }
+    }
+
+    #[inline]
+    fn extent(rules: &Rules, request: &Request<B>) -> Extent {
+        W::extent(rules, request.uri().path())
     }
 
     #[inline]
@@ -95,12 +108,27 @@ impl<W: Dialect> Judge<Result<Response<Body>, Error>> for Client<W> {
 
     #[inline]
     fn limit_body(answer: &mut Result<Response<Body>, Error>, limits: impl FnOnce() -> BodyLimits) {
-        dialect::limit_body(answer, limits);
+        dialect::limit_body(answer, |response| W::client_limits(response, limits()));
+    }
+
+    #[inline]
+    fn hold_back(answer: &mut Result<Response<Body>, Error>, extent: impl FnOnce() -> Extent) -> Option<HeldBack> {
+        let response = answer.as_mut().ok().filter(|_| W::IS_GRPC && extent() == Extent::Whole)?;
+        Some(HeldBack(Box::new(SyncWrapper::new(W::read_whole(response)?))))
+    }
+
+    fn poll_whole(rules: &Rules, held: &mut HeldBack, cx: &mut Context<'_>) -> Poll<Result<Response<Body>, Error>> {
+        let read: &mut SyncWrapper<ReadWhole> = held.0.downcast_mut().expect("`hold_back` made it");
+        read.get_mut().as_mut().poll(cx).map_err(|error| W::explain(rules.error(ErrorKind::Failure), Some(error)))
     }
 }
 
 impl<W: Dialect, T: Reply<W>> FallbackFitsResponse<T, Response<Body>> for Client<W> {
     fn substitute(answer: T) -> Response<Body> {
         dialect::substitute(answer)
+    }
+
+    fn claims_success(response: &Response<Body>) -> bool {
+        dialect::claims_success(response)
     }
 }

@@ -1,6 +1,7 @@
 //! What sets HTTP and gRPC apart. Servers and clients of both are built on this.
 
 use std::error::Error as StdError;
+use std::pin::Pin;
 
 use http::header::CACHE_CONTROL;
 use http::response::Parts;
@@ -10,7 +11,9 @@ use tower::{BoxError, Service};
 use super::{Body, Ending, Payload};
 use crate::error::Error;
 use crate::outcome::Outcome;
-use crate::protocol::{BodyLimits, Rules};
+use crate::protocol::{BodyLimits, Extent, Rules};
+
+pub(crate) type ReadWhole = Pin<Box<dyn Future<Output = Result<Response<Body>, BoxError>> + Send>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -25,6 +28,21 @@ pub trait Dialect: Sized + 'static {
     fn judge(rules: &Rules, response: &Response<Body>, side: Side) -> Outcome;
 
     fn ending(rules: &Rules, head: &Parts, side: Side) -> Ending;
+
+    /// The limits of a body that a client reads, given those of a timeout.
+    fn client_limits(response: &mut Response<Body>, limits: BodyLimits) -> BodyLimits;
+
+    /// How much of a call to this path a client's layers cover.
+    #[inline]
+    fn extent(_rules: &Rules, _path: &str) -> Extent {
+        Extent::Head
+    }
+
+    /// Takes a response that the layers are to see only once it is whole, unless it is already.
+    #[inline]
+    fn read_whole(_response: &mut Response<Body>) -> Option<ReadWhole> {
+        None
+    }
 
     /// What an error amounts to that no classifier has judged.
     fn judge_error(_rules: &Rules, _error: &(dyn StdError + 'static), _side: Side) -> Outcome {
@@ -100,7 +118,7 @@ pub(super) fn adopt<W: Dialect>(rules: &Rules, response: impl HttpResponse, side
     if let Some(guards) = body.guards()
         && let Some(&Lasts(total)) = head.extensions.get()
     {
-        guards.limit(BodyLimits { idle: 0, total });
+        guards.limit(BodyLimits { total, ..BodyLimits::default() });
     }
     Response::from_parts(head, body)
 }
@@ -114,17 +132,35 @@ pub(super) fn substitute<W: Dialect>(answer: impl Reply<W>) -> Response<Body> {
     response
 }
 
+/// Whether a request's method may change something. gRPC's own methods do not show in it.
+#[inline]
+pub(super) fn is_unsafe<W: Dialect, B>(request: &Request<B>) -> bool {
+    !W::IS_GRPC && !request.method().is_safe()
+}
+
+/// Whether the caller would take a response to mean that its request was carried out.
+pub(super) fn claims_success(response: &Response<Body>) -> bool {
+    response.status().as_u16() < 400
+}
+
 /// The limit on a body's total time. Middleware may wrap the body, and the layers outside that must still
 /// let go of an unread one.
 #[derive(Clone, Copy)]
 struct Lasts(u64);
 
 #[inline]
-pub(super) fn limit_body<E>(answer: &mut Result<Response<Body>, E>, limits: impl FnOnce() -> BodyLimits) {
+pub(super) fn limit_body<E>(
+    answer: &mut Result<Response<Body>, E>,
+    limits: impl FnOnce(&mut Response<Body>) -> BodyLimits,
+) {
     let Ok(response) = answer else { return };
-    let Some(guards) = response.body_mut().guards() else { return };
-    let limits = limits();
-    guards.limit(limits);
+    if response.body_mut().guards().is_none() {
+        return;
+    }
+    let limits = limits(response);
+    if let Some(guards) = response.body_mut().guards() {
+        guards.limit(limits);
+    }
     if limits.total > 0 {
         let Lasts(total) = response.extensions_mut().get_or_insert(Lasts(limits.total));
         *total = limits.total.min(*total);

@@ -15,6 +15,8 @@ use crate::outcome::Outcome;
 pub struct Ending {
     /// The command whose rules these are, or zero.
     pub(crate) judge: usize,
+    /// Whether it has a `Content-Length`.
+    pub(crate) is_sized: bool,
     /// The bytes still owed to `Content-Length`.
     pub(crate) owed: u64,
     #[cfg(feature = "tonic")]
@@ -22,8 +24,13 @@ pub struct Ending {
 }
 
 impl Ending {
-    pub(super) fn count(&mut self, frame: &Frame<Bytes>) {
-        self.owed = self.owed.saturating_sub(frame.data_ref().map_or(0, |data| data.len() as u64));
+    pub(crate) fn count(&mut self, frame: &Frame<Bytes>) {
+        let Some(data) = frame.data_ref() else { return };
+        self.owed = self.owed.saturating_sub(data.len() as u64);
+        #[cfg(feature = "tonic")]
+        if let Some(grpc) = &mut self.grpc {
+            grpc.read(data);
+        }
     }
 
     #[cfg_attr(not(feature = "tonic"), expect(unused_variables))]
@@ -45,22 +52,22 @@ impl Ending {
     #[cfg_attr(not(feature = "tonic"), expect(clippy::unused_self))]
     pub(super) fn cut(&self, outcome: Outcome) -> Result<Frame<Bytes>, BoxError> {
         #[cfg(feature = "tonic")]
-        if self.grpc.is_some() {
-            return Ok(Frame::trailers(crate::integrations::grpc::Trailers::of_overrun(outcome)));
+        if let Some(trailers) = self.grpc.as_ref().and_then(|grpc| grpc.of_overrun(outcome)) {
+            return Ok(Frame::trailers(trailers));
         }
         Err(Box::new(BodyTimeout(outcome)))
     }
 }
 
 /// The error of an HTTP body that passed [`body_idle`](crate::TimeoutLayer::body_idle) or
-/// [`body_total`](crate::TimeoutLayer::body_total).
+/// [`body_total`](crate::TimeoutLayer::body_total), or that stalled on a client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BodyTimeout(Outcome);
 
 impl fmt::Display for BodyTimeout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.0 == Outcome::Timeout {
-            "the body came too slowly"
+            "the body came too slowly; `TimeoutLayer::body_idle` and `body_total` set how long it may take"
         } else {
             "the body was read too slowly"
         })

@@ -19,8 +19,8 @@
 //! **Rejections.** A server answers 504 for a timeout, 503 when full or open, and 429 past a rate limit,
 //! with `Retry-After` where the wait is known. A client returns an [`Error`](crate::Error).
 //!
-//! **Bodies.** Permits and verdicts wait for the end of the [`Body`]. Timeouts, latency and fallbacks
-//! concern the head.
+//! **Bodies.** The verdict waits for the end of the [`Body`]. Permits, timeouts, latency and fallbacks concern the
+//! head. A client's timeout also ends a body that [stalls](crate::TimeoutLayer::body_idle).
 
 mod body;
 mod cache;
@@ -45,6 +45,8 @@ pub(crate) use self::body::{Payload, cast};
 pub use self::cache::by_url;
 pub(crate) use self::cache::host;
 pub use self::client::Client;
+#[cfg(feature = "tonic")]
+pub(crate) use self::dialect::ReadWhole;
 pub(crate) use self::dialect::{Dialect, Reply, Side, Speaks};
 pub use self::ending::BodyTimeout;
 pub(crate) use self::ending::Ending;

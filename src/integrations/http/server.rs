@@ -12,7 +12,9 @@ use super::{Body, Dialect, Reply, Side, Speaks, upload};
 use crate::command::Command;
 use crate::error::{Error, ErrorKind};
 use crate::outcome::Outcome;
-use crate::protocol::{BodyGuards, BodyLimits, Caller, FallbackFitsResponse, Judge, Protocol, Receive, Role, Rules};
+use crate::protocol::{
+    BodyGuards, BodyLimits, Caller, Extent, FallbackFitsResponse, Judge, Protocol, Receive, Role, Rules,
+};
 
 /// The protocol of a server that speaks `W`. See [`HttpServer`](super::HttpServer).
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +48,17 @@ impl<W: Dialect> Role for Server<W> {
 }
 
 impl<W: Dialect, B: http_body::Body + 'static> Receive<Request<B>> for Server<W> {
+    /// A handler's head comes with its message, so only a stream differs here.
+    #[inline]
+    fn extent(rules: &Rules, request: &Request<B>) -> Extent {
+        if W::extent(rules, request.uri().path()) == Extent::Stream { Extent::Stream } else { Extent::Head }
+    }
+
+    #[inline]
+    fn is_unsafe(request: &Request<B>) -> bool {
+        dialect::is_unsafe::<W, B>(request)
+    }
+
     #[inline]
     fn receive(request: &mut Request<B>) -> Caller {
         let upload = upload::watch(request.body_mut(), Side::Server, W::IS_GRPC);
@@ -108,7 +121,7 @@ impl<W: Dialect, E: 'static> Judge<Result<Response<Body>, E>> for Server<W> {
 
     #[inline]
     fn limit_body(answer: &mut Result<Response<Body>, E>, limits: impl FnOnce() -> BodyLimits) {
-        dialect::limit_body(answer, limits);
+        dialect::limit_body(answer, |_| BodyLimits { default_idle: 0, ..limits() });
     }
 }
 
@@ -126,5 +139,9 @@ fn judge_error<W: Dialect>(rules: &Rules, error: &dyn Any) -> Outcome {
 impl<W: Dialect, T: Reply<W>> FallbackFitsResponse<T, Response<Body>> for Server<W> {
     fn substitute(answer: T) -> Response<Body> {
         dialect::substitute(answer)
+    }
+
+    fn claims_success(response: &Response<Body>) -> bool {
+        dialect::claims_success(response)
     }
 }

@@ -10,7 +10,14 @@ use tower::BoxError;
 use super::{Body, Dialect, Ending, Side};
 use crate::error::{Error, ErrorKind, UseFallback};
 use crate::outcome::{Outcome, Verdict};
-use crate::protocol::Rules;
+use crate::protocol::{BodyLimits, Rules};
+use crate::runtime::clock::MILLISECOND;
+
+/// By default a client waits for each frame of a body for as long as its timeout, and at least this long.
+const MIN_IDLE_IF_SIZED: u64 = 1_000 * MILLISECOND;
+const MIN_IDLE_IF_UNSIZED: u64 = 60_000 * MILLISECOND;
+
+const EVENTS: &[u8] = b"text/event-stream";
 
 /// Plain HTTP, as opposed to gRPC.
 #[derive(Clone, Copy, Debug)]
@@ -53,9 +60,23 @@ impl Dialect for Http {
         // A client's transport checks the length itself.
         let declared = head.headers.get(CONTENT_LENGTH).filter(|_| side == Side::Server);
         Ending {
+            is_sized: head.headers.contains_key(CONTENT_LENGTH),
             owed: declared.and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0),
             ..Ending::default()
         }
+    }
+
+    fn client_limits(response: &mut Response<Body>, limits: BodyLimits) -> BodyLimits {
+        let media = response.headers().get(CONTENT_TYPE).and_then(|media| media.as_bytes().get(..EVENTS.len()));
+        let is_events = media.is_some_and(|media| media.eq_ignore_ascii_case(EVENTS));
+        let default_idle = if is_events || response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            0
+        } else if response.body_mut().guards().is_some_and(|guards| guards.is_sized()) {
+            limits.default_idle.max(MIN_IDLE_IF_SIZED)
+        } else {
+            limits.default_idle.max(MIN_IDLE_IF_UNSIZED)
+        };
+        BodyLimits { default_idle, ..limits }
     }
 
     fn rejection(error: &Error) -> Response<Body> {

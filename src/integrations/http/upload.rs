@@ -1,6 +1,6 @@
 //! Watches a request's body, so that a caller who trickles or breaks it cannot blame the service.
 
-use std::any::{Any, TypeId, type_name};
+use std::any::{Any, TypeId};
 use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,17 +13,16 @@ use tower::BoxError;
 
 use super::{Body, Payload, Side};
 use crate::outcome::Outcome;
-use crate::protocol::{Delay, Upload};
+use crate::protocol::{Delay, Upload, Waits};
 use crate::runtime::clock::Tick;
+use crate::runtime::sync::Mutex;
+use crate::runtime::sync::atomic::AtomicBool;
 use crate::runtime::sync::atomic::Ordering::Relaxed;
-use crate::runtime::sync::atomic::{AtomicBool, AtomicU64};
 
 #[derive(Debug, Default)]
 struct Progress {
-    /// Nanoseconds for which the service has waited for earlier frames.
-    waited: AtomicU64,
-    /// The tick since which it waits for the next, or zero.
-    waiting_since: AtomicU64,
+    /// Those of the service, which reads this body.
+    waits: Mutex<Waits>,
     broke: AtomicBool,
     ended: AtomicBool,
     is_remote: bool,
@@ -33,9 +32,8 @@ struct Progress {
 
 impl Upload for Progress {
     fn delay(&self, outcome: Outcome, started: Tick, now: Tick) -> Delay {
-        let waiting =
-            Some(self.waiting_since.load(Relaxed)).filter(|since| *since > 0).map(|since| now.since(Tick(since)));
-        let took_half = self.waited.load(Relaxed) + waiting.unwrap_or(0) > now.since(started) / 2;
+        let waits = *self.waits.lock();
+        let (waiting, took_half) = (waits.since(), waits.took_half(started, now));
         let waited_for_body = match outcome {
             // Something that gave up on the body, and not a failure that merely followed a long upload.
             Outcome::Failure => !self.duplex && waiting.is_some() && took_half,
@@ -56,7 +54,7 @@ impl Upload for Progress {
     }
 
     fn is_awaited(&self) -> bool {
-        self.waiting_since.load(Relaxed) > 0
+        self.waits.lock().since().is_some()
     }
 }
 
@@ -89,17 +87,12 @@ impl<B: Payload + Unpin> http_body::Body for Watched<B> {
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let poll = Pin::new(&mut self.body).poll_frame(cx);
-        let Progress { waited, waiting_since, broke, ended, .. } = &*self.progress;
+        let Progress { waits, broke, ended, .. } = &*self.progress;
         if matches!(poll, Poll::Ready(None)) || self.body.is_end_stream() {
             ended.store(true, Relaxed);
         }
-        match (&poll, waiting_since.load(Relaxed)) {
-            (Poll::Pending, 0) if !Body::is_noop_context(cx) => waiting_since.store(Tick::now().0, Relaxed),
-            (Poll::Ready(_), since @ 1..) => {
-                waited.fetch_add(Tick::now().since(Tick(since)), Relaxed);
-                waiting_since.store(0, Relaxed);
-            }
-            _ => {}
+        if poll.is_ready() || !Body::is_noop_context(cx) {
+            waits.lock().note(poll.is_pending());
         }
         poll.map_err(|error| {
             broke.store(true, Relaxed);
@@ -146,7 +139,5 @@ pub(super) fn watch<B: http_body::Body + 'static>(body: &mut B, side: Side, dupl
     let watched = watched.or_else(|| watch_as(body, side, duplex, axum::body::Body::new));
     #[cfg(feature = "tonic")]
     let watched = watched.or_else(|| watch_as(body, side, duplex, tonic::body::Body::new));
-    // A client's body is the application's own, unless it passes on what a server is still receiving.
-    let is_remote = || side == Side::Server || type_name::<B>().contains("hyper::body::incoming::Incoming");
-    watched.or_else(|| is_remote().then(|| Arc::new(Unwatched) as _))
+    watched.or_else(|| Some(Arc::new(Unwatched)))
 }

@@ -19,6 +19,7 @@ pub struct FallbackLayer<F, P = Plain> {
     command: Command<P>,
     fallback: F,
     limit: Arg,
+    answers_unsafe_methods: bool,
 }
 
 impl<F, P> FallbackLayer<FromCause<F>, P> {
@@ -66,7 +67,12 @@ impl<S: Clone, P> FallbackLayer<FromService<S>, P> {
 
 impl<F, P> FallbackLayer<F, P> {
     fn with(command: &Command<P>, fallback: F) -> Self {
-        Self { command: command.mount(Setting::FallbackEnabled), fallback, limit: Arg::NONE }
+        Self {
+            command: command.mount(Setting::FallbackEnabled),
+            fallback,
+            limit: Arg::NONE,
+            answers_unsafe_methods: false,
+        }
     }
 
     /// Limits how many of the command's fallbacks run at once.
@@ -78,6 +84,16 @@ impl<F, P> FallbackLayer<F, P> {
     #[track_caller]
     pub fn limit(mut self, limit: usize) -> Self {
         self.limit = self.command.arg(Setting::FallbackLimit, limit);
+        self
+    }
+
+    /// With `true`, a fallback that cannot see the request may answer a `POST`, `PUT`, `PATCH`, `DELETE` or other unsafe
+    /// HTTP method with a 2xx or 3xx, as for a search that is sent by `POST`.
+    ///
+    /// By default such an answer counts as declined, since it would tell the caller that its write was made.
+    #[must_use]
+    pub fn answer_unsafe_methods(mut self, answer: bool) -> Self {
+        self.answers_unsafe_methods = answer;
         self
     }
 }
@@ -113,7 +129,8 @@ where
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let prepared = self.command.state.is(Setting::FallbackEnabled).then(|| self.fallback.prepare(&request));
-        FallbackStep::start(prepared, self.limit, call, || Forward::start(inner, request))
+        let may_succeed = F::SEES_REQUEST || self.answers_unsafe_methods || !P::is_unsafe(&request);
+        FallbackStep::start(prepared, self.limit, may_succeed, call, || Forward::start(inner, request))
     }
 }
 

@@ -22,6 +22,9 @@
 //! Inside another command's timeout or a remote caller's deadline, it gives up on the service a little early, so that
 //! its own answer still arrives: by a tenth of the time that was left, and by at most 100 ms.
 //!
+//! On HTTP, a fallback that cannot see the request turns no `POST` or other unsafe method into a 2xx or 3xx, [unless
+//! told to](FallbackLayer::answer_unsafe_methods). It does not give up early on those, or on a declared gRPC stream.
+//!
 //! The closure is cloned for each call, as tower's are, so keep large captures in an `Arc`.
 //!
 //! **Reports.** One of the `Fallback` [`Action`](crate::Action)s. The call's own outcome stands, so a

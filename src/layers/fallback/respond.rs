@@ -16,6 +16,8 @@ use crate::protocol::{FallbackFitsResponse, Protocol};
 pub trait Prepare<Request> {
     type Prepared: Respond;
 
+    const SEES_REQUEST: bool = false;
+
     fn prepare(&self, request: &Request) -> Self::Prepared;
 }
 
@@ -101,6 +103,8 @@ where
 {
     type Prepared = WithKept<Kept, F>;
 
+    const SEES_REQUEST: bool = true;
+
     #[inline]
     fn prepare(&self, request: &Request) -> Self::Prepared {
         WithKept((self.0)(request), self.1.clone())
@@ -131,6 +135,8 @@ where
     ServiceCall<S, Request>: Respond,
 {
     type Prepared = ServiceCall<S, Request>;
+
+    const SEES_REQUEST: bool = true;
 
     #[inline]
     fn prepare(&self, request: &Request) -> Self::Prepared {

@@ -7,9 +7,9 @@ use super::respond::Respond;
 use super::{FallbackError, FallbackRejected};
 use crate::call::{self, Answer, Call, Ending, Step};
 use crate::context::deadline::{self, Deadline};
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::outcome::{Action, Outcome};
-use crate::protocol::{FallbackFitsResponse, Judge};
+use crate::protocol::{Extent, FallbackFitsResponse, Judge};
 use crate::runtime::timer::Timer;
 use crate::settings::{Arg, Setting};
 
@@ -47,28 +47,40 @@ impl Drop for Running {
 pin_project! {
     #[project = Projected]
     pub enum FallbackStep<F, R, Fut, A> {
-        Calling { #[pin] inner: Option<F>, prepared: Option<R>, limit: Arg, give_up: Option<(Deadline, Timer)> },
+        Calling { #[pin] inner: Option<F>, prepared: Option<R>, limit: Arg, may_succeed: bool, give_up: Option<(Deadline, Timer)> },
         // `first` is what the caller gets if the fallback does not answer.
-        Responding { #[pin] future: Fut, first: Option<A>, running: Running },
+        Responding { #[pin] future: Fut, first: Option<A>, running: Running, may_succeed: bool },
         Between,
     }
 }
 
 impl<F, R, Fut, A> FallbackStep<F, R, Fut, A> {
-    /// `prepared` is `None` if the fallback is not to run.
+    /// `prepared` is `None` if the fallback is not to run. Unless it `may_succeed`, it can only reword a failure.
     #[inline]
-    pub(super) fn start(prepared: Option<R>, limit: Arg, call: &Call, start: impl FnOnce() -> F) -> Self {
+    pub(super) fn start(
+        prepared: Option<R>,
+        limit: Arg,
+        may_succeed: bool,
+        call: &Call,
+        start: impl FnOnce() -> F,
+    ) -> Self {
         // The fallback must arrive before the caller has left. A timeout of this command that is further out is
         // meant to bound the fallback too.
-        let enclosing =
-            deadline::current().filter(|deadline| prepared.is_some() && deadline.set_by != call.command().key());
+        let is_worth_it = prepared.is_some() && may_succeed && call.extent() != Extent::Stream;
+        let enclosing = deadline::current().filter(|deadline| is_worth_it && deadline.set_by != call.command().key());
         let early = enclosing.map(|enclosing| Deadline {
             at: deadline::shortly_before(enclosing.at, call.started()),
             is_enforced: true,
             ..enclosing
         });
         let _entered = early.map(deadline::enter_nearer);
-        Self::Calling { inner: Some(start()), prepared, limit, give_up: early.map(|early| (early, Timer::default())) }
+        Self::Calling {
+            inner: Some(start()),
+            prepared,
+            limit,
+            may_succeed,
+            give_up: early.map(|early| (early, Timer::default())),
+        }
     }
 }
 
@@ -94,7 +106,7 @@ where
                 (Poll::Pending, Some((early, timer))) => {
                     ready!(timer.poll(cx, early.at, early.at.since(call.started())));
                     inner.set(None);
-                    call.reject_as::<F::Protocol, _>(Ending::GivenUp, call.command().rules.error(ErrorKind::Timeout))
+                    call.reject_as::<F::Protocol, _>(Ending::GivenUp, call.extent().timeout(&call.command().rules))
                 }
             };
             if !F::Protocol::judge(&call.command().rules, &answer).is_unanswered() {
@@ -120,12 +132,14 @@ where
         cx: &mut Context<'_>,
         call: &Call,
     ) -> Poll<Answer<F>> {
-        if let (Some(mut first), Projected::Calling { prepared, limit, .. }) = (first, self.as_mut().project()) {
+        if let (Some(mut first), Projected::Calling { prepared, limit, may_succeed, .. }) =
+            (first, self.as_mut().project())
+        {
             let outcome = F::Protocol::judge(&call.command().rules, &first);
             let Some(kind) = outcome.error_kind() else {
                 return Poll::Ready(first);
             };
-            let (Some(prepared), limit) = (prepared.take(), *limit) else {
+            let (Some(prepared), limit, may_succeed) = (prepared.take(), *limit, *may_succeed) else {
                 call.act(Action::FallbackDisabled);
                 return Poll::Ready(first);
             };
@@ -139,25 +153,26 @@ where
                 return Poll::Ready(first);
             };
             if let Some(guards) = F::Protocol::body_guards(&mut first) {
-                // Nobody reads this body while the fallback runs, so it must not keep a permit.
+                // Nobody reads this body while the fallback runs, so it must not count as an open stream.
                 guards.end(Outcome::Success);
             }
             let cause = F::Protocol::error_mut(&mut first)
                 .map_or_else(|| call.command().rules.error(kind), |error| error.clone());
             call.fall_back();
             let future = running.run(|| prepared.respond(cause));
-            self.set(Self::Responding { future, first: Some(first), running });
+            self.set(Self::Responding { future, first: Some(first), running, may_succeed });
         }
 
-        let Projected::Responding { future, first, running } = self.project() else {
+        let Projected::Responding { future, first, running, may_succeed } = self.project() else {
             unreachable!("a step is not polled after it is ready")
         };
         let result = ready!(running.run(|| future.poll(cx)));
         let mut first = first.take().expect("a step is not polled after it is ready");
-        let FallbackError(error) = match result {
+        let FallbackError(error) = match result.map(F::Protocol::substitute) {
+            Ok(answer) if !*may_succeed && F::Protocol::claims_success(&answer) => FallbackError::decline(),
             Ok(answer) => {
                 running.ending = Action::FallbackSuccess;
-                return Poll::Ready(Ok(F::Protocol::substitute(answer)));
+                return Poll::Ready(Ok(answer));
             }
             Err(error) => error,
         };

@@ -8,7 +8,7 @@ use super::Timeout;
 use super::step::TimeoutStep;
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::Command;
-use crate::protocol::{CloneService, Plain, Protocol};
+use crate::protocol::{CloneService, Extent, Plain, Protocol};
 use crate::runtime::clock;
 use crate::settings::{Arg, Setting};
 
@@ -86,6 +86,9 @@ impl<P, D> TimeoutLayer<P, D> {
 
     /// Ends an HTTP or gRPC body that keeps its reader waiting this long for one frame.
     ///
+    /// This replaces the default of an HTTP client, which waits for as long as its timeout: at least 1 s if the body's
+    /// length is known, at least 60 s if it is not, and for ever for `text/event-stream`. Other bodies have no default.
+    ///
     /// # Panics
     ///
     /// If `limit` is zero.
@@ -135,8 +138,8 @@ where
     #[inline]
     fn start(&self, inner: &mut S, mut request: Request, call: &Call) -> Self::Step {
         let state = &self.command.state;
-        let length = state
-            .is(Setting::TimeoutEnabled)
+        let is_enabled = state.is(Setting::TimeoutEnabled);
+        let length = (is_enabled && call.extent() != Extent::Stream)
             .then(|| state.tuning.get(Setting::TimeoutDuration, self.duration.of(&request)));
         TimeoutStep::start(length, [self.body_idle, self.body_total], call, || {
             call.send_deadline::<P, _>(&mut request);

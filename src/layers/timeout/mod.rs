@@ -16,7 +16,9 @@
 //! ```
 //!
 //! **Defaults.** One second, from this layer's `call` to the response's head. The wait for the inner
-//! service to be ready is part of that time. Bodies have no limit.
+//! service to be ready is part of that time. An HTTP client's body may not [stall](TimeoutLayer::body_idle), and other
+//! bodies have no limit. On a gRPC client it covers the whole of a call that is declared unary, and nothing of one that
+//! is declared streaming.
 //!
 //! **Reports.** [`Outcome::Timeout`](crate::Outcome::Timeout). A call that blocks its thread past the
 //! deadline, for 10 ms or more, is a timeout when it returns, with one warning in the log. An answer that was ready in time

@@ -6,8 +6,7 @@ use pin_project_lite::pin_project;
 use crate::call::{Answer, Call, Ending, Step};
 use crate::command::Warning;
 use crate::context::deadline::{self, Deadline};
-use crate::error::ErrorKind;
-use crate::protocol::{BodyLimits, Judge};
+use crate::protocol::{BodyLimits, Extent, Judge};
 use crate::runtime::clock::{MILLISECOND, Tick};
 use crate::runtime::timer::Timer;
 use crate::settings::{Arg, Setting};
@@ -19,7 +18,7 @@ pin_project! {
     pub struct TimeoutStep<F> {
         #[pin]
         inner: Option<F>,
-        // `None` if the layer is switched off.
+        // `None` if the layer is switched off, or the call is a stream.
         deadline: Option<Deadline>,
         length: u64,
         timer: Timer,
@@ -32,6 +31,15 @@ pin_project! {
 /// If not, it was only polled late.
 fn has_blocked(from: Tick, to: Tick, deadline: Tick, length: u64) -> bool {
     to > deadline && to.since(from) >= if from <= deadline { length.min(MIN_BLOCK) } else { length }
+}
+
+fn body_limits([idle, total]: [Arg; 2], call: &Call) -> BodyLimits {
+    let tuning = &call.command().tuning;
+    BodyLimits {
+        idle: tuning.get(Setting::TimeoutBodyIdle, idle),
+        total: tuning.get(Setting::TimeoutBodyTotal, total),
+        default_idle: 0,
+    }
 }
 
 impl<F> TimeoutStep<F> {
@@ -61,7 +69,13 @@ impl<F: Step> Step for TimeoutStep<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         let mut this = self.project();
         let inner = this.inner.as_mut().as_pin_mut().expect("a step is not polled after it is ready");
-        let Some(deadline) = *this.deadline else { return inner.poll(cx, call) };
+        let Some(deadline) = *this.deadline else {
+            let mut answer = ready!(inner.poll(cx, call));
+            if call.command().is(Setting::TimeoutEnabled) {
+                F::Protocol::limit_body(&mut answer, || body_limits(*this.body_limits, call));
+            }
+            return Poll::Ready(answer);
+        };
 
         let entered = deadline::enter_nearer(deadline);
         if !*this.blocked {
@@ -72,11 +86,14 @@ impl<F: Step> Step for TimeoutStep<F> {
                 _ if *this.blocked => {}
                 Poll::Ready(mut answer) => {
                     F::Protocol::limit_body(&mut answer, || {
-                        let (tuning, [idle, total]) = (&call.command().tuning, *this.body_limits);
-                        BodyLimits {
-                            idle: tuning.get(Setting::TimeoutBodyIdle, idle),
-                            total: tuning.get(Setting::TimeoutBodyTotal, total),
-                        }
+                        // The body of a whole call is still to come only if it was too large to hold back.
+                        let total =
+                            if call.extent() == Extent::Whole { deadline.at.since(Tick::now()).max(1) } else { 0 };
+                        body_limits(*this.body_limits, call).and(BodyLimits {
+                            idle: 0,
+                            total,
+                            default_idle: *this.length,
+                        })
                     });
                     return Poll::Ready(answer);
                 }
@@ -95,7 +112,7 @@ impl<F: Step> Step for TimeoutStep<F> {
             );
         }
         let ending = if is_own { Ending::Expired(*this.length) } else { Ending::GivenUp };
-        Poll::Ready(call.reject_as::<F::Protocol, _>(ending, command.rules.error(ErrorKind::Timeout)))
+        Poll::Ready(call.reject_as::<F::Protocol, _>(ending, call.extent().timeout(&command.rules)))
     }
 }
 

@@ -5,10 +5,11 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker, ready};
 
+use tokio::runtime::Handle;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
-use super::Guards;
+use super::{Guards, Waits};
 use crate::outcome::Outcome;
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
@@ -20,16 +21,30 @@ use crate::runtime::sync::atomic::Ordering::Relaxed;
 pub struct BodyLimits {
     pub(crate) idle: u64,
     pub(crate) total: u64,
+    /// Stands for `idle` if no layer sets that. A timeout gives its own length, and the protocol adjusts it.
+    pub(crate) default_idle: u64,
+}
+
+impl BodyLimits {
+    /// The stricter of each limit.
+    pub(crate) fn and(self, other: Self) -> Self {
+        let stricter = |one: u64, other: u64| if one == 0 || other == 0 { one.max(other) } else { one.min(other) };
+        Self {
+            idle: stricter(self.idle, other.idle),
+            total: stricter(self.total, other.total),
+            default_idle: stricter(self.default_idle, other.default_idle),
+        }
+    }
 }
 
 /// Holds the guards where a timer can reach them, because a body whose reader has stalled is never polled.
 #[derive(Default)]
-struct Reaper {
+struct Expiry {
     guards: Mutex<Guards>,
     reader_waits: AtomicBool,
 }
 
-impl Wake for Reaper {
+impl Wake for Expiry {
     fn wake(self: Arc<Self>) {
         // A reader that waits is woken by its own timer, and ends the body itself.
         if !self.reader_waits.load(Relaxed) {
@@ -39,92 +54,76 @@ impl Wake for Reaper {
     }
 }
 
-pub(crate) struct Limiter {
+pub(super) struct Limiter {
     limits: BodyLimits,
     started: Tick,
-    /// For how long the reader has waited for earlier frames.
-    waited: u64,
-    waiting_since: Option<Tick>,
-    reader_alarm: Pin<Box<Sleep>>,
-    reaper: Arc<Reaper>,
-    reaper_alarm: Option<Pin<Box<Sleep>>>,
+    /// The reader may be on a thread that has no runtime.
+    runtime: Handle,
+    reader_timer: Option<Pin<Box<Sleep>>>,
+    /// Only for a limit on the total time.
+    expiry: Option<(Arc<Expiry>, Pin<Box<Sleep>>)>,
 }
 
 impl Limiter {
-    pub(super) fn start() -> Self {
-        let started = Tick::now();
-        Self {
-            limits: BodyLimits::default(),
-            started,
-            waited: 0,
-            waiting_since: None,
-            reader_alarm: Box::pin(sleep_until(started.to_instant())),
-            reaper: Arc::default(),
-            reaper_alarm: None,
-        }
+    pub(super) fn start(runtime: Handle) -> Self {
+        Self { limits: BodyLimits::default(), started: Tick::now(), runtime, reader_timer: None, expiry: None }
     }
 
     pub(super) fn tighten(&mut self, limits: BodyLimits) {
-        let stricter = |old: u64, new: u64| if old == 0 || new == 0 { old.max(new) } else { old.min(new) };
         let before = self.due();
-        self.limits = BodyLimits {
-            idle: stricter(self.limits.idle, limits.idle),
-            total: stricter(self.limits.total, limits.total),
-        };
+        self.limits = self.limits.and(limits);
         if let Some(due) = self.due().filter(|due| Some(*due) != before) {
-            let alarm = self.reaper_alarm.insert(Box::pin(sleep_until(due.to_instant())));
-            let _ = pin!(unconstrained(alarm)).poll(&mut Context::from_waker(&Waker::from(self.reaper.clone())));
+            let expiry = self.expiry.take().map(|(expiry, _)| expiry).unwrap_or_default();
+            let mut timer = timer(&self.runtime, due);
+            let _ = pin!(unconstrained(&mut timer)).poll(&mut Context::from_waker(&Waker::from(expiry.clone())));
+            self.expiry = Some((expiry, timer));
         }
     }
 
+    /// Takes the guards, if it may have to end them while nobody reads.
     pub(super) fn adopt(&self, guards: &mut Guards) {
-        self.reaper.guards.lock().append(guards);
+        if let Some((expiry, _)) = &self.expiry {
+            expiry.guards.lock().append(guards);
+        }
     }
 
     pub(super) fn give_back(&self) -> Guards {
-        mem::take(&mut *self.reaper.guards.lock())
+        self.expiry.as_ref().map(|(expiry, _)| mem::take(&mut *expiry.guards.lock())).unwrap_or_default()
     }
 
     fn due(&self) -> Option<Tick> {
         (self.limits.total > 0).then(|| self.started + self.limits.total)
     }
 
-    /// Polls for one frame within the limits. The error is what the overrun amounts to.
-    pub(crate) fn poll<T>(
-        &mut self,
-        cx: &mut Context<'_>,
-        poll_frame: impl FnOnce(&mut Context<'_>) -> Poll<T>,
-    ) -> Poll<Result<T, Outcome>> {
-        let now = Tick::now();
-        if self.due().is_some_and(|due| now >= due) {
-            return Poll::Ready(Err(self.blame(now)));
+    /// What it amounts to if the body has lasted too long.
+    pub(super) fn overrun(&self, waits: &Waits) -> Option<Outcome> {
+        self.due().filter(|due| Tick::now() >= *due).map(|_| self.blame(waits, Tick::now()))
+    }
+
+    /// Is ready once the reader's wait has passed a limit, with what that amounts to.
+    pub(super) fn poll_wait(&mut self, cx: &mut Context<'_>, waits: &Waits) -> Poll<Outcome> {
+        if let Some((expiry, _)) = &self.expiry {
+            expiry.reader_waits.store(waits.since().is_some(), Relaxed);
         }
-        let frame = poll_frame(cx);
-        self.reaper.reader_waits.store(frame.is_pending(), Relaxed);
-        if let Poll::Ready(frame) = frame {
-            self.waited += self.waiting_since.take().map_or(0, |since| now.since(since));
-            return Poll::Ready(Ok(frame));
-        }
-        let since = *self.waiting_since.get_or_insert(now);
-        let idle = (self.limits.idle > 0).then(|| since + self.limits.idle);
+        let Some(since) = waits.since() else { return Poll::Pending };
+        let idle = [self.limits.idle, self.limits.default_idle].into_iter().find(|idle| *idle > 0);
+        let idle = idle.map(|idle| since + idle);
         let Some(at) = idle.into_iter().chain(self.due()).min() else { return Poll::Pending };
-        if self.reader_alarm.deadline() != at.to_instant() {
-            self.reader_alarm.as_mut().reset(at.to_instant());
+        let timer = self.reader_timer.get_or_insert_with(|| timer(&self.runtime, at));
+        if timer.deadline() != at.to_instant() {
+            timer.as_mut().reset(at.to_instant());
         }
-        ready!(pin!(unconstrained(&mut self.reader_alarm)).poll(cx));
-        Poll::Ready(Err(if idle == Some(at) { Outcome::Timeout } else { self.blame(at) }))
+        ready!(pin!(unconstrained(timer)).poll(cx));
+        Poll::Ready(if idle == Some(at) { Outcome::Timeout } else { self.blame(waits, at) })
     }
 
     /// The service is to blame for an overlong body if it kept the reader waiting for half of the time.
-    fn blame(&self, now: Tick) -> Outcome {
-        let waited = self.waited + self.waiting_since.map_or(0, |since| now.since(since));
-        if waited >= now.since(self.started) / 2 { Outcome::Timeout } else { Outcome::Cancelled }
+    fn blame(&self, waits: &Waits, now: Tick) -> Outcome {
+        if waits.took_half(self.started, now) { Outcome::Timeout } else { Outcome::Cancelled }
     }
 }
 
-impl Drop for Limiter {
-    fn drop(&mut self) {
-        // The timer may keep the reaper alive a little longer.
-        drop(self.give_back());
-    }
+fn timer(runtime: &Handle, at: Tick) -> Pin<Box<Sleep>> {
+    let _entered = runtime.enter();
+    Box::pin(sleep_until(at.to_instant()))
 }

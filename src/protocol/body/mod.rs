@@ -2,16 +2,36 @@
 #![cfg_attr(not(feature = "http"), allow(dead_code, reason = "only HTTP and gRPC answers have bodies"))]
 
 mod limits;
+mod waits;
 
-use std::fmt;
+use std::task::{Context, Poll};
+use std::{fmt, mem};
+
+use tokio::runtime::Handle;
 
 pub(crate) use self::limits::BodyLimits;
 use self::limits::Limiter;
+pub(crate) use self::waits::Waits;
 use crate::outcome::Outcome;
+use crate::runtime::clock::{MILLISECOND, Tick};
 
-/// Something held until a body ends. Dropping it means that the reader left after a good head.
+/// No source gives up on a reader that has been away for less.
+const BRIEF_ABSENCE: u64 = 1_000 * MILLISECOND;
+
+/// A frame that comes this long after the head shows a body that is long, and not one that has stalled.
+const FLOWING_AFTER: u64 = 250 * MILLISECOND;
+
+/// Something held until a body ends. Dropping it means that the reader left, and was owed nothing.
 pub(crate) trait BodyGuard: Send {
     fn end(self: Box<Self>, _outcome: Outcome) {}
+
+    /// The reader has left without what it was owed, having waited for that since then, if it was waiting.
+    fn cut_short(self: Box<Self>, _waiting_since: Option<Tick>) {
+        self.end(Outcome::Cancelled);
+    }
+
+    /// A body of known length is taking long, but its frames still come. This is said once.
+    fn note_flowing(&self) {}
 }
 
 /// Innermost layer first.
@@ -23,46 +43,119 @@ fn end(guards: Guards, outcome: Outcome) {
     }
 }
 
-#[derive(Default)]
 pub struct BodyGuards {
     guards: Guards,
     limiter: Option<Box<Limiter>>,
+    started: Tick,
+    waits: Waits,
+    /// Whether the head gave the body's length.
+    is_sized: bool,
+    is_flowing: bool,
+    /// Whether the call is no success before its first frame, which has not come.
+    needs_frame: bool,
 }
 
 impl BodyGuards {
+    pub(crate) fn new(is_sized: bool) -> Self {
+        let (guards, started, waits) = (Guards::new(), Tick::now(), Waits::default());
+        Self { guards, limiter: None, started, waits, is_sized, is_flowing: false, needs_frame: false }
+    }
+
+    pub(crate) fn is_sized(&self) -> bool {
+        self.is_sized
+    }
+
+    pub(crate) fn require_frame(&mut self) {
+        self.needs_frame = true;
+    }
+
     pub(crate) fn hold(&mut self, guard: impl BodyGuard + 'static) {
         self.guards.push(Box::new(guard));
-        if let Some(limiter) = &self.limiter {
-            limiter.adopt(&mut self.guards);
-        }
+        self.share_with_limiter();
     }
 
     /// Starts to time the body, keeping the stricter of each limit.
     #[inline]
     pub(crate) fn limit(&mut self, limits: BodyLimits) {
-        if limits != BodyLimits::default() {
-            let limiter = self.limiter.get_or_insert_with(|| Box::new(Limiter::start()));
-            limiter.tighten(limits);
-            limiter.adopt(&mut self.guards);
+        if limits != BodyLimits::default()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            self.limiter.get_or_insert_with(|| Box::new(Limiter::start(runtime))).tighten(limits);
+            self.share_with_limiter();
         }
     }
 
-    #[inline]
-    pub(crate) fn limiter(&mut self) -> Option<&mut Limiter> {
-        self.limiter.as_deref_mut()
+    /// Polls for one frame within the limits. The error is what the overrun amounts to.
+    pub(crate) fn poll<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        poll_frame: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<Result<T, Outcome>> {
+        if let Some(outcome) = self.limiter.as_ref().and_then(|limiter| limiter.overrun(&self.waits)) {
+            return Poll::Ready(Err(outcome));
+        }
+        let frame = poll_frame(cx);
+        self.waits.note(frame.is_pending());
+        self.needs_frame &= frame.is_pending();
+        match self.limiter.as_mut().map(|limiter| limiter.poll_wait(cx, &self.waits)) {
+            Some(Poll::Ready(outcome)) => Poll::Ready(Err(outcome)),
+            _ => frame.map(Ok),
+        }
+    }
+
+    /// Takes in a frame that is not the last.
+    pub(crate) fn note_frame(&mut self) {
+        if self.is_sized && !self.is_flowing && Tick::now().since(self.started) >= FLOWING_AFTER {
+            self.is_flowing = true;
+            self.guards = self.take();
+            self.guards.iter().for_each(|guard| guard.note_flowing());
+            self.share_with_limiter();
+        }
+    }
+
+    /// Whether a source that failed may have given up on its reader, as one with a write timeout does.
+    pub(crate) fn was_read_slowly(&self) -> bool {
+        let now = Tick::now();
+        let absence = now.since(self.started).saturating_sub(self.waits.total(now));
+        absence > BRIEF_ABSENCE && !self.waits.took_half(self.started, now)
     }
 
     /// Lets go of the guards.
     pub(crate) fn end(&mut self, outcome: Outcome) {
+        end(self.take(), outcome);
+    }
+
+    fn share_with_limiter(&mut self) {
         if let Some(limiter) = &self.limiter {
-            end(limiter.give_back(), outcome);
+            limiter.adopt(&mut self.guards);
         }
-        end(std::mem::take(&mut self.guards), outcome);
+    }
+
+    fn take(&mut self) -> Guards {
+        let own = mem::take(&mut self.guards);
+        self.limiter.as_ref().filter(|_| own.is_empty()).map_or(own, |limiter| limiter.give_back())
+    }
+}
+
+impl Default for BodyGuards {
+    fn default() -> Self {
+        Self::new(false)
+    }
+}
+
+impl Drop for BodyGuards {
+    fn drop(&mut self) {
+        let (guards, waiting_since) = (self.take(), self.waits.since());
+        if self.needs_frame || (self.is_sized && waiting_since.is_some()) {
+            for guard in guards {
+                guard.cut_short(waiting_since);
+            }
+        }
     }
 }
 
 impl fmt::Debug for BodyGuards {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tail").finish_non_exhaustive()
+        f.debug_struct("BodyGuards").finish_non_exhaustive()
     }
 }

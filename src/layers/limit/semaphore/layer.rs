@@ -4,6 +4,7 @@ use tower::Service;
 use tower_layer::Layer;
 
 use super::Semaphore;
+use super::streams::{self, Admission};
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::{Command, Permits};
 use crate::layers::limit::priority::{Priority, Rank, Ranked, Unranked};
@@ -18,6 +19,7 @@ pub struct SemaphoreLayer<P = Plain, R = Unranked> {
     limit: Arg,
     queue: Arg,
     max_wait: Arg,
+    max_streams: Arg,
     rank: R,
 }
 
@@ -37,7 +39,14 @@ impl<P> SemaphoreLayer<P> {
     #[must_use]
     pub fn from_settings(command: &Command<P>) -> Self {
         let command = command.mount(Setting::SemaphoreEnabled);
-        Self { command, limit: Arg::NONE, queue: Arg::NONE, max_wait: Arg::NONE, rank: Unranked }
+        Self {
+            command,
+            limit: Arg::NONE,
+            queue: Arg::NONE,
+            max_wait: Arg::NONE,
+            max_streams: Arg::NONE,
+            rank: Unranked,
+        }
     }
 
     /// Sheds the calls that `rank` calls less important before the limit is reached. See [`Priority`].
@@ -46,8 +55,8 @@ impl<P> SemaphoreLayer<P> {
     where
         F: Fn(&Request) -> Priority + Clone,
     {
-        let Self { command, limit, queue, max_wait, .. } = self;
-        SemaphoreLayer { rank: Ranked::new(&command, rank), command, limit, queue, max_wait }
+        let Self { command, limit, queue, max_wait, max_streams, .. } = self;
+        SemaphoreLayer { rank: Ranked::new(&command, rank), command, limit, queue, max_wait, max_streams }
     }
 }
 
@@ -62,6 +71,20 @@ impl<P, R> SemaphoreLayer<P, R> {
     pub fn queue(mut self, calls: usize, max_wait: Duration) -> Self {
         self.queue = self.command.arg(Setting::SemaphoreQueue, calls);
         self.max_wait = self.command.arg(Setting::SemaphoreMaxWait, max_wait);
+        self
+    }
+
+    /// Rejects new calls while this many HTTP or gRPC bodies are open. The default is 10,000.
+    ///
+    /// Calls that already have a permit still get their bodies, so the count can pass this by the limit.
+    ///
+    /// # Panics
+    ///
+    /// If `streams` is zero or over `u32::MAX`.
+    #[must_use]
+    #[track_caller]
+    pub fn max_streams(mut self, streams: usize) -> Self {
+        self.max_streams = self.command.arg(Setting::SemaphoreMaxStreams, streams);
         self
     }
 
@@ -106,6 +129,11 @@ where
 
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
+        match streams::admit(self.max_streams, call) {
+            Admission::NeedsPermit => {}
+            Admission::Stream => return PermitStep::Running { inner: Forward::start(inner, request), permit: None },
+            Admission::Full => return PermitStep::Full,
+        }
         let tuning = &self.command.state.tuning;
         let priority = self.rank.of(&request, &self.command.state);
         match Entry::ask(priority.share(Permits::fixed_limit(tuning, self.limit), tuning), call) {

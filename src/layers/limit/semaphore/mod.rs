@@ -28,6 +28,7 @@
 //! that outlives its timeout: a thread pool does.
 
 mod layer;
+mod streams;
 
 pub use self::layer::SemaphoreLayer;
 use crate::call::Guarded;

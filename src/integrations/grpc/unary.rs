@@ -1,0 +1,67 @@
+//! Reads the answer of a unary call to its end, so that every layer sees its final status as it would in a head.
+
+use std::mem;
+
+use http::Response;
+use http_body_util::BodyExt;
+use tonic::{Code, Status};
+use tower::BoxError;
+
+use super::status;
+use crate::integrations::http::{Body, Ending, ReadWhole};
+
+/// Room for the largest message that tonic takes by default. The rest of a larger answer is left to its reader, whose
+/// own limit then applies.
+const MAX_HELD: usize = 5 << 20;
+
+/// What a frame counts for beside its data, which bounds frames that are empty.
+const FRAME_COST: usize = 64;
+
+/// Marks a response that a layer further in has read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Read {
+    Whole,
+    Partly,
+}
+
+pub(super) fn is_whole(response: &Response<Body>) -> bool {
+    response.extensions().get() == Some(&Read::Whole)
+}
+
+pub(super) fn read_whole(response: &mut Response<Body>) -> Option<ReadWhole> {
+    if response.extensions().get::<Read>().is_some() {
+        return None;
+    }
+    let ending = response.body_mut().ending().filter(|ending| ending.grpc.is_some())?.clone();
+    Some(Box::pin(read(mem::take(response), ending)))
+}
+
+async fn read(response: Response<Body>, ending: Ending) -> Result<Response<Body>, BoxError> {
+    let (mut head, mut body) = response.into_parts();
+    let (mut frames, mut held, mut seen) = (Vec::new(), 0, ending.clone());
+    while held <= MAX_HELD
+        && let Some(frame) = body.frame().await.transpose()?
+    {
+        held += FRAME_COST + frame.data_ref().map_or(0, bytes::Bytes::len);
+        seen.count(&frame);
+        frames.push(frame);
+    }
+    let has_ended = http_body::Body::is_end_stream(&body);
+    if has_ended {
+        let last = frames.last().and_then(|frame| frame.trailers_ref());
+        let trailers = seen.grpc.as_ref().and_then(|grpc| grpc.or_web(last));
+        let Some((code, trailers)) = trailers.and_then(status::code).zip(trailers) else {
+            return Err(Status::unknown("the answer ended with no grpc-status").into());
+        };
+        if code != Code::Ok {
+            // gRPC's form for an error with no message, of which a client makes the same `Status`.
+            for (name, value) in trailers {
+                head.headers.append(name, value.clone());
+            }
+            head.headers.remove(http::header::CONTENT_LENGTH);
+            return Ok(Response::from_parts(head, Body::empty()));
+        }
+    }
+    head.extensions.insert(if has_ended { Read::Whole } else { Read::Partly });
+    Ok(Response::from_parts(head, Body::resumed(frames, body, ending)))
+}
