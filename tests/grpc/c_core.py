@@ -69,7 +69,12 @@ def call(path, message, count, *addresses):
         "retryableStatusCodes": ["UNAVAILABLE"],
     }
     config = {"loadBalancingConfig": [{"round_robin": {}}], "methodConfig": [{"name": [{}], "retryPolicy": retry}]}
-    options = [("grpc.service_config", json.dumps(config)), ("grpc.enable_http_proxy", 0)]
+    options = [
+        ("grpc.service_config", json.dumps(config)),
+        ("grpc.enable_http_proxy", 0),
+        # The default is the list of addresses, which is no valid authority.
+        ("grpc.default_authority", "localhost"),
+    ]
     with grpc.insecure_channel("ipv4:" + ",".join(addresses), options) as channel:
         for _ in range(int(count)):
             try:

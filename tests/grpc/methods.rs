@@ -176,3 +176,14 @@ async fn unary_answer_that_breaks_off_is_a_failure() {
         assert_counts(&api, &[(Outcome::Failure, 1)]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn stream_that_the_server_resets_at_the_deadline_is_a_timeout() {
+    let api = Registry::new().grpc_client("api").unary(["/test.Puppet/Unary"]);
+    let strict = service_fn(|_| async {
+        let reset = stream::once(sleep(SECOND)).map(|()| Err::<Frame<Bytes>, _>(Status::cancelled("reset")));
+        Ok::<_, Infallible>(http::Response::new(StreamBody::new(reset)))
+    });
+    assert_eq!(Client(TimeoutLayer::new(&api, SECOND).layer(strict)).code(Order::OK).await, Code::DeadlineExceeded);
+    assert_counts(&api, &[(Outcome::Timeout, 1)]);
+}

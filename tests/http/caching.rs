@@ -205,10 +205,10 @@ async fn body_is_kept_up_to_the_cap_and_streams_through_past_it() {
 }
 
 #[tokio::test]
-async fn endless_body_streams_through_with_its_permit() {
+async fn endless_body_streams_through_as_an_open_stream() {
     for version in VERSIONS {
         let (api, (handler, mut feeds)) = (Registry::new().http_server("api"), feeds());
-        let stack = (CacheLayer::new(&api, LONG, by_url).assume_public(), SemaphoreLayer::new(&api, 1));
+        let stack = (CacheLayer::new(&api, LONG, by_url).assume_public(), SemaphoreLayer::new(&api, 1).max_streams(1));
         let site = Site::serve(version, Router::new().route("/", handler.layer(stack))).await;
         let response = tokio::spawn(site.get("/"));
         let feed = feeds.recv().await.unwrap();

@@ -72,11 +72,13 @@ async fn refused_connection_is_a_failure_with_hypers_error_inside() {
 }
 
 #[tokio::test]
-async fn download_holds_its_permit_and_fails_if_it_is_cut() {
+async fn download_is_an_open_stream_and_fails_if_it_is_cut() {
     for version in VERSIONS {
         let ((handler, mut feeds), command) = (feeds(), Registry::new().http_client("api"));
         let site = Site::serve(version, Router::new().route("/", handler)).await;
-        let service = StandardLayer::new(&command, 1, LONG).layer(client(version));
+        let service = StandardLayer::new(&command, 1, LONG)
+            .semaphore(|semaphore| semaphore.max_streams(1))
+            .layer(client(version));
 
         let download = service.clone().oneshot(site.get_request("/")).await.unwrap();
         assert_eq!(service.oneshot(site.get_request("/")).await.unwrap_err().kind(), ErrorKind::SemaphoreFull);
@@ -131,7 +133,7 @@ async fn proxied_body_is_judged_by_each_command_it_passes() {
         Site::serve(VERSIONS[1], Router::new().route("/", proxy.layer(StandardLayer::new(&front, 1, LONG)))).await;
 
     let response = site.get("/").await;
-    assert_eq!((front.snapshot().permits, back.snapshot().permits), (1, 1));
+    assert_eq!((front.snapshot().streams, back.snapshot().streams), (1, 1));
     feeds.recv().await.unwrap().fail();
     assert!(response.collect().await.is_err());
     assert_settles(&front, &[(Outcome::Failure, 1)]).await;

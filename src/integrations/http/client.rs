@@ -9,12 +9,14 @@ use tower::BoxError;
 
 use super::dialect::{self, HttpService, ReadWhole};
 use super::{Body, Dialect, Reply, Side, Speaks, cast, upload};
+use crate::context::deadline;
 use crate::error::{Error, ErrorKind};
 use crate::outcome::Outcome;
 use crate::protocol::{
     BodyGuards, BodyLimits, Caller, Extent, FallbackFitsResponse, Fallible, HeldBack, Judge, Protocol, Receive, Role,
     Rules,
 };
+use crate::runtime::clock::Tick;
 
 /// The protocol of a client that speaks `W`. See [`HttpClient`](super::HttpClient).
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +78,16 @@ fn adopt_error<W: Dialect>(rules: &Rules, error: BoxError) -> Error {
         return own.clone();
     }
     let kind = rules.classify(&*error).or_else(|| W::judge_error(rules, &*error, Side::Client).error_kind());
-    W::explain(rules.error(kind.unwrap_or(ErrorKind::BadRequest)), Some(error))
+    own_error::<W>(rules, kind.unwrap_or(ErrorKind::BadRequest), error)
+}
+
+fn own_error<W: Dialect>(rules: &Rules, kind: ErrorKind, source: BoxError) -> Error {
+    // A gRPC server may reset the stream at the deadline that it was sent, just before our own timer fires.
+    let is_late = || deadline::current().is_some_and(|deadline| Tick::now() >= deadline.at);
+    if W::IS_GRPC && kind == ErrorKind::Failure && is_late() {
+        return W::explain(rules.error(ErrorKind::Timeout).with_source(source), None);
+    }
+    W::explain(rules.error(kind), Some(source))
 }
 
 impl<W: Dialect> Judge<Result<Response<Body>, Error>> for Client<W> {
@@ -119,7 +130,7 @@ impl<W: Dialect> Judge<Result<Response<Body>, Error>> for Client<W> {
 
     fn poll_whole(rules: &Rules, held: &mut HeldBack, cx: &mut Context<'_>) -> Poll<Result<Response<Body>, Error>> {
         let read: &mut SyncWrapper<ReadWhole> = held.0.downcast_mut().expect("`hold_back` made it");
-        read.get_mut().as_mut().poll(cx).map_err(|error| W::explain(rules.error(ErrorKind::Failure), Some(error)))
+        read.get_mut().as_mut().poll(cx).map_err(|error| own_error::<W>(rules, ErrorKind::Failure, error))
     }
 }
 
