@@ -38,11 +38,11 @@ pub(super) fn read_whole(response: &mut Response<Body>) -> Option<ReadWhole> {
 
 async fn read(response: Response<Body>, ending: Ending) -> Result<Response<Body>, BoxError> {
     let (mut head, mut body) = response.into_parts();
-    let (mut frames, mut held, mut seen) = (Vec::new(), 0, ending.clone());
-    while held <= MAX_HELD
+    let (mut frames, mut size, mut seen) = (Vec::new(), 0, ending.clone());
+    while size <= MAX_HELD
         && let Some(frame) = body.frame().await.transpose()?
     {
-        held += FRAME_COST + frame.data_ref().map_or(0, bytes::Bytes::len);
+        size += FRAME_COST + frame.data_ref().map_or(0, bytes::Bytes::len);
         seen.count(&frame);
         frames.push(frame);
     }
