@@ -99,6 +99,16 @@ mod sealed {
         /// The same, where a layer can add to it.
         fn error_mut(answer: &mut Answer) -> Option<&mut Error>;
 
+        /// The answer's status as text, if it is a response.
+        fn status(_answer: &Answer) -> Option<String> {
+            None
+        }
+
+        /// The error that explains the answer, which need not be one of this crate's.
+        fn error(answer: &Answer) -> Option<&(dyn std::error::Error + 'static)> {
+            Some(Self::cause(answer)?)
+        }
+
         /// Where to leave what must last as long as the answer's body, if one is still to come.
         #[inline]
         fn body_guards(_answer: &mut Answer) -> Option<&mut BodyGuards> {

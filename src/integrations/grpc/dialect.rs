@@ -101,6 +101,10 @@ impl Dialect for Grpc {
         response.extensions().get::<Status>()?.source()?.downcast_ref()
     }
 
+    fn status(response: &Response<Body>) -> String {
+        status::text(response.headers()).unwrap_or_else(|| format!("HTTP {} with no gRPC status", response.status()))
+    }
+
     fn rejection(error: &Error) -> Response<Body> {
         status_for(error).into_http()
     }

@@ -44,6 +44,16 @@ pub(super) fn code(headers: &HeaderMap) -> Option<Code> {
     headers.get(GRPC_STATUS).map(|code| Code::from_bytes(code.as_bytes()))
 }
 
+/// The code and the message.
+pub(super) fn text(headers: &HeaderMap) -> Option<String> {
+    // Only these two, since tonic would also decode the details and copy the metadata.
+    let wanted =
+        [GRPC_STATUS, GRPC_MESSAGE].into_iter().filter_map(|name| Some((name.clone(), headers.get(name)?.clone())));
+    let status = tonic::Status::from_header_map(&wanted.collect())?;
+    let colon = if status.message().is_empty() { "" } else { ": " };
+    Some(format!("gRPC {:?}{colon}{}", status.code(), status.message()))
+}
+
 /// Enough of the status's message to know it by. Some servers escape spaces, and some do not.
 pub(super) fn message(headers: &HeaderMap) -> String {
     headers

@@ -108,6 +108,10 @@ impl<W: Dialect> Judge<Result<Response<Body>, Error>> for Client<W> {
         answer.as_ref().err()
     }
 
+    fn status(answer: &Result<Response<Body>, Error>) -> Option<String> {
+        answer.as_ref().ok().map(W::status)
+    }
+
     fn error_mut(answer: &mut Result<Response<Body>, Error>) -> Option<&mut Error> {
         answer.as_mut().err()
     }

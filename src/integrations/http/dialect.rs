@@ -55,6 +55,11 @@ pub trait Dialect: Sized + 'static {
         None
     }
 
+    /// A response's status, for people to read.
+    fn status(response: &Response<Body>) -> String {
+        format!("HTTP {}", response.status())
+    }
+
     /// A server's default answer in place of the service's.
     fn rejection(error: &Error) -> Response<Body>;
 

@@ -107,6 +107,17 @@ impl<W: Dialect, E: 'static> Judge<Result<Response<Body>, E>> for Server<W> {
         }
     }
 
+    fn status(answer: &Result<Response<Body>, E>) -> Option<String> {
+        answer.as_ref().ok().map(W::status)
+    }
+
+    fn error(answer: &Result<Response<Body>, E>) -> Option<&(dyn StdError + 'static)> {
+        match answer {
+            Ok(_) => Some(Self::cause(answer)?),
+            Err(error) => known_error(error),
+        }
+    }
+
     fn error_mut(answer: &mut Result<Response<Body>, E>) -> Option<&mut Error> {
         match answer {
             Ok(response) => response.extensions_mut().get_mut(),
@@ -126,13 +137,17 @@ impl<W: Dialect, E: 'static> Judge<Result<Response<Body>, E>> for Server<W> {
 }
 
 /// A server's error type has no bounds, so only those that middleware usually returns can be looked into.
-#[cold]
-fn judge_error<W: Dialect>(rules: &Rules, error: &dyn Any) -> Outcome {
+fn known_error(error: &dyn Any) -> Option<&(dyn StdError + 'static)> {
     let boxed = error.downcast_ref::<BoxError>().map(|error| &**error as &(dyn StdError + 'static));
     let known = boxed.or_else(|| Some(error.downcast_ref::<Error>()?));
     #[cfg(feature = "tonic")]
     let known = known.or_else(|| Some(error.downcast_ref::<tonic::Status>()?));
-    let Some(error) = known else { return Outcome::Failure };
+    known
+}
+
+#[cold]
+fn judge_error<W: Dialect>(rules: &Rules, error: &dyn Any) -> Outcome {
+    let Some(error) = known_error(error) else { return Outcome::Failure };
     rules.classify(error).map_or_else(|| W::judge_error(rules, error, Side::Server), Outcome::from)
 }
 
