@@ -121,7 +121,9 @@ impl Error {
     /// Whether it goes back to a limit or a circuit that turned a call away, of this command or of one inside it.
     pub(crate) fn is_rejection(&self) -> bool {
         let causes = std::iter::successors(Some(self as &dyn StdError), |&error| error.source());
-        let kind = causes.filter_map(<dyn StdError>::downcast_ref).map(Self::kind).last();
+        let kinds = causes.filter_map(<dyn StdError>::downcast_ref).map(Self::kind);
+        // A timeout's source is an earlier attempt, which is not what ended the call.
+        let kind = kinds.take_while(|kind| *kind != ErrorKind::Timeout).last();
         matches!(
             kind,
             Some(ErrorKind::SemaphoreFull | ErrorKind::PoolFull | ErrorKind::RateLimited | ErrorKind::CircuitOpen)
