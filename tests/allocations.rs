@@ -17,7 +17,7 @@ use tower_hystrix::{
 static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 const HOUR: Duration = Duration::from_hours(1);
-const COMMAND_BUDGET: usize = 32 * 1_024;
+const COMMAND_BUDGET: usize = 36 * 1_024;
 
 fn echo(id: u32) -> Ready<Result<u32, std::fmt::Error>> {
     ready(Ok(id))

@@ -3,11 +3,13 @@
 #![cfg(all(feature = "dashboard", feature = "testing"))]
 
 mod browser {
+    mod callers;
     pub mod chromium;
     mod elsewhere;
     mod firefox;
     mod navigation;
     pub mod page;
+    mod reasons;
     mod restarts;
     pub mod scene;
     mod sentences;
@@ -47,7 +49,7 @@ fn circuit_with_a_hostile_name_is_seen_to_open_and_close() {
     page.sees(".card h3", &[HOSTILE, "(healthy)", "(idle)"]);
     page.finds(".card:first-child .badge", "Open · probe in ");
     page.sees(".card:first-child .legend li", &["failed 10", "short-circuited 5", "ok 10", "in 60 min"]);
-    page.sees(".card:first-child :is(.reason, .impact)", &["50% of calls failed.", "Callers get the fallback."]);
+    page.sees(".card:first-child :is(.reason, .impact)", &["50% of calls failed.", "60% of callers get the fallback."]);
     page.sees(".card:first-child [data-part=errors]", &["50%"]);
     page.finds(".card:first-child .facts", "fallback 60%");
     assert_eq!(page.evaluate("document.title"), format!("1 open · {HOSTILE}"));
@@ -94,7 +96,7 @@ fn limits_queues_retries_hedges_and_batches_are_shown() {
 
     server.call(&mut RetryLayer::new(&command("retried")).layer(fine().script([Reply::fail(), Reply::fail()])), 1);
     page.finds(".facts", "retries 2");
-    page.finds(".impact", "Retries make up for it.");
+    page.finds(".impact", "Every caller gets an answer.");
 
     let hedge = HedgeLayer::new(&command("hedged")).delay(Duration::from_millis(1));
     server.call(&mut hedge.layer(fine().script([Reply::hang()])), 1);
@@ -161,7 +163,8 @@ fn page_has_a_word_for_every_outcome_and_action() {
     ]
     .concat();
     let names = Outcome::ALL.iter().map(|outcome| outcome.name()).chain(Action::ALL.iter().map(|action| action.name()));
-    for name in names {
+    // The card gives the callers who got a fallback's answer.
+    for name in names.filter(|name| *name != Action::FallbackSuccess.name()) {
         assert!(script.contains(&format!("  {name}: [")) || script.contains(&format!("actions.{name}")), "{name}");
     }
 }

@@ -10,7 +10,7 @@ use tower::{Layer, Service};
 use tower_hystrix::metrics_facade::{self, Exporter};
 use tower_hystrix::prometheus::Collector;
 use tower_hystrix::testing::{Mock, Reply};
-use tower_hystrix::{Registry, SemaphoreLayer};
+use tower_hystrix::{CircuitBreakerLayer, Registry, SemaphoreLayer};
 
 const SUCCESSES: &str = r#"hystrix_calls_total{command="users",outcome="success"}"#;
 
@@ -69,6 +69,7 @@ async fn removed_command_keeps_its_counts_and_is_not_left_open() {
         (all[SUCCESSES], all[r#"hystrix_circuit_state{command="users"}"#])
     };
     take(&registry, 5, 4).await;
+    let _breaker = CircuitBreakerLayer::new(&registry.command("users"));
     registry.command("users").circuit().force_open();
     assert_eq!(later().await, (5, 4));
     take(&registry, 1, 4).await;

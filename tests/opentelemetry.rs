@@ -13,7 +13,7 @@ use opentelemetry_sdk::metrics::{
 };
 use tower::{Layer, Service};
 use tower_hystrix::testing::{Mock, Reply};
-use tower_hystrix::{KeyedLayer, Registry, SemaphoreLayer};
+use tower_hystrix::{CircuitBreakerLayer, KeyedLayer, Registry, SemaphoreLayer};
 
 struct Pipeline {
     provider: SdkMeterProvider,
@@ -103,10 +103,15 @@ async fn counters_gauges_and_true_histograms_are_exported() {
     let pipeline = Pipeline::new(&registry, &[Temporality::Cumulative]);
     take(&registry, "users", 2, 200).await;
     let _pool = registry.thread_pool("db").threads(6).build().unwrap();
+    let _breaker = CircuitBreakerLayer::new(&registry.command("users"));
     registry.command("users").circuit().force_open();
 
     let all = pipeline.collect().remove(0);
-    assert_eq!(all.counters, [(SUCCESSES.into(), 5)].into());
+    assert_eq!(
+        all.counters,
+        [(SUCCESSES.into(), 5), ("hystrix.callers command=users received=answer".into(), 5)].into()
+    );
+    assert_eq!(all.gauges["hystrix.peak_active_calls command=users"], 1);
     assert_eq!(all.gauges["hystrix.circuit.state command=users"], 4);
     assert_eq!(all.gauges["hystrix.active_calls command=users"], 0);
     assert_eq!(all.gauges["hystrix.permits.limit command=users"], 8);
@@ -140,7 +145,7 @@ async fn five_hundred_commands_fit_the_default_limit_on_series() {
     }
 
     let all = pipeline.collect().remove(0);
-    assert_eq!((all.counters.len(), all.histograms.len()), (500, 500));
+    assert_eq!((all.counters.len(), all.histograms.len()), (2 * 500, 500));
     assert_eq!(all.gauges.keys().find(|series| series.contains("overflow")), None);
 }
 

@@ -77,7 +77,7 @@ pub(super) fn close(record: &Arc<Record>, body: Option<&mut BodyGuards>) {
         Some(body) => OpenBody::hold(record, due.take_if(|head| head.outcome == Outcome::Success), body),
         None => {
             record.close_stream();
-            record.command.meter.leave();
+            record.finish(due.as_ref());
         }
     }
     if let Some(sample) = &due {
@@ -132,11 +132,11 @@ impl Drop for OpenBody {
     fn drop(&mut self) {
         let record = &self.record;
         record.close_stream();
-        record.command.meter.leave();
-        if let Some(head) = self.head {
-            // A timeout around the call covered only its head.
-            let Sample { outcome, at, error, .. } = record.judge_at(self.ending, Tick::now(), false).sample;
-            record.command.count(&Sample { outcome, at, error, ..head }, || record.id());
-        }
+        let Some(head) = self.head else { return record.finish(None) };
+        // A timeout around the call covered only its head.
+        let Sample { outcome, at, error, .. } = record.judge_at(self.ending, Tick::now(), false).sample;
+        let sample = Sample { outcome, at, error, ..head };
+        record.finish_body(self.ending, &sample);
+        record.command.count(&sample, || record.id());
     }
 }

@@ -14,6 +14,7 @@ use super::{Answer, Call, Ending, Step, body};
 use crate::command::Command;
 use crate::context::deadline::{self, Deadline};
 use crate::error::Error;
+use crate::metrics::Received;
 use crate::outcome::Outcome;
 use crate::protocol::{BodyGuards, Caller, Judge, Receive};
 use crate::runtime::clock::Tick;
@@ -55,7 +56,7 @@ impl Part {
         let record = Record::new(&command.state, started, upload);
         record.set_extent(P::extent(&command.state.rules, request));
         record.enter(command.layer, P::SERVER);
-        command.state.meter.enter();
+        command.state.meter.callers.enter();
         let part =
             Self { has_remote_caller: timeout.is_some(), ..Self::new(record, Role::New { is_server: P::SERVER }) };
         part.call.send_deadline::<P, _>(request);
@@ -75,7 +76,11 @@ impl Part {
             fn drop(&mut self) {
                 if let Some(part) = &mut self.0 {
                     part.settle();
-                    part.call.report(Ending::Returned(Outcome::Failure));
+                    part.call.record.report_with(Ending::Returned(Outcome::Failure), |line| {
+                        line.add("the service panicked");
+                        None
+                    });
+                    part.hand_over(Received::Error);
                     part.end(None);
                 }
             }
@@ -107,7 +112,13 @@ impl Part {
             && (is_server || !record.is_nested_call(&enclosing))
         {
             record.attach(enclosing);
-            record.command.meter.leave();
+            record.command.meter.callers.withdraw();
+        }
+    }
+
+    fn hand_over(&self, received: Received) {
+        if self.role == Role::Owner {
+            self.call.record.hand_over(received);
         }
     }
 
@@ -139,6 +150,7 @@ pin_project! {
                 this.part.settle();
                 this.part.run(Entry::Polling, |_| this.step.set(None));
                 this.part.call.report(Ending::Dropped);
+                this.part.hand_over(Received::Nothing);
                 this.part.end(None);
             }
         }
@@ -183,12 +195,17 @@ impl<F: Step> Future for ResponseFuture<F> {
         match (&mut poll, part.role) {
             (Poll::Pending, Role::Owner) => {
                 part.call.record.rejected_inside.store(false, Relaxed);
+                part.call.record.has_failed_inside.store(false, Relaxed);
                 part.call.count_failure();
             }
             (Poll::Pending, _) => {}
             (Poll::Ready(answer), Role::Owner) => {
-                if F::Protocol::cause(answer).is_some_and(Error::is_rejection) {
-                    scope::mark_rejected(&part.call.record.command);
+                let record = &part.call.record;
+                if !record.has_succeeded.load(Relaxed) {
+                    if F::Protocol::cause(answer).is_some_and(Error::is_rejection) {
+                        scope::mark_rejected(&record.command);
+                    }
+                    record.hand_over(Received::of(F::Protocol::judge(&record.command.rules, answer)));
                 }
                 part.end(F::Protocol::body_guards(answer));
             }

@@ -10,6 +10,7 @@ use crate::command::State;
 use crate::command::circuit::CallId;
 use crate::context::{Logged, deadline};
 use crate::error::Error;
+use crate::metrics::Received;
 use crate::outcome::{Action, Outcome};
 use crate::protocol::{Extent, Judge, Receive};
 use crate::runtime::clock::Tick;
@@ -61,6 +62,9 @@ impl Call {
     /// Notes the length of the command's timeout, by which a wait is judged until the service has had a success.
     #[inline]
     pub(crate) fn set_timeout(&self, length: u64) {
+        if let Some(enclosing) = deadline::current().filter(|enclosing| enclosing.at < self.started() + length) {
+            self.command().meter.timeouts.compare(self.started(), length, || scope::timeout_of(enclosing.set_by));
+        }
         self.record.timeout.store(length, Relaxed);
     }
 
@@ -76,6 +80,9 @@ impl Call {
 
     /// Counts something that the layer did.
     pub(crate) fn act(&self, action: Action) {
+        if action == Action::StaleServed {
+            self.record.expect(Received::Stale);
+        }
         self.command().count_action(Tick::now(), action);
         self.record.log(|| Logged::Action(self.id(), self.command().name().clone(), action));
     }
@@ -83,18 +90,26 @@ impl Call {
     /// Reports how the call ended, as this layer saw it.
     #[inline]
     pub(crate) fn report(&self, ending: Ending) {
-        self.record.report(ending);
+        self.record.report_with(ending, |_| None);
     }
 
     /// Reports the inner service's answer.
     #[inline]
     pub(super) fn observe<P: Judge<Answer>, Answer>(&self, answer: &Answer) {
-        let outcome = P::judge(&self.command().rules, answer);
+        match P::judge(&self.command().rules, answer) {
+            Outcome::Success => _ = self.record.report(Ending::Returned(Outcome::Success)),
+            outcome => self.observe_other::<P, _>(answer, outcome),
+        }
+    }
+
+    #[inline(never)]
+    fn observe_other<P: Judge<Answer>, Answer>(&self, answer: &Answer, outcome: Outcome) {
         // A handler often turns the error into one of its own, so the rejection itself leaves a mark too.
         let is_rejection =
             || self.record.rejected_inside.load(Relaxed) || P::cause(answer).is_some_and(Error::is_rejection);
         let is_rejected_inside = outcome == Outcome::Failure && is_rejection();
-        self.report(if is_rejected_inside { Ending::RejectedInside } else { Ending::Returned(outcome) });
+        let ending = if is_rejected_inside { Ending::RejectedInside } else { Ending::Returned(outcome) };
+        self.record.report_with(ending, |line| self.record.describe::<P, _>(answer, line));
     }
 
     /// Ends the call here, and makes the protocol's answer for that.
@@ -104,9 +119,27 @@ impl Call {
     }
 
     /// The same, for an ending of which the error's kind does not say all.
-    pub(crate) fn reject_as<P: Judge<Answer>, Answer>(&self, ending: Ending, error: Error) -> Answer {
-        self.report(ending);
+    pub(crate) fn reject_as<P: Judge<Answer>, Answer>(&self, ending: Ending, mut error: Error) -> Answer {
+        self.record.report_with(ending, |line| self.record.describe_error(&error, line));
+        if ending == Ending::GivenUp {
+            self.record.note_given_up();
+        }
+        if matches!(ending, Ending::Expired(_) | Ending::GivenUp)
+            && let Some(earlier) = self.record.notes().earlier_error.take()
+        {
+            error = error.with_source(*earlier);
+        }
         P::reject(&self.command().rules, error)
+    }
+
+    /// Keeps the error of an attempt that has failed, as the source of a timeout that cuts a later one.
+    pub(crate) fn keep_failed_attempt<P: Judge<Answer>, Answer>(&self, answer: &Answer, outcome: Outcome) {
+        let of_status = || Some(self.command().rules.error(outcome.error_kind()?).with_source(P::status(answer)?));
+        let Some(error) = P::cause(answer).cloned().or_else(of_status) else { return };
+        for record in self.record.and_parents() {
+            // The user's error is dropped under no lock.
+            let _replaced = record.notes().earlier_error.replace(Box::new(error.clone()));
+        }
     }
 
     /// Counts the attempt that has just failed, so that the circuit knows of it and nothing replaces it.
@@ -117,6 +150,7 @@ impl Call {
     /// Says that a fallback or a stale entry takes over from the attempt that has just failed.
     pub(crate) fn fall_back(&self) {
         self.count_failure();
+        self.record.expect(Received::Fallback);
         scope::mark_degraded();
     }
 }

@@ -7,7 +7,9 @@
 //! A layer is a [`Policy`], which starts a [`Step`]. Both act through a [`Call`].
 
 mod admitted;
+mod blame;
 mod body;
+mod caller;
 mod detached;
 mod forward;
 mod future;

@@ -7,7 +7,7 @@
 
 use std::iter;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use super::body::BodyState;
@@ -17,10 +17,12 @@ use super::verdict::Ending;
 use crate::command::circuit::CallId;
 use crate::command::{LayerTag, State};
 use crate::context::deadline::{self, Deadline};
+use crate::error::Error;
+use crate::metrics::{Received, Sample};
 use crate::outcome::Outcome;
 use crate::protocol::Upload;
 use crate::runtime::clock::Tick;
-use crate::runtime::sync::Mutex;
+use crate::runtime::sync::{Mutex, MutexGuard};
 
 /// Any further layer starts another record.
 const MAX_LAYERS: usize = 8;
@@ -38,6 +40,15 @@ enum Count {
 struct Slot {
     report: Option<(Report, Count)>,
     is_closed: bool,
+}
+
+/// What is only written when something has failed.
+#[derive(Default)]
+pub(super) struct Notes {
+    /// The other command whose call last failed inside this one.
+    pub(super) failed_inside: Option<Arc<str>>,
+    /// The error of the latest attempt that failed.
+    pub(super) earlier_error: Option<Box<Error>>,
 }
 
 struct Parent {
@@ -58,6 +69,13 @@ pub(super) struct Record {
     pub(super) was_polled: AtomicBool,
     /// Another command has turned a call away during this very poll.
     pub(super) rejected_inside: AtomicBool,
+    /// A call of another command has failed during this very poll.
+    pub(super) has_failed_inside: AtomicBool,
+    /// Whether the latest report is the service's success.
+    pub(super) has_succeeded: AtomicBool,
+    /// The [`Received`] that the caller is on course for.
+    pub(super) received: AtomicU8,
+    notes: Mutex<Notes>,
     pub(super) shares: Shares,
     pub(super) body: BodyState,
     /// The first `depth` are the layers that the call is inside now, outermost first.
@@ -85,6 +103,10 @@ impl Record {
             timeout: AtomicU64::new(0),
             was_polled: AtomicBool::new(false),
             rejected_inside: AtomicBool::new(false),
+            has_failed_inside: AtomicBool::new(false),
+            has_succeeded: AtomicBool::new(false),
+            received: AtomicU8::new(Received::Answer as u8),
+            notes: Mutex::default(),
             shares: Shares::default(),
             body: BodyState::default(),
             layers: Default::default(),
@@ -174,26 +196,35 @@ impl Record {
         self.slot.lock().report.map(|(report, _)| report)
     }
 
-    /// Takes in what a layer saw.
+    pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock()
+    }
+
+    /// Takes in what a layer saw, and returns the verdict if that is now the one to be counted.
     #[inline]
-    pub(super) fn report(&self, ending: Ending) {
-        if ending.is_failure() || !self.has_report() {
-            self.keep(ending, || self.judge(ending));
-        }
+    pub(super) fn report(&self, ending: Ending) -> Option<Sample> {
+        if ending.is_failure() || !self.has_report() { self.keep(ending, || self.judge(ending)) } else { None }
     }
 
     /// `judge` is only asked for a report that is kept.
-    pub(super) fn keep(&self, ending: Ending, judge: impl FnOnce() -> Report) {
+    pub(super) fn keep(&self, ending: Ending, judge: impl FnOnce() -> Report) -> Option<Sample> {
         let mut slot = self.slot.lock();
         let count = match slot.report {
             Some((earlier, Count::Due)) if ending.replaces(earlier.ending) => Count::Due,
-            Some((_, Count::Due)) => return,
+            Some((_, Count::Due)) => return None,
             _ if self.claim() => Count::Due,
-            Some(_) => return,
+            Some(_) => return None,
             None => Count::TooLate,
         };
-        slot.report = Some((judge(), count));
+        let report = judge();
+        self.store(&mut slot, report, count);
+        (count == Count::Due).then_some(report.sample)
+    }
+
+    fn store(&self, slot: &mut Slot, report: Report, count: Count) {
+        slot.report = Some((report, count));
         self.has_report.store(true, Relaxed);
+        self.has_succeeded.store(report.ending == Ending::Returned(Outcome::Success), Relaxed);
     }
 
     /// Counts a failure now, where it would wait for the end of the call.
@@ -231,8 +262,7 @@ impl Record {
             _ => {}
         }
         let earlier = slot.take_due(|_| true);
-        slot.report = Some((report, count));
-        self.has_report.store(true, Relaxed);
+        self.store(&mut slot, report, count);
         earlier
     }
 

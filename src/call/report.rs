@@ -46,7 +46,9 @@ impl Record {
         let slow = (outcome == Outcome::Success || (error && outcome.is_fault()))
             && self.command.circuit().is_slow(waited)
             && self.delay(Outcome::Success, at) == Delay::Service;
-        Report { ending, sample: Sample { outcome, at, latency: at.since(self.started), waited, error, slow } }
+        let expired = if let Ending::Expired(length) = ending { length } else { 0 };
+        let latency = at.since(self.started);
+        Report { ending, sample: Sample { outcome, at, latency, waited, expired, error, slow } }
     }
 
     fn gather(&self, facts: &mut Facts, ending: Ending, at: Tick) {
@@ -68,12 +70,13 @@ impl Record {
         facts.count_rejections = command.is(Setting::HealthCountRejections);
     }
 
+    pub(super) fn own_timeout(&self) -> Option<u64> {
+        self.and_parents().map(|record| record.timeout.load(Relaxed)).find(|timeout| *timeout > 0)
+    }
+
     fn timeouts(&self) -> Timeouts {
         let enclosing = self.deadline.filter(|deadline| deadline.set_by != 0);
-        Timeouts {
-            own: self.and_parents().map(|record| record.timeout.load(Relaxed)).find(|timeout| *timeout > 0),
-            enclosing: enclosing.map(|deadline| deadline.at.since(self.started)),
-        }
+        Timeouts { own: self.own_timeout(), enclosing: enclosing.map(|deadline| deadline.at.since(self.started)) }
     }
 
     fn delay(&self, outcome: Outcome, at: Tick) -> Delay {

@@ -91,6 +91,24 @@ pub(super) fn mark_rejected(command: &State) {
     });
 }
 
+/// Tells the nearest enclosing command that a call of this one has failed.
+pub(super) fn mark_failed(command: &State) {
+    with(|entries| {
+        let mut around = entries.iter().rev().filter_map(Entry::record);
+        if let Some(nearest) = around.find(|record| record.command.key() != command.key()) {
+            records(entries, &nearest.command).for_each(|record| record.mark_failed_inside(command.name()));
+        }
+    });
+}
+
+/// The name of the enclosing command that has this key, and the length of its timeout.
+pub(super) fn timeout_of(key: usize) -> Option<(Arc<str>, u64)> {
+    with(|entries| {
+        let mut around = entries.iter().rev().filter_map(Entry::record).filter(|record| record.command.key() == key);
+        around.find_map(|record| Some((record.command.name().clone(), record.own_timeout()?)))
+    })
+}
+
 /// Innermost first.
 pub(super) fn records<'a>(entries: &'a [Entry], command: &'a State) -> impl Iterator<Item = &'a Arc<Record>> {
     entries.iter().rev().filter_map(Entry::record).filter(|record| record.command.key() == command.key())

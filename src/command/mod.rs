@@ -5,6 +5,7 @@ mod environment;
 mod health;
 mod permits;
 pub(crate) mod registry;
+mod snapshot;
 mod state;
 
 use std::error::Error as StdError;

@@ -13,7 +13,7 @@ use super::health::Responsiveness;
 use super::{Circuit, Environment, Permits};
 use crate::command::circuit::CallId;
 use crate::layers::thread_pool::pool::ThreadPool;
-use crate::metrics::{CommandSnapshot, Event, Meter, Sample};
+use crate::metrics::{Event, Meter, Sample};
 use crate::outcome::Action;
 use crate::protocol::Rules;
 use crate::runtime::clock::Tick;
@@ -44,7 +44,7 @@ pub struct State {
     pub(crate) assigned_pool: ArcSwapOption<AssignedPool>,
     pub(crate) environment: Arc<Environment>,
     pub(super) circuit: CircuitCell,
-    group: Mutex<Option<Arc<str>>>,
+    pub(super) group: Mutex<Option<Arc<str>>>,
     needs_pool: AtomicBool,
     warned: AtomicU8,
     extensions: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
@@ -158,7 +158,7 @@ impl State {
     pub(crate) fn retune(&self, settings: &Stack) {
         let group = self.group.lock().clone();
         self.tuning.set_levels(settings.levels(&Scope::Command(self.name().clone()), group.as_ref()));
-        self.meter.set_span(self.tuning.get(Setting::MetricsWindow, Arg::NONE));
+        self.meter.retune(self.tuning.get(Setting::MetricsWindow, Arg::NONE));
         self.circuit().refresh();
         self.permits.serve(&self.tuning);
 
@@ -171,39 +171,6 @@ impl State {
         };
         let pool = name.map(|name| self.environment.pools.get(&name, settings));
         self.assigned_pool.store(pool.map(|pool| Arc::new(AssignedPool { pool, beats_code })));
-    }
-
-    pub(crate) fn snapshot(&self, now: Tick) -> CommandSnapshot {
-        let (circuit, next_probe_in) = self.circuit().status(now);
-        let in_flight = self.meter.in_flight();
-        let (lifetime, rolling) = self.meter.counts(now);
-        let (lifetime_latency, latency) = self.meter.latency(now);
-        let (lifetime_batch_sizes, batch_sizes) = self.meter.batch_sizes(now);
-        let mut snapshot = CommandSnapshot {
-            name: self.name().clone(),
-            group: self.group.lock().clone(),
-            circuit,
-            next_probe_in,
-            health: self.meter.health(now),
-            in_flight,
-            streams: self.streams.taken(),
-            permits: self.permits.taken(),
-            waiting: self.permits.waiting(),
-            limit: None,
-            window: Duration::from_nanos(self.tuning.get(Setting::MetricsWindow, Arg::NONE)),
-            rolling,
-            lifetime,
-            latency,
-            lifetime_latency,
-            batch_sizes,
-            lifetime_batch_sizes,
-            settings: self.tuning.mounted(),
-        };
-        if let Some(&Value::Count(limit)) = snapshot.setting(Setting::SemaphoreLimit) {
-            snapshot.limit = self.is(Setting::SemaphoreEnabled).then_some(limit);
-        }
-        snapshot.limit = snapshot.limit.into_iter().chain(self.permits.adaptive_limit(&self.tuning)).min();
-        snapshot
     }
 }
 

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::ops::Index;
 
+use super::Sample;
 use crate::outcome::{Action, Outcome};
 
 pub(super) const OUTCOMES: usize = Outcome::ALL.len();
@@ -60,11 +61,37 @@ pub struct Health {
     pub calls: u64,
     /// Failures and timeouts, and rejections where the command counts them.
     pub errors: u64,
+    /// The errors that are timeouts.
+    pub timeouts: u64,
+    /// The errors that are rejections.
+    pub rejections: u64,
     /// Calls that took `breaker.slow_call` or longer.
     pub slow: u64,
 }
 
 impl Health {
+    /// With one more call.
+    pub(crate) fn with(self, sample: &Sample) -> Self {
+        Self {
+            calls: self.calls + 1,
+            errors: self.errors + u64::from(sample.error),
+            timeouts: self.timeouts + u64::from(sample.error && sample.outcome == Outcome::Timeout),
+            rejections: self.rejections + u64::from(sample.error && !sample.outcome.is_fault()),
+            slow: self.slow + u64::from(sample.slow),
+        }
+    }
+
+    /// What has been added to an earlier total.
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        Self {
+            calls: self.calls - earlier.calls,
+            errors: self.errors - earlier.errors,
+            timeouts: self.timeouts - earlier.timeouts,
+            rejections: self.rejections - earlier.rejections,
+            slow: self.slow - earlier.slow,
+        }
+    }
+
     /// The share of errors, rounded down. Zero with no calls.
     #[must_use]
     pub fn error_percent(&self) -> u64 {

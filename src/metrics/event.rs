@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::CircuitState;
+use super::{CircuitState, Opening};
 use crate::outcome::{Action, Outcome};
 use crate::settings::{SettingChange, SettingsError};
 
@@ -58,6 +58,8 @@ pub enum ChangeKind {
         from: CircuitState,
         /// The state now.
         to: CircuitState,
+        /// Why, if it has opened and was not forced to.
+        opening: Option<Opening>,
     },
     /// A source changed a setting.
     Setting(SettingChange),
@@ -69,14 +71,22 @@ impl Change {
     pub(super) fn log(&self) {
         use CircuitState::{HalfOpen, Open};
         match &self.kind {
-            // An outage goes round these two for as long as it lasts.
-            ChangeKind::Circuit { command, from: from @ (Open | HalfOpen), to: to @ (Open | HalfOpen) } => {
-                tracing::debug!(?command, %from, %to, "circuit changed");
+            ChangeKind::Circuit { command, from, to, opening } => {
+                let reason = opening.as_ref().map(|opening| opening.rule.to_string());
+                let error = opening.as_ref().and_then(|opening| opening.latest_error.as_ref());
+                let (error, caused_by) =
+                    (error.map(|error| &*error.text), error.and_then(|error| error.caused_by.as_deref()));
+                match (from, to) {
+                    // An outage goes round these two for as long as it lasts.
+                    (Open | HalfOpen, Open | HalfOpen) => {
+                        tracing::debug!(?command, %from, %to, reason, error, caused_by, "circuit changed");
+                    }
+                    _ if to.is_open() => {
+                        tracing::warn!(?command, %from, %to, reason, error, caused_by, "circuit opened");
+                    }
+                    _ => tracing::info!(?command, %from, %to, "circuit closed"),
+                }
             }
-            ChangeKind::Circuit { command, from, to } if to.is_open() => {
-                tracing::warn!(?command, %from, %to, "circuit opened");
-            }
-            ChangeKind::Circuit { command, from, to } => tracing::info!(?command, %from, %to, "circuit closed"),
             ChangeKind::Setting(SettingChange {
                 source,
                 scope,

@@ -105,6 +105,17 @@ impl Latency {
         Self { histogram, sum: Duration::from_nanos(units) * UNIT as u32 }
     }
 
+    /// Without some of its calls. The sum is then only as exact as the bins.
+    pub(super) fn without(&self, part: &Histogram) -> Self {
+        let mut rest = Self::default();
+        for &(bin, count) in &self.histogram.bins {
+            let taken = part.bins.binary_search_by_key(&bin, |(bin, _)| *bin).map_or(0, |at| part.bins[at].1);
+            rest.histogram.push(bin.into(), count.saturating_sub(taken));
+        }
+        rest.sum = rest.mean().unwrap_or_default().mul_f64(rest.count() as f64);
+        rest
+    }
+
     /// How many calls were timed.
     #[must_use]
     pub fn count(&self) -> u64 {

@@ -3,20 +3,23 @@
 use std::array;
 use std::sync::OnceLock;
 
+use super::callers::CallerMeter;
 use super::counts::{COUNTS, OUTCOMES};
+use super::latest_error::ErrorSampler;
+use super::timeouts::TimeoutMeter;
 use super::{Counters, Counts, Distribution, Health, Histogram, Latency};
 use crate::outcome::{Action, Outcome};
-use crate::runtime::clock::Tick;
+use crate::runtime::clock::{MAX_NANOS, Tick};
 use crate::runtime::sync::Mutex;
 
 const ERRORS: usize = COUNTS;
 const SLOW: usize = COUNTS + 1;
 const LATENCY: usize = COUNTS + 2;
-const ENTERED: usize = COUNTS + 3;
-const LEFT: usize = COUNTS + 4;
+const TIMEOUTS: usize = COUNTS + 3;
+const REJECTIONS: usize = COUNTS + 4;
 const COUNTERS: usize = COUNTS + 5;
 
-const HEALTH: [usize; 3] = [Outcome::Success as usize, ERRORS, SLOW];
+const HEALTH: [usize; 5] = [Outcome::Success as usize, ERRORS, TIMEOUTS, REJECTIONS, SLOW];
 
 /// One ended call.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +29,8 @@ pub(crate) struct Sample {
     pub(crate) latency: u64,
     /// The part of the time before `at` for which the service had the call.
     pub(crate) waited: u64,
+    /// The length of the command's own timeout if that ended the call, or zero.
+    pub(crate) expired: u64,
     pub(crate) error: bool,
     pub(crate) slow: bool,
 }
@@ -37,39 +42,42 @@ impl Sample {
 }
 
 pub(crate) struct Meter {
+    pub(crate) callers: CallerMeter,
+    pub(crate) timeouts: TimeoutMeter,
+    pub(crate) errors: ErrorSampler,
     counters: Counters<COUNTERS>,
     latency: Distribution,
+    /// The part of `latency` that is of failures and timeouts. The rest is of answers, which so record only once.
+    fault_latency: OnceLock<Box<Distribution>>,
     batch_sizes: OnceLock<Box<Distribution>>,
     /// The totals of `HEALTH` when health last started afresh.
-    health_start: Mutex<[u64; 3]>,
+    health_start: Mutex<[u64; HEALTH.len()]>,
 }
 
 impl Meter {
     pub(crate) fn new(span: u64) -> Self {
-        Self {
+        let meter = Self {
+            callers: CallerMeter::new(span),
+            timeouts: TimeoutMeter::default(),
+            errors: ErrorSampler::default(),
             counters: Counters::new(span),
             latency: Distribution::new(span),
+            fault_latency: OnceLock::new(),
             batch_sizes: OnceLock::new(),
             health_start: Mutex::default(),
-        }
+        };
+        meter.retune(span);
+        meter
     }
 
-    pub(crate) fn set_span(&self, span: u64) {
+    pub(crate) fn retune(&self, span: u64) {
+        self.callers.set_span(span);
+        self.timeouts.retune(span);
         self.counters.set_span(span);
         self.latency.set_span(span);
         if let Some(sizes) = self.batch_sizes.get() {
             sizes.set_span(span);
         }
-    }
-
-    #[inline]
-    pub(crate) fn enter(&self) {
-        self.counters.lane().add(ENTERED, 1);
-    }
-
-    #[inline]
-    pub(crate) fn leave(&self) {
-        self.counters.lane().add(LEFT, 1);
     }
 
     /// Returns whether the window moved, which can change health by itself.
@@ -78,9 +86,6 @@ impl Meter {
         let moved = self.counters.advance(sample.at);
         let lane = self.counters.lane();
         lane.add(sample.outcome as usize, 1);
-        if sample.error {
-            lane.add(ERRORS, 1);
-        }
         if sample.slow {
             lane.add(SLOW, 1);
         }
@@ -89,7 +94,26 @@ impl Meter {
             lane.add(LATENCY, units);
             self.latency.record(sample.at, units);
         }
+        if sample.error || sample.outcome.is_fault() {
+            self.record_trouble(sample);
+        }
         moved
+    }
+
+    #[inline(never)]
+    fn record_trouble(&self, sample: &Sample) {
+        let (lane, health) = (self.counters.lane(), Health::default().with(sample));
+        lane.add(TIMEOUTS, health.timeouts);
+        lane.add(REJECTIONS, health.rejections);
+        lane.add(ERRORS, health.errors);
+        if sample.outcome.is_fault() {
+            // Only its lifetime is read, so its window never has to move.
+            let faults = self.fault_latency.get_or_init(|| Box::new(Distribution::new(MAX_NANOS)));
+            faults.record(sample.at, Latency::units(sample.latency));
+        }
+        if sample.outcome == Outcome::Timeout {
+            self.timeouts.record_timeout(sample);
+        }
     }
 
     /// Returns whether the window moved.
@@ -104,17 +128,15 @@ impl Meter {
     }
 
     pub(crate) fn in_flight(&self) -> u64 {
-        // In this order, a call seen to have left is also seen to have entered.
-        let [left] = self.counters.totals([LEFT]);
-        let [entered] = self.counters.totals([ENTERED]);
-        entered.saturating_sub(left)
+        self.callers.in_flight()
     }
 
     pub(crate) fn health(&self, now: Tick) -> Health {
         let start = *self.health_start.lock();
         let (totals, rolling) = self.counters.read(now, HEALTH);
-        let [successes, errors, slow] = array::from_fn(|at| rolling[at].min(totals[at] - start[at]));
-        Health { calls: successes + errors, errors, slow }
+        let [successes, errors, timeouts, rejections, slow] =
+            array::from_fn(|at| rolling[at].min(totals[at] - start[at]));
+        Health { calls: successes + errors, errors, timeouts, rejections, slow }
     }
 
     /// Starts health afresh, with this many of the successes that have just been counted.
@@ -135,6 +157,11 @@ impl Meter {
         let ([lifetime_sum], [rolling_sum]) = self.counters.read(now, [LATENCY]);
         let (lifetime, rolling) = self.latency.read(now);
         (Latency::new(lifetime, lifetime_sum), Latency::new(rolling, rolling_sum))
+    }
+
+    /// The part of this lifetime latency that is of calls which neither failed nor timed out.
+    pub(crate) fn answer_latency(&self, lifetime: &Latency, now: Tick) -> Latency {
+        self.fault_latency.get().map_or_else(|| lifetime.clone(), |faults| lifetime.without(&faults.read(now).0))
     }
 
     /// The lifetime and the rolling batch sizes.

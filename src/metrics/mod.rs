@@ -21,17 +21,26 @@
 //! Rolling figures cover `metrics.window`, 10 s by default. Counts leave the window a twentieth at a
 //! time and latencies a quarter at a time. Percentiles are within 2% from 1 µs to 18 minutes.
 
+mod advice;
+mod callers;
 mod counters;
 mod counts;
 mod distribution;
 mod event;
 mod histogram;
 mod hub;
+mod latest_error;
 mod meter;
+mod opening;
+mod peak;
 mod snapshot;
 mod timeline;
+mod timeouts;
 mod window;
 
+pub use self::advice::Advice;
+pub(crate) use self::advice::rounded_up;
+pub use self::callers::{Callers, Received};
 pub(crate) use self::counters::Counters;
 pub use self::counts::{Counts, Health};
 pub(crate) use self::distribution::Distribution;
@@ -39,7 +48,10 @@ pub use self::event::{Change, ChangeKind, Event};
 pub use self::histogram::{Histogram, Latency};
 pub use self::hub::Events;
 pub(crate) use self::hub::Hub;
+pub use self::latest_error::LatestError;
+pub(crate) use self::latest_error::{Line, causes};
 pub(crate) use self::meter::{Meter, Sample};
+pub use self::opening::{Opening, Rule};
 pub use self::snapshot::{CircuitState, CommandSnapshot, PoolCounts, PoolSnapshot, Snapshot};
 pub(crate) use self::timeline::Timeline;
 pub use crate::command::registry::Snapshots;

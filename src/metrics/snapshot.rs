@@ -1,8 +1,9 @@
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Counts, Health, Histogram, Latency};
+use super::{Advice, Callers, Counts, Health, Histogram, Latency, LatestError, Opening};
 use crate::settings::{InForce, Setting, Value};
 
 /// Every command and pool of a registry at one moment, each sorted by name.
@@ -85,8 +86,14 @@ pub struct CommandSnapshot {
     pub name: Arc<str>,
     /// Its group, if it has one.
     pub group: Option<Arc<str>>,
-    /// The state of its circuit.
+    /// The state of its circuit. With no breaker that is always closed, since every call goes through.
     pub circuit: CircuitState,
+    /// The state that the circuit was forced or tripped into, if that has no effect for want of a breaker.
+    pub circuit_without_effect: Option<CircuitState>,
+    /// While the circuit is open or half open, why it opened. Failed probes do not change this.
+    pub opening: Option<Opening>,
+    /// The latest failure or timeout, however long ago.
+    pub latest_error: Option<LatestError>,
     /// While the circuit is open, the time until a probe is admitted.
     pub next_probe_in: Option<Duration>,
     /// What the breaker reads.
@@ -95,6 +102,10 @@ pub struct CommandSnapshot {
     pub in_flight: u64,
     /// Those of them that are open streams: responses whose body has not ended.
     pub streams: u64,
+    /// The most that were in flight at once in the window.
+    pub peak_in_flight: u64,
+    /// The same in the last minute, for a reader that comes less often than once a window.
+    pub minute_peak_in_flight: u64,
     /// Permits of the command's semaphore that are taken.
     pub permits: u64,
     /// Calls that wait for a permit.
@@ -107,10 +118,23 @@ pub struct CommandSnapshot {
     pub rolling: Counts,
     /// Counts since the command was created.
     pub lifetime: Counts,
+    /// What callers got in the window. A caller counts once, however many attempts its call took.
+    pub callers: Callers,
+    /// What callers got since the command was created.
+    pub lifetime_callers: Callers,
+    /// The shortest and the longest timeout that fired in the window. There are none if something else, such as a
+    /// caller's deadline, ended any of the calls that timed out.
+    pub timed_out_after: Option<RangeInclusive<Duration>>,
+    /// The longest that a caller in the window waited before it left or its deadline came.
+    pub gave_up_after: Option<Duration>,
     /// Latency in the window, of the calls that reached the service and were not cancelled.
     pub latency: Latency,
     /// Latency since the command was created.
     pub lifetime_latency: Latency,
+    /// The same, without the calls that failed or timed out.
+    pub answer_latency: Latency,
+    /// A suggested timeout and limit once there have been 100 answers, and any warnings about the timeout.
+    pub advice: Vec<Advice>,
     /// Sizes of a collapser's batches in the window.
     pub batch_sizes: Histogram,
     /// Sizes of a collapser's batches since the command was created.

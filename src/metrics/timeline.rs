@@ -2,7 +2,7 @@
 
 #![cfg_attr(not(feature = "dashboard"), allow(dead_code, reason = "only the dashboard reads all of it"))]
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -49,8 +49,6 @@ pub(crate) struct Timeline {
     pub(crate) started: SystemTime,
     /// That of the latest change.
     pub(crate) sequence: u64,
-    /// The latest refusal of each source that has changed nothing since.
-    pub(crate) refusals: BTreeMap<String, Arc<Change>>,
     settings: VecDeque<Entry>,
     past_circuits: VecDeque<Entry>,
     not_closed: HashMap<Arc<str>, Entry>,
@@ -61,7 +59,6 @@ impl Default for Timeline {
         Self {
             started: SystemTime::now(),
             sequence: 0,
-            refusals: BTreeMap::new(),
             settings: VecDeque::new(),
             past_circuits: VecDeque::new(),
             not_closed: HashMap::new(),
@@ -73,29 +70,18 @@ impl Timeline {
     pub(super) fn enter(&mut self, kind: ChangeKind) -> Arc<Change> {
         self.sequence += 1;
         let change = Arc::new(Change { sequence: self.sequence, at: SystemTime::now(), kind });
-        match &change.kind {
-            ChangeKind::Circuit { command, from, to, .. } => {
-                if let (Open | HalfOpen, Open | HalfOpen, Some(outage)) = (from, to, self.not_closed.get_mut(command)) {
-                    outage.add_probe(change.clone(), *to == Open);
-                } else {
-                    let before = self.retire(command).filter(|_| from.is_open());
-                    let entry = Entry::new(change.clone(), before);
-                    if *to == Closed { push(&mut self.past_circuits, entry) } else { self.hold(command, entry) }
-                }
-                return change;
-            }
-            ChangeKind::Setting(setting) => self.accept(&setting.source),
-            ChangeKind::SettingsRefused(error) => {
-                self.refusals.insert(source_of(&error.to_string()).into(), change.clone());
-            }
+        let ChangeKind::Circuit { command, from, to, .. } = &change.kind else {
+            push(&mut self.settings, Entry::new(change.clone(), None));
+            return change;
+        };
+        if let (Open | HalfOpen, Open | HalfOpen, Some(outage)) = (from, to, self.not_closed.get_mut(command)) {
+            outage.add_probe(change.clone(), *to == Open);
+        } else {
+            let before = self.retire(command).filter(|_| from.is_open());
+            let entry = Entry::new(change.clone(), before);
+            if *to == Closed { push(&mut self.past_circuits, entry) } else { self.hold(command, entry) }
         }
-        push(&mut self.settings, Entry::new(change.clone(), None));
         change
-    }
-
-    /// Ends the refusal of this source, if there is one.
-    pub(super) fn accept(&mut self, source: &str) {
-        self.refusals.remove(source_of(source));
     }
 
     /// Oldest first.
@@ -138,9 +124,4 @@ fn push(latest: &mut VecDeque<Entry>, entry: Entry) {
         latest.pop_front();
     }
     latest.push_back(entry);
-}
-
-/// A refusal's message begins with the name of its source.
-fn source_of(message: &str) -> &str {
-    message.split_once(": ").map_or(message, |(source, _)| source)
 }

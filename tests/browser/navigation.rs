@@ -68,7 +68,7 @@ fn focus_and_scroll_positions_are_kept_when_cards_move() {
     let commands: Vec<_> = (0..30).map(|index| server.guarded(&format!("command {index}"))).collect();
     page.sees("#summary .badge", &["30 idle"]);
     for card in [8, 7] {
-        page.click(&format!(".card:nth-child({card}) summary"));
+        page.click(&format!(".card:nth-child({card}) [data-part=summary]"));
         page.finds(&format!(".card:nth-child({card}) td"), "breaker.probes");
     }
     let sheets = "[...document.querySelectorAll('details[open] .sheet')]";
@@ -115,7 +115,7 @@ fn narrow_phone_shows_whole_figures_and_reaches_the_timeline_with_one_tap() {
     server.call(&mut service, 30);
     server.call(&mut RateLimitLayer::new(&sick, 1, HOUR).layer(Mock::new(Reply::ok(()))), 3);
     page.finds(".card:first-child .reason", "failed");
-    page.click(".card:first-child summary");
+    page.click(".card:first-child [data-part=summary]");
     page.finds(".card:first-child td", "breaker.consecutive_failures");
 
     // The widest that figures get, which no test can make real calls take.

@@ -36,6 +36,11 @@ pub fn registry() -> Registry {
     registry
 }
 
+/// Runs calls on a paused clock, so that each lasts just as long as it is meant to.
+pub fn paused<T>(calls: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(calls)
+}
+
 /// A server, and Chromium with its page open.
 pub fn scene() -> (Server, Chromium) {
     let server = Server::new();

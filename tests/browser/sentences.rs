@@ -8,7 +8,7 @@ use tower_hystrix::testing::{Mock, Reply};
 use tower_hystrix::{SemaphoreLayer, TimeoutLayer};
 
 use super::page::Page;
-use super::scene::scene;
+use super::scene::{paused, scene};
 
 #[test]
 #[ignore = "needs chromium and chromedriver"]
@@ -33,10 +33,8 @@ fn opening_a_circuit_that_no_call_passes_through_is_said_to_have_no_effect() {
     );
 }
 
-/// On a paused clock, so that the call lasts just as long as its timeout.
 fn time_out(layer: &impl Layer<Mock<(), ()>, Service: Service<()>>) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    assert!(runtime.block_on(layer.layer(Mock::new(Reply::hang())).oneshot(())).is_err());
+    assert!(paused(layer.layer(Mock::new(Reply::hang())).oneshot(())).is_err());
 }
 
 #[test]
@@ -64,8 +62,8 @@ fn timeouts_are_given_with_the_value_that_fired() {
 
     // Also on a page that saw none of this happen.
     page.reload();
-    let reasons =
-        [" after 20ms", " after 20ms or more", " after 300ms", ""].map(|after| format!("Every call timed out{after}."));
+    let reasons = [" after 20ms", " after 20ms to 500ms", " after 300ms", " after 5s"]
+        .map(|after| format!("Every call timed out{after}."));
     page.sees(".reason", &reasons.each_ref().map(String::as_str));
 }
 

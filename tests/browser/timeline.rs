@@ -63,7 +63,8 @@ fn refused_file_has_a_banner_under_any_filter_until_it_is_mended() {
     page.finds("#refusals", "hystrix.toml");
     assert_eq!(page.texts("#refusals p").len(), 1);
 
-    save("3");
+    // Just as it was, so that no setting changes.
+    save("2");
     page.sees("#refusals p", &[]);
     watch.stop();
 }

@@ -83,6 +83,7 @@ async fn command_record_tells_what_happened_and_under_which_settings() {
             "rollingCountFallbackMissing": 0,
             "rollingCountExceptionsThrown": 0,
             "currentConcurrentExecutionCount": 1,
+            "rollingMaxConcurrentExecutionCount": 2,
             "latencyExecute_mean": 11,
             "latencyExecute": { "0": 0, "25": 0, "50": 10, "75": 10, "90": 40, "95": 40, "99": 40, "99.5": 40, "100": 40 },
         }),

@@ -56,6 +56,8 @@ async fn minute_long_outage_logs_a_few_lines_and_a_name_cannot_forge_one() {
     let lines = log.lines();
     assert!((2..=4).contains(&lines.len()), "{lines:#?}");
     assert!(lines.iter().all(|line| line.contains(r"users\nWARN forged")), "{lines:#?}");
+    let reason = format!(r#"reason="20 of 20 calls failed, and the threshold is 50%" error="{MockError}""#);
+    assert!(lines[0].ends_with(&reason), "{lines:#?}");
     assert!(lines[0].contains("open") && lines[lines.len() - 1].contains("closed"), "{lines:#?}");
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::command::State;
 use crate::command::circuit::{BreakerArgs, BreakerConfig, CallId, Machine, Watch};
-use crate::metrics::{ChangeKind, CircuitState, Sample};
+use crate::metrics::{ChangeKind, CircuitState, Opening, Rule, Sample};
 use crate::outcome::Outcome;
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
@@ -31,6 +31,9 @@ struct Inner {
     watch: Watch,
     forced: Option<CircuitState>,
     shown: CircuitState,
+    /// Why the machine last left the closed state, and why it last opened. They differ after a failed probe.
+    first_opening: Option<Opening>,
+    last_opening: Option<Opening>,
 }
 
 /// The atomics only repeat what the lock guards, so a call that reads a stale one acts as if it had come
@@ -51,6 +54,8 @@ impl CircuitCell {
             watch: Watch::default(),
             forced: None,
             shown: CircuitState::Closed,
+            first_opening: None,
+            last_opening: None,
         };
         Self {
             gate: AtomicU64::new(PASS),
@@ -90,7 +95,10 @@ impl Circuit<'_> {
 
     /// Opens the circuit as if health had crossed the line. It recovers through probes as usual.
     pub fn trip(self) {
-        self.update(|inner| inner.machine.open(Tick::now()));
+        self.update(|inner| {
+            self.explain(inner, inner.machine.state(), Rule::Tripped);
+            inner.machine.open(Tick::now());
+        });
     }
 
     /// Closes the circuit and starts health afresh. A force stays.
@@ -104,7 +112,10 @@ impl Circuit<'_> {
     /// Leaves the circuit waiting for its first probe.
     #[cfg(feature = "testing")]
     pub(crate) fn half_open(self) {
-        self.update(|inner| inner.machine.half_open());
+        self.update(|inner| {
+            self.explain(inner, inner.machine.state(), Rule::Tripped);
+            inner.machine.half_open();
+        });
     }
 
     /// Whether a breaker turns ordinary calls away now.
@@ -117,8 +128,8 @@ impl Circuit<'_> {
             })
     }
 
-    /// The state, and while open the time until the next probe.
-    pub(crate) fn status(self, now: Tick) -> (CircuitState, Option<Duration>) {
+    /// The state, and while open the time until the next probe and why it opened.
+    pub(crate) fn status(self, now: Tick) -> (CircuitState, Option<Duration>, Option<Opening>) {
         self.update(|inner| {
             inner.machine.end_wait(now, &self.config(inner));
             if inner.machine.state() == CircuitState::HalfOpen {
@@ -126,7 +137,8 @@ impl Circuit<'_> {
             }
             let shown = self.shown(inner);
             let until = inner.machine.open_until(&self.config(inner)).filter(|_| shown == CircuitState::Open);
-            (shown, until.map(|until| Duration::from_nanos(until.since(now))))
+            let opening = inner.first_opening.as_ref().filter(|_| is_recovering(shown)).cloned();
+            (shown, until.map(|until| Duration::from_nanos(until.since(now))), opening)
         })
     }
 
@@ -231,10 +243,27 @@ impl Circuit<'_> {
             return;
         }
         let (config, was) = (self.config(inner), inner.machine.state());
-        inner.machine.review(now, &config, || self.0.meter.health(now));
+        if let Some(rule) = inner.machine.review(now, &config, || self.0.meter.health(now)) {
+            self.explain(inner, was, rule);
+        }
         if was != CircuitState::Closed && inner.machine.state() == CircuitState::Closed {
             self.0.meter.reset_health(successes);
         }
+    }
+
+    /// Keeps the reason that the machine opens, from the state that it `was` in.
+    fn explain(self, inner: &mut Inner, was: CircuitState, rule: Rule) {
+        let is_for_errors = match rule {
+            Rule::ErrorPercent { .. } | Rule::ErrorsInARow { .. } => true,
+            // A probe can also be too slow, and then the latest error is an old one.
+            Rule::FailedProbe => self.config(inner).slow_call == 0,
+            Rule::SlowCalls { .. } | Rule::Tripped => false,
+        };
+        let opening = Opening { rule, latest_error: self.0.meter.errors.latest().filter(|_| is_for_errors) };
+        if was == CircuitState::Closed {
+            inner.first_opening = Some(opening.clone());
+        }
+        inner.last_opening = Some(opening);
     }
 
     /// Brings the gate up to date with the state.
@@ -269,7 +298,12 @@ impl Circuit<'_> {
         let (from, to) = (inner.shown, self.shown(inner));
         if from != to {
             inner.shown = to;
-            self.0.environment.hub.enter(ChangeKind::Circuit { command: self.0.name().clone(), from, to });
+            let opening = match (from, to) {
+                (CircuitState::HalfOpen, CircuitState::Open) => inner.last_opening.clone(),
+                _ if is_recovering(to) && !is_recovering(from) => inner.first_opening.clone(),
+                _ => None,
+            };
+            self.0.environment.hub.enter(ChangeKind::Circuit { command: self.0.name().clone(), from, to, opening });
         }
         to
     }
@@ -293,6 +327,11 @@ impl Circuit<'_> {
     fn is(self, setting: Setting) -> bool {
         self.0.tuning.is(setting, Arg::NONE)
     }
+}
+
+/// Whether it is open until probes pass.
+fn is_recovering(state: CircuitState) -> bool {
+    matches!(state, CircuitState::Open | CircuitState::HalfOpen)
 }
 
 impl fmt::Debug for Circuit<'_> {

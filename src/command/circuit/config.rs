@@ -1,6 +1,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
 
-use crate::metrics::Health;
+use crate::metrics::{Health, Rule};
 use crate::runtime::backoff;
 use crate::settings::{Arg, Setting, Tuning};
 
@@ -111,9 +112,17 @@ impl BreakerConfig {
         health.calls >= self.min_calls || (self.count_window > 0 && health.calls >= self.count_window)
     }
 
-    pub(super) fn is_too_sick(&self, health: Health) -> bool {
-        health.error_percent() >= self.error_percent
-            || (self.slow_call > 0 && health.slow_percent() >= self.slow_percent)
+    /// The percentage that this health has reached, if any.
+    pub(super) fn threshold_reached(&self, health: Health) -> Option<Rule> {
+        if health.error_percent() >= self.error_percent {
+            return Some(Rule::ErrorPercent { health, percent: self.error_percent });
+        }
+        let (slow_call, percent) = (Duration::from_nanos(self.slow_call), self.slow_percent);
+        (self.slow_call > 0 && health.slow_percent() >= percent).then_some(Rule::SlowCalls {
+            health,
+            slow_call,
+            percent,
+        })
     }
 
     /// How long to stay open after this many failed probes in a row. `jitter` is from 0 to 1.

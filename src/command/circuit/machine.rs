@@ -1,7 +1,7 @@
 use super::BreakerConfig;
 use super::probes::Probes;
 use super::recent::Recent;
-use crate::metrics::{CircuitState, Health, Sample};
+use crate::metrics::{CircuitState, Health, Rule, Sample};
 use crate::runtime::clock::Tick;
 
 /// Tells calls apart, so that only a probe's own outcome decides.
@@ -47,7 +47,7 @@ impl Machine {
     /// Whether `record` must hear of every call, and not only of errors and slow calls.
     pub(crate) fn needs_every_call(&self, config: &BreakerConfig) -> bool {
         match &self.phase {
-            Phase::Closed(recent) => self.awaits_volume || config.watched_calls > 0 || recent.errors_in_a_row > 0,
+            Phase::Closed(recent) => self.awaits_volume || config.watched_calls > 0 || recent.in_a_row.errors > 0,
             Phase::Open { .. } => false,
             Phase::HalfOpen(_) => true,
         }
@@ -77,33 +77,40 @@ impl Machine {
         }
     }
 
-    /// Opens or closes the circuit if what has been recorded calls for it.
-    pub(crate) fn review(&mut self, now: Tick, config: &BreakerConfig, health: impl FnOnce() -> Health) {
-        match &mut self.phase {
+    /// Opens or closes the circuit if what has been recorded calls for it. Returns the rule that opened it.
+    pub(crate) fn review(
+        &mut self,
+        now: Tick,
+        config: &BreakerConfig,
+        health: impl FnOnce() -> Health,
+    ) -> Option<Rule> {
+        let rule = match &mut self.phase {
             Phase::Closed(recent) => {
                 let health = if config.count_window > 0 { recent.health(config.count_window) } else { health() };
-                let (sick, volume) = (config.is_too_sick(health), config.has_volume(health));
-                self.awaits_volume = sick && !volume;
+                let (reached, volume) = (config.threshold_reached(health), config.has_volume(health));
+                self.awaits_volume = reached.is_some() && !volume;
+                let in_a_row = recent.in_a_row.errors;
                 // Calls can come too slowly ever to fill the window.
-                let only_errors =
-                    config.low_traffic && recent.errors_in_a_row >= config.min_calls && health.errors == health.calls;
-                if (sick && (volume || only_errors))
-                    || (1..=recent.errors_in_a_row).contains(&config.consecutive_failures)
-                {
-                    self.open(now);
-                }
+                let only_errors = config.low_traffic && in_a_row >= config.min_calls && health.errors == health.calls;
+                let is_run =
+                    (reached.is_some() && only_errors) || (1..=in_a_row).contains(&config.consecutive_failures);
+                reached.filter(|_| volume).or(is_run.then_some(Rule::ErrorsInARow { health: recent.in_a_row }))?
             }
             Phase::HalfOpen(probes) => {
                 probes.pass_lasting_streams(now, config);
-                if probes.have_failed() {
-                    self.failed_probes = self.failed_probes.saturating_add(1);
-                    self.open(now);
-                } else if probes.have_passed(config) {
-                    *self = Self::new();
+                if !probes.have_failed() {
+                    if probes.have_passed(config) {
+                        *self = Self::new();
+                    }
+                    return None;
                 }
+                self.failed_probes = self.failed_probes.saturating_add(1);
+                Rule::FailedProbe
             }
-            Phase::Open { .. } => {}
-        }
+            Phase::Open { .. } => return None,
+        };
+        self.open(now);
+        Some(rule)
     }
 
     pub(crate) fn open(&mut self, now: Tick) {

@@ -54,13 +54,14 @@ impl Rig {
     }
 
     fn judge(&mut self, calls: u64, errors: u64, slow: u64) -> crate::metrics::CircuitState {
-        self.machine.review(self.now, &self.config, || Health { calls, errors, slow });
+        self.machine.review(self.now, &self.config, || Health { calls, errors, slow, ..Health::default() });
         self.machine.state()
     }
 
     fn end_after(&mut self, call: u64, outcome: Outcome, latency: u64) -> crate::metrics::CircuitState {
         let slow = (1..=latency).contains(&self.config.watched_slow_call);
-        let sample = Sample { outcome, at: self.now, latency, waited: latency, error: outcome.is_fault(), slow };
+        let sample =
+            Sample { outcome, at: self.now, latency, waited: latency, expired: 0, error: outcome.is_fault(), slow };
         self.machine.record(CallId(call), &sample, &self.config);
         self.judge(0, 0, 0)
     }

@@ -141,7 +141,10 @@ impl Registry {
         self.environment.hub.changes()
     }
 
-    /// The latest 256 changes, oldest first.
+    /// The changes that are kept, oldest first.
+    ///
+    /// Those are the start and the latest probes of every outage that still lasts (up to 10,000), the same for the
+    /// latest 256 other changes of circuits, and the latest 256 changes of settings.
     #[must_use]
     pub fn timeline(&self) -> Vec<Arc<Change>> {
         self.environment.hub.timeline()

@@ -64,7 +64,7 @@ impl Registry {
         })
     }
 
-    /// The timeline with what it knows of outages and refusals.
+    /// The timeline with what it knows of outages.
     #[cfg(feature = "dashboard")]
     pub(crate) fn timeline_in_full(&self) -> crate::metrics::Timeline {
         self.environment.hub.timeline_in_full()

@@ -9,13 +9,13 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::fired::Edits;
+use super::edits::Edits;
 use super::rows::{self, SettingRow, SettingRows};
 use super::subscribers::push_event;
 use super::unix_millis;
 use crate::command::registry::Registry;
-use crate::metrics::{CommandSnapshot, Counts, Latency, PoolSnapshot};
-use crate::settings::InForce;
+use crate::metrics::{Advice, CircuitState, CommandSnapshot, Counts, Latency, PoolSnapshot};
+use crate::settings::{InForce, Value};
 
 /// One page's subscription.
 pub(super) struct Feed {
@@ -37,30 +37,49 @@ struct Frame<'a> {
     settings: Vec<SettingRow>,
     changes: Option<Vec<Json>>,
     refusals: Vec<Json>,
+    no_effect: Json,
 }
 
-/// Not a `Json`, since there can be thousands in a frame.
+/// Not a `Json`, since there can be thousands in a frame. For the same reason, what most lack is left out.
 #[derive(Serialize)]
 struct Command<'a> {
     name: &'a str,
     group: Option<&'a str>,
     pool: Option<&'a str>,
     circuit: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    circuit_without_effect: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    opened: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    latest_error: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     next_probe_in: Option<f64>,
     window: f64,
     judged: u64,
     errors: u64,
     slow: u64,
     in_flight: u64,
+    peak: u64,
     permits: u64,
     waiting: u64,
     limit: Option<u64>,
     outcomes: BTreeMap<&'static str, u64>,
     lifetime: BTreeMap<&'static str, u64>,
     actions: BTreeMap<&'static str, u64>,
+    callers: BTreeMap<&'static str, u64>,
+    /// The longest wait of a caller who gave up, if answers used to come sooner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kept_waiting: Option<f64>,
     latency: [Option<f64>; 3],
+    #[serde(skip_serializing_if = "Option::is_none")]
     batch: Option<(f64, u64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     timed_out_after: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    advice: Vec<Json>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_recovered: bool,
     edited: Vec<&'static str>,
     settings: Option<Vec<usize>>,
 }
@@ -84,6 +103,7 @@ impl Feed {
         let commands = commands.collect();
         let has_changed = self.sent_sequence.replace(timeline.sequence) != Some(timeline.sequence);
 
+        let report = registry.settings_report();
         let frame = Frame {
             title: self.title.as_deref(),
             started: unix_millis(timeline.started),
@@ -93,7 +113,8 @@ impl Feed {
             pools: snapshot.pools.iter().map(|each| pool(each, &settings.positions(&each.settings))).collect(),
             settings: settings.rows,
             changes: has_changed.then(|| rows::changes(&timeline)),
-            refusals: rows::refusals(&timeline),
+            refusals: rows::refusals(&report),
+            no_effect: rows::no_effect(&report),
         };
         let mut event = Vec::new();
         push_event(&mut event, &frame);
@@ -103,29 +124,53 @@ impl Feed {
 
 fn command<'a>(command: &'a CommandSnapshot, edits: &Edits<'_>, settings: Option<Vec<usize>>) -> Command<'a> {
     let outcomes = |counts: &Counts| counts.outcomes().map(|(outcome, count)| (outcome.name(), count)).collect();
+    let usual = command.answer_latency.percentile(99.0).unwrap_or_default();
     Command {
         name: &command.name,
         group: command.group.as_deref(),
         pool: command.thread_pool(),
         circuit: command.circuit.name(),
+        circuit_without_effect: command.circuit_without_effect.map(CircuitState::name),
+        opened: command.opening.as_ref().map(|opening| opening.rule.to_string()),
+        latest_error: command.latest_error.as_ref().map(|error| {
+            json!({ "text": &*error.text, "at": unix_millis(error.at), "caused_by": error.caused_by.as_deref() })
+        }),
         next_probe_in: command.next_probe_in.map(millis),
         window: millis(command.window),
         judged: command.health.calls,
         errors: command.health.errors,
         slow: command.health.slow,
         in_flight: command.in_flight,
+        peak: command.peak_in_flight,
         permits: command.permits,
         waiting: command.waiting,
         limit: command.limit,
         outcomes: outcomes(&command.rolling),
         lifetime: outcomes(&command.lifetime),
         actions: command.rolling.actions().map(|(action, count)| (action.name(), count)).collect(),
+        callers: command.callers.iter().map(|(received, count)| (received.name(), count)).collect(),
+        kept_waiting: command.gave_up_after.filter(|waited| *waited > usual).map(millis),
         latency: percentiles(&command.latency),
         batch: command.batch_sizes.mean().zip(command.batch_sizes.percentile(100.0)),
-        timed_out_after: edits.timeout(command),
+        timed_out_after: command.timed_out_after.as_ref().map(|fired| {
+            let [shortest, longest] = [fired.start(), fired.end()].map(|length| Value::Duration(*length));
+            if shortest == longest { shortest.to_string() } else { format!("{shortest} to {longest}") }
+        }),
+        advice: command.advice.iter().map(advice).collect(),
+        has_recovered: edits.has_recovered(command),
         edited: edits.recent(command),
         settings,
     }
+}
+
+/// A warning has no value to suggest.
+fn advice(advice: &Advice) -> Json {
+    let suggests = match advice {
+        Advice::Timeout { suggested, .. } => Some(format!("timeout {suggested:?}")),
+        Advice::Limit { suggested, .. } => Some(format!("limit {suggested}")),
+        Advice::CallersLeaveFirst { .. } | Advice::EnclosingIsShorter { .. } => None,
+    };
+    json!({ "suggests": suggests, "text": advice.to_string() })
 }
 
 fn pool(pool: &PoolSnapshot, settings: &[usize]) -> Json {

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::subscribers::push_event;
 use super::unix_millis;
-use crate::metrics::{CircuitState, CommandSnapshot, Latency, PoolSnapshot, Snapshot};
+use crate::metrics::{CircuitState, CommandSnapshot, Latency, PoolSnapshot, Received, Snapshot};
 use crate::outcome::{Action, Outcome};
 use crate::settings::{Origin, Setting, Value};
 
@@ -40,21 +40,18 @@ pub(super) fn events(snapshot: &Snapshot) -> Vec<u8> {
 }
 
 fn command_record(command: &CommandSnapshot, now: u64) -> Record {
-    let CommandSnapshot { rolling, latency, health, .. } = command;
+    let CommandSnapshot { rolling, callers, latency, health, .. } = command;
     let group = command.group.as_ref().unwrap_or(&command.name);
     let (flag, number) = (|setting| flag(command, setting), |setting| number(command, setting));
     let timeout = if flag(Setting::TimeoutEnabled) == true { number(Setting::TimeoutDuration) } else { 0.into() };
     let mean = millis(latency.mean().unwrap_or_default());
     let percentiles = percentiles(PERCENTILES, |percent| latency.percentile(percent).map(millis));
 
-    let unanswered: u64 =
-        rolling.outcomes().filter(|(outcome, _)| outcome.error_kind().is_some()).map(|(_, n)| n).sum();
-    let made_good = rolling[Action::FallbackSuccess] + rolling[Action::StaleServed] + rolling[Action::Retried];
-    let thrown = unanswered.saturating_sub(made_good);
+    let thrown = callers[Received::Error] + callers[Received::BadRequest];
     let fallback_missing = if flag(Setting::FallbackEnabled) == true {
         rolling[Action::FallbackDeclined]
     } else {
-        thrown.saturating_sub(rolling[Outcome::BadRequest])
+        callers[Received::Error]
     };
 
     Record(vec![
@@ -84,7 +81,7 @@ fn command_record(command: &CommandSnapshot, now: u64) -> Record {
         ("rollingCountThreadPoolRejected", rolling[Outcome::PoolFull].into()),
         ("rollingCountTimeout", rolling[Outcome::Timeout].into()),
         ("currentConcurrentExecutionCount", command.in_flight.into()),
-        ("rollingMaxConcurrentExecutionCount", least_peak(command.in_flight, latency, command.window).into()),
+        ("rollingMaxConcurrentExecutionCount", command.peak_in_flight.into()),
         ("latencyExecute_mean", mean.into()),
         ("latencyExecute", percentiles.clone()),
         ("latencyTotal_mean", mean.into()),
@@ -167,7 +164,7 @@ fn safe(name: &str) -> Json {
     safe.into()
 }
 
-/// Tracking a peak would cost every call a shared write. It was no lower than now, nor than the mean.
+/// A pool keeps no peak. It was no lower than now, nor than the mean.
 fn least_peak(now: u64, busy: &Latency, window: Duration) -> u64 {
     now.max(busy.sum().div_duration_f64(window).ceil() as u64)
 }

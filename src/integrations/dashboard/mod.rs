@@ -21,8 +21,8 @@
 //! [`Dashboard::close`] when it begins.
 
 mod assets;
+mod edits;
 mod feed;
-mod fired;
 mod hystrix;
 mod rows;
 mod subscribers;

@@ -7,7 +7,9 @@ use serde_json::{Value as Json, json};
 
 use super::unix_millis;
 use crate::metrics::{Change, ChangeKind, CircuitState, Timeline};
-use crate::settings::{InForce, Origin, Scope, SettingChange, Value};
+use crate::settings::{InForce, Origin, Refusal, Scope, SettingChange, SettingsReport, Value};
+
+const NO_EFFECT_SHOWN: usize = 100;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub(super) struct SettingRow {
@@ -56,17 +58,32 @@ pub(super) fn changes(timeline: &Timeline) -> Vec<Json> {
     rows.collect()
 }
 
-pub(super) fn refusals(timeline: &Timeline) -> Vec<Json> {
-    timeline.refusals.values().map(|change| describe(change)).collect()
+pub(super) fn refusals(report: &SettingsReport) -> Vec<Json> {
+    let row = |refusal: &Refusal| json!({ "at": unix_millis(refusal.since), "reason": refusal.error.to_string() });
+    report.refused.iter().map(row).collect()
+}
+
+/// The first of the values and keys that have no effect, and how many there are.
+pub(super) fn no_effect(report: &SettingsReport) -> Json {
+    let values = report.no_effect.iter().map(ToString::to_string);
+    let keys = report.ignored.iter().map(|(source, key)| format!("{source}: {key}"));
+    let lines: Vec<_> = values.chain(keys).take(NO_EFFECT_SHOWN).collect();
+    json!({ "lines": lines, "count": report.no_effect.len() + report.ignored.len() })
 }
 
 fn describe(change: &Change) -> Json {
     let at = unix_millis(change.at);
     match &change.kind {
-        ChangeKind::Circuit { command, to, .. } => {
-            json!({ "at": at, "kind": "circuit", "scope": "name", "subject": &**command, "to": to.name() })
-        }
-        ChangeKind::Setting(SettingChange { source, scope, setting, old, new, .. }) => {
+        ChangeKind::Circuit { command, to, opening, .. } => json!({
+            "at": at,
+            "kind": "circuit",
+            "scope": "name",
+            "subject": &**command,
+            "to": to.name(),
+            "rule": opening.as_ref().map(|opening| opening.rule.to_string()),
+            "error": opening.as_ref().and_then(|opening| Some(&*opening.latest_error.as_ref()?.text)),
+        }),
+        ChangeKind::Setting(SettingChange { source, scope, setting, old, new, no_effect }) => {
             // Named as the page's filter names them.
             let (scope, subject) = match scope {
                 Scope::Defaults => ("defaults", ""),
@@ -84,6 +101,7 @@ fn describe(change: &Change) -> Json {
                 "from": from,
                 "to": to,
                 "source": &**source,
+                "no_effect": no_effect.as_ref().filter(|reason| !reason.is_partial()).map(ToString::to_string),
             })
         }
         ChangeKind::SettingsRefused(error) => json!({ "at": at, "kind": "refused", "reason": error.to_string() }),

@@ -2,7 +2,7 @@
 
 use super::Kind::{Counter, Gauge, Histogram};
 use super::{Metric, SECONDS, Seen, per_command, per_command_and, per_pool};
-use crate::metrics::{self, CircuitState, Latency};
+use crate::metrics::{self, CircuitState, Latency, Received};
 use crate::outcome::{Action, Outcome};
 
 /// Closest together where timeouts are usually set, since a percentile is only as fine as its bucket.
@@ -30,6 +30,14 @@ pub(crate) const METRICS: &[Metric] = &[
         }),
     },
     Metric {
+        name: "hystrix.callers",
+        unit: "{caller}",
+        help: "Callers, by what they received after any retries, hedges and fallbacks.",
+        kind: Counter(|all| {
+            per_command_and(all, "received", Received::ALL, |command, of| (of.name(), command.lifetime_callers[of]))
+        }),
+    },
+    Metric {
         name: "hystrix.call.duration",
         unit: SECONDS,
         help: "Time to the head of the response, of calls that reached the service and were not cancelled.",
@@ -46,6 +54,12 @@ pub(crate) const METRICS: &[Metric] = &[
         unit: "{call}",
         help: "Calls that have begun and not ended.",
         kind: Gauge(|all| per_command(all, |command| Some(command.in_flight))),
+    },
+    Metric {
+        name: "hystrix.peak_active_calls",
+        unit: "{call}",
+        help: "The most calls that were active at once in the last minute.",
+        kind: Gauge(|all| per_command(all, |command| Some(command.minute_peak_in_flight))),
     },
     Metric {
         name: "hystrix.open_streams",

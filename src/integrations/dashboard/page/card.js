@@ -39,6 +39,7 @@ class Card {
   constructor({ name }) {
     setText(this.view.name, name);
     this.view.name.addEventListener("click", () => toggle("filter", exactly("name", name)));
+    this.view.cause.addEventListener("click", () => navigate("filter", exactly("name", this.view.cause.textContent)));
     this.view.details.addEventListener("toggle", () => this.draw());
     cardOf.set(this.view.root, this);
   }
@@ -69,6 +70,9 @@ class Card {
     setText(view.notice, diagnosis.notice);
     setText(view.reason, diagnosis.reason);
     setText(view.impact, diagnosis.impact);
+    setText(view.opened, command.opened ? `Opened because ${command.opened}.` : "");
+    drawError(view, diagnosis.error);
+    drawAdvice(view, command.advice ?? []);
     setText(view.rate, amount(history.rate()));
     setText(view.errors, percent(command.errors, command.judged));
     [view.p50, view.p90, view.p99].forEach((figure, at) => setText(figure, latency(command.latency[at])));
@@ -93,6 +97,20 @@ class Card {
   }
 }
 
+function drawError(view, error) {
+  setText(view.error, error ? `Latest error, at ${clock.format(error.at)}: ${error.text}` : "");
+  setText(view.cause, error?.caused_by ?? "");
+  view.blame.hidden = !error?.caused_by;
+}
+
+function drawAdvice(view, advice) {
+  const [suggestions, warnings] = [advice.filter((one) => one.suggests), advice.filter((one) => !one.suggests)];
+  setText(view.warnings, warnings.map(({ text }) => text).join(" "));
+  view.advice.hidden = suggestions.length === 0;
+  setText(view.suggested, `Suggested: ${suggestions.map(({ suggests }) => suggests).join(", ")}`);
+  setText(view.reasoning, suggestions.map(({ text }) => text).join("\n"));
+}
+
 /** The counts in the window, and a zero for each band that is only further back in the chart. */
 function legend({ outcomes, window }, history, drawnBands) {
   const all = Object.entries(OUTCOMES);
@@ -111,11 +129,11 @@ function load(command) {
 }
 
 function facts(command) {
-  const { outcomes, actions, batch } = command;
-  const calls = sum(Object.values(outcomes));
+  const { outcomes, actions, callers, batch } = command;
+  const [calls, served] = [outcomes, callers].map((counts) => sum(Object.values(counts)));
   const setting = (name) => settingOf(command, name);
-  const tags = [];
-  if (isOn(command, "fallback")) tags.push(["fallback", percent(actions.fallback_success ?? 0, calls)]);
+  const tags = command.peak > 0 ? [["peak in flight", amount(command.peak)]] : [];
+  if (isOn(command, "fallback")) tags.push(["fallback", percent(callers.fallback ?? 0, served)]);
   if (isOn(command, "cache") || isOn(command, "request_cache")) {
     tags.push(["cache", percent(outcomes.cache_hit ?? 0, calls)]);
   }

@@ -10,26 +10,44 @@ const DEGRADED = 0.02;
 const FAULTS = ["failure", "timeout"];
 const REJECTIONS = ["semaphore_full", "pool_full", "rate_limited"];
 
+/** What a caller can get in place of an answer. */
+const RECEIVED = {
+  error: ["get", "an error"],
+  nothing: ["give", "up waiting"],
+  fallback: ["get", "the fallback"],
+  stale: ["get", "a stale answer"],
+  bad_request: ["get", "a bad-request error"],
+};
+
 const settingOf = (command, name) => command.settings.find((setting) => setting.name === name)?.value;
 const isOn = (command, layer) => settingOf(command, `${layer}.enabled`) === "true";
 const hasBreaker = (command) => settingOf(command, "breaker.enabled") !== undefined;
 const countOf = (counts, names) => sum(names.map((name) => counts[name] ?? 0));
 
+/** The calls that were cancelled while an answer was overdue. An attempt that loses to a hedge is not one. */
+function cutShort({ outcomes, callers, kept_waiting }) {
+  const unanswered = countOf(callers, ["nothing", "error", "fallback", "stale"]);
+  return kept_waiting ? Math.min(outcomes.cancelled ?? 0, unanswered) : 0;
+}
+
 function diagnose(command) {
-  const { outcomes } = command;
-  const circuit = hasBreaker(command) ? command.circuit : "closed";
-  const calls = sum(Object.values(outcomes));
-  // Rejections are trouble also where the breaker is told to overlook them.
+  const { circuit, outcomes, callers } = command;
+  const [calls, served] = [outcomes, callers].map((counts) => sum(Object.values(counts)));
+  const share = (part, all) => (all ? (part ?? 0) / all : 0);
+  // A few callers always leave. Many who leave after an unusual wait mean a hang, whatever the breaker makes of it.
+  const left = share(cutShort(command), served);
+  // Rejections, and the errors that they cause further out, are trouble also where the breaker overlooks them.
   const trouble = Math.max(
-    command.judged ? command.errors / command.judged : 0,
-    calls ? countOf(outcomes, REJECTIONS) / calls : 0,
+    share(command.errors, command.judged),
+    share(countOf(outcomes, REJECTIONS), calls),
+    command.has_recovered ? 0 : share(callers.error, served),
+    left >= FAILING ? left : 0,
   );
-  const slow = command.judged ? command.slow / command.judged : 0;
 
   let state = "healthy";
   if (["open", "half_open", "forced_open"].includes(circuit)) state = "open";
   else if (trouble >= FAILING) state = "failing";
-  else if (Math.max(trouble, slow) >= DEGRADED) state = "degraded";
+  else if (Math.max(trouble, share(command.slow, command.judged)) >= DEGRADED) state = "degraded";
   // Hung calls or long streams. Either way, they must not pass for silence.
   else if (calls === 0 && command.in_flight > 0) state = "pending";
   else if (calls === 0) state = "idle";
@@ -42,17 +60,33 @@ function diagnose(command) {
     reasons.push("Observe only, so calls still go through.");
   } else if (state === "open" && reasons.length === 0) reasons.push("Calls are rejected until a probe passes.");
 
+  const isErrorCurrent = countOf(outcomes, FAULTS) > 0 || command.errors > 0 || command.opened;
+  const error = sick && isErrorCurrent ? command.latest_error : null;
   const notice = unheeded(command);
   // Coarse, so that cards do not swap places with every update.
   const rank = STATES.indexOf(state) * 10 - (state === "failing" ? Math.floor(trouble * 4) : 0) - (notice ? 1 : 0);
-  const reason = reasons.join(" ");
-  return { state, rank, notice, reason, badge: badge(command, state), impact: sick ? impact(command, calls) : "" };
+  const words = { reason: reasons.join(" "), badge: badge(command, state), impact: sick ? impact(callers, served) : "" };
+  return { state, rank, notice, error, ...words };
+}
+
+/** Moves each command ahead of those whose trouble it causes. */
+function rankCausesFirst(cards) {
+  for (const card of cards.values()) {
+    // Commands can blame each other in a circle.
+    const seen = new Set([card]);
+    for (let effect = card, cause; (cause = cards.get(effect.diagnosis.error?.caused_by)); effect = cause) {
+      if (seen.has(cause)) break;
+      seen.add(cause);
+      cause.diagnosis.rank = Math.min(cause.diagnosis.rank, effect.diagnosis.rank - 0.01);
+    }
+  }
 }
 
 /** Says so if somebody has opened or forced a circuit that no call passes through. */
 function unheeded(command) {
-  if (!hasBreaker(command) && command.circuit !== "closed") {
-    const act = { forced_open: "Forcing it open", forced_closed: "Forcing it closed" }[command.circuit] ?? "Opening it";
+  const wanted = command.circuit_without_effect;
+  if (wanted) {
+    const act = { forced_open: "Forcing it open", forced_closed: "Forcing it closed" }[wanted] ?? "Opening it";
     return `${act} has no effect: this command has no circuit breaker.`;
   }
   const isIgnored = !isOn(command, "breaker") && settingOf(command, "breaker.force_open") === "true";
@@ -93,6 +127,7 @@ function causes(command, calls) {
     [outcomes.semaphore_full, `hit the limit${limit ? ` of ${amount(limit)} at once` : ""}`],
     [outcomes.pool_full, `found ${pool ? `pool ${pool}` : "the pool"} full`],
     [outcomes.rate_limited, "hit the rate limit"],
+    [cutShort(command), `had no answer when the caller gave up, after up to ${latency(command.kept_waiting ?? null)}`],
     [command.slow, slow ? `took over ${slow}` : "took too long"],
   ];
   const largest = kinds.filter(([count]) => count > 0).sort(([a], [b]) => b - a);
@@ -100,16 +135,12 @@ function causes(command, calls) {
   return worth.map(([count, what]) => `${share(count)} ${what}.`);
 }
 
-/** Whether callers notice. */
-function impact({ outcomes, actions }, calls) {
-  const unanswered = countOf(outcomes, [...FAULTS, ...REJECTIONS, "circuit_open", "fallback_requested"]);
-  const retried = actions.retried ?? 0;
-  const covered = countOf(actions, ["fallback_success", "stale_served"]);
-  const lost = unanswered - retried - covered;
-  if (unanswered === 0) return "";
-  // A fallback is counted a moment after the outcome that it answers.
-  if (lost > (covered + retried) * 0.02) return `${percent(lost, calls - retried)} of callers get an error.`;
-  if (retried > covered) return "Retries make up for it.";
-  return actions.fallback_success ? "Callers get the fallback." : "Callers get stale answers.";
+/** What callers got, worst first. */
+function impact(callers, served) {
+  const kinds = Object.entries(RECEIVED).filter(([kind]) => callers[kind]);
+  const sentences = kinds.map(([kind, [verb, what]]) => {
+    if (callers[kind] === served) return `Every caller ${verb}s ${what}.`;
+    return `${percent(callers[kind], served)} of callers ${verb} ${what}.`;
+  });
+  return sentences.join(" ") || (served ? "Every caller gets an answer." : "");
 }
-

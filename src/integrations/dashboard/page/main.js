@@ -20,6 +20,7 @@ function receive(frame) {
   frame.changes ??= latest.frame.changes;
   latest.cards = follow(latest.cards, frame.commands, (command) => new Card(command));
   for (const command of frame.commands) latest.cards.get(command.name).update(command, frame);
+  rankCausesFirst(latest.cards);
   latest.frame = frame;
   [lost, isCurrent] = [null, true];
   if (!paused || !shown.frame) show();
@@ -43,6 +44,7 @@ function show() {
   setText(byId("title"), frame.title ?? "Circuits");
   setText(byId("rate"), cards.length ? `${amount(sum(cards.map((card) => card.history.rate())))} calls/s` : "");
   drawRefusals(frame.refusals);
+  drawNoEffect(frame.no_effect);
   applyFilter();
 }
 

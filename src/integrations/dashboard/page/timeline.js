@@ -1,4 +1,4 @@
-// The changes of circuits and settings, and the banner for settings that are refused.
+// The changes of circuits and settings, and the banners for settings that are refused or have no effect.
 
 /** As many rows as are worth reading, until somebody asks for the rest. */
 const ROWS_SHOWN = 50;
@@ -16,11 +16,13 @@ function timelineRow(change, commands) {
   if (kind === "refused") return { at, state: "failing", title: "Settings refused", text: "", detail: change.reason };
   const title = scope === "name" ? subject : `${scope} ${subject}`.trim();
   if (kind === "setting") {
-    const detail = `${from === null ? "set" : `from ${from}`} to ${to ?? "unset"} by ${change.source}`;
+    const edit = `${from === null ? "set" : `from ${from}`} to ${to ?? "unset"} by ${change.source}`;
+    const detail = change.no_effect ? `${edit}, with no effect then: ${change.no_effect}` : edit;
     return { at, state: "setting", title, text: change.setting, detail, scope, subject };
   }
   const [text, state] = CIRCUIT_MOVES[to];
-  const row = { at, state, title, text, detail: "", scope, subject };
+  const why = [change.rule && `Because ${change.rule}.`, change.error && `Latest error: ${change.error}`];
+  const row = { at, state, title, text, detail: "", why: why.filter(Boolean).join(" "), scope, subject };
   if (commands.has(subject) && !hasBreaker(commands.get(subject))) {
     return { ...row, state: "idle", detail: "no effect, since it has no circuit breaker" };
   }
@@ -53,14 +55,22 @@ function drawTimeline(rows) {
   const drawnRows = addressed("rows") === "all" ? rows : rows.slice(0, ROWS_SHOWN);
   byId("older").hidden = drawnRows.length === rows.length;
   setText(byId("older"), `Show ${amount(rows.length - drawnRows.length)} older`);
-  setList(byId("timeline"), drawnRows, ({ at, state, title, text, detail }) => {
+  setList(byId("timeline"), drawnRows, ({ at, state, title, text, detail, why = "" }) => {
     const time = element("time", "", clock.format(at));
     time.title = calendar.format(at);
-    const what = element("span", "", element("b", "", title), ` ${text}`, element("small", "", detail));
+    const notes = [element("small", "", detail), element("small", "why", why)];
+    const what = element("span", "", element("b", "", title), ` ${text}`, ...notes);
     const row = element("li", "", time, what);
     row.dataset.state = state;
     return row;
   });
+}
+
+function drawNoEffect({ lines, count }) {
+  byId("no-effect").hidden = count === 0;
+  setText(byId("no-effect-count"), `${plural(count, "setting")} ${count === 1 ? "is" : "are"} not fully in effect`);
+  const rest = count > lines.length ? [`And ${amount(count - lines.length)} more.`] : [];
+  setList(byId("no-effect-lines"), [...lines, ...rest], (line) => element("li", "", line));
 }
 
 function drawRefusals(refusals) {

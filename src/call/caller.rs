@@ -1,0 +1,76 @@
+//! Counts what a call's caller got in the end, whatever became of the attempts.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::record::Record;
+use super::{Ending, scope};
+use crate::metrics::{Received, Sample};
+use crate::outcome::Outcome;
+use crate::protocol::Extent;
+use crate::runtime::clock::Tick;
+
+impl Record {
+    #[inline]
+    fn received(&self) -> Received {
+        Received::ALL[usize::from(self.received.load(Relaxed))]
+    }
+
+    /// Says what the caller has got, if the answer that is being made turns out to be a good one.
+    pub(super) fn expect(&self, received: Received) {
+        self.and_parents().for_each(|record| record.received.store(received as u8, Relaxed));
+    }
+
+    /// Notes how the record's owner ended, unless that was with the service's success.
+    #[inline(never)]
+    pub(super) fn hand_over(&self, received: Received) {
+        if self.parent().is_some() || received == Received::Answer {
+            return;
+        }
+        self.expect(received);
+        let is_timeout = || self.latest().is_some_and(|report| report.sample.outcome == Outcome::Timeout);
+        if received == Received::Error || (received == Received::Nothing && is_timeout()) {
+            scope::mark_failed(&self.command);
+        }
+        if received == Received::Nothing {
+            self.note_given_up();
+        }
+    }
+
+    pub(super) fn note_given_up(&self) {
+        // A stream may be silent for any time.
+        if self.extent() == Extent::Stream {
+            return;
+        }
+        let now = Tick::now();
+        self.command.meter.timeouts.record_given_up(now, now.since(self.started), self.own_timeout());
+    }
+
+    /// Ends the call for its caller. `last` is the outcome that is about to be counted, if there is one.
+    #[inline]
+    pub(super) fn finish(&self, last: Option<&Sample>) {
+        let success = last.filter(|last| last.outcome == Outcome::Success);
+        // Calls pile up while the service hangs, and that is no traffic to make room for.
+        let is_healthy = success.is_some() && !self.command.health.is_timing_out();
+        let now = success.map_or_else(Tick::now, |success| success.at);
+        let received = match self.received() {
+            // Another attempt did better than the one that fell back.
+            Received::Fallback | Received::Stale if success.is_some() => Received::Answer,
+            received => received,
+        };
+        self.command.meter.callers.leave(now, received, is_healthy);
+    }
+
+    /// The same, for a good head whose body has now ended with this outcome.
+    pub(super) fn finish_body(&self, ending: Ending, last: &Sample) {
+        match last.outcome {
+            Outcome::Success => {}
+            _ if ending == Ending::Dropped => self.expect(Received::Nothing),
+            Outcome::Cancelled => self.expect(Received::Nothing),
+            outcome => self.expect(Received::of(outcome)),
+        }
+        if last.outcome.is_fault() {
+            self.keep_body_error(last);
+        }
+        self.finish(Some(last));
+    }
+}

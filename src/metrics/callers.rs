@@ -1,0 +1,162 @@
+//! A command as its callers meet it: how many are in flight, and what each gets in the end.
+
+use std::array;
+use std::fmt;
+use std::ops::Index;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::Counters;
+use super::peak::{MINUTE, Peak};
+use crate::outcome::Outcome;
+use crate::runtime::clock::Tick;
+
+const KINDS: usize = Received::ALL.len();
+
+/// What a caller got from a command's outermost layer, after any retries, hedges and fallbacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Received {
+    /// The service's answer, which a cache may have kept.
+    Answer,
+    /// A fallback's answer.
+    Fallback,
+    /// An expired entry of the shared cache.
+    Stale,
+    /// An error or a response that puts the fault on the request.
+    BadRequest,
+    /// Any other error, a response that counts as a failure, or a body that broke off.
+    Error,
+    /// Nothing, because it left first.
+    Nothing,
+}
+
+impl Received {
+    /// Every kind.
+    pub const ALL: &[Self] = &[Self::Answer, Self::Fallback, Self::Stale, Self::BadRequest, Self::Error, Self::Nothing];
+
+    /// The name in snake case, as it appears in labels.
+    #[must_use]
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Answer => "answer",
+            Self::Fallback => "fallback",
+            Self::Stale => "stale",
+            Self::BadRequest => "bad_request",
+            Self::Error => "error",
+            Self::Nothing => "nothing",
+        }
+    }
+}
+
+/// How many callers got each kind of [`Received`]. Index it with one.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Callers([u64; KINDS]);
+
+impl Callers {
+    /// All callers whose call has ended.
+    #[must_use]
+    pub fn total(&self) -> u64 {
+        self.0.iter().sum()
+    }
+
+    /// What callers got, and how many.
+    pub fn iter(&self) -> impl Iterator<Item = (Received, u64)> {
+        Received::ALL.iter().map(|&received| (received, self[received])).filter(|(_, count)| *count > 0)
+    }
+}
+
+impl Index<Received> for Callers {
+    type Output = u64;
+
+    fn index(&self, received: Received) -> &u64 {
+        &self.0[received as usize]
+    }
+}
+
+impl fmt::Debug for Callers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+impl Received {
+    /// What a caller gets from an answer that is judged this way.
+    pub(crate) fn of(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Success | Outcome::CacheHit => Self::Answer,
+            Outcome::BadRequest => Self::BadRequest,
+            _ => Self::Error,
+        }
+    }
+}
+
+/// Every call writes it, so it has a cache line of its own. A sum of each thread's count could not give a peak.
+#[derive(Default)]
+#[repr(align(64))]
+struct InFlight(AtomicU64);
+
+pub(crate) struct CallerMeter {
+    in_flight: InFlight,
+    peak: Peak,
+    /// The most calls that were ever in flight as the service answered one.
+    answering_peak: AtomicU64,
+    received: Counters<KINDS>,
+}
+
+impl CallerMeter {
+    pub(super) fn new(span: u64) -> Self {
+        Self {
+            in_flight: InFlight::default(),
+            peak: Peak::default(),
+            answering_peak: AtomicU64::new(0),
+            received: Counters::new(span),
+        }
+    }
+
+    pub(super) fn set_span(&self, span: u64) {
+        self.peak.set_span(span);
+        self.received.set_span(span);
+    }
+
+    #[inline]
+    pub(crate) fn enter(&self) {
+        self.in_flight.0.fetch_add(1, Relaxed);
+    }
+
+    /// Takes back an `enter` that was for part of another call.
+    pub(crate) fn withdraw(&self) {
+        self.in_flight.0.fetch_sub(1, Relaxed);
+    }
+
+    /// Every peak ends with a call that leaves, so this is the only place that looks for one.
+    #[inline]
+    pub(crate) fn leave(&self, now: Tick, received: Received, is_healthy: bool) {
+        let in_flight = self.in_flight.0.fetch_sub(1, Relaxed);
+        self.peak.note(now, in_flight);
+        if is_healthy && in_flight > self.answering_peak.load(Relaxed) {
+            self.answering_peak.fetch_max(in_flight, Relaxed);
+        }
+        self.received.advance(now);
+        self.received.lane().add(received as usize, 1);
+    }
+
+    pub(crate) fn in_flight(&self) -> u64 {
+        self.in_flight.0.load(Relaxed)
+    }
+
+    /// The calls in flight now, at most in the window, and at most in the last minute.
+    pub(crate) fn peaks(&self, now: Tick) -> [u64; 3] {
+        let in_flight = self.in_flight();
+        [None, self.peak.in_window(now), self.peak.within(now, MINUTE)].map(|peak| peak.unwrap_or(0).max(in_flight))
+    }
+
+    pub(crate) fn answering_peak(&self) -> u64 {
+        self.answering_peak.load(Relaxed)
+    }
+
+    /// The lifetime and the rolling counts.
+    pub(crate) fn counts(&self, now: Tick) -> (Callers, Callers) {
+        let (lifetime, rolling) = self.received.read(now, array::from_fn(|index| index));
+        (Callers(lifetime), Callers(rolling))
+    }
+}

@@ -1,0 +1,63 @@
+//! The highest value lately, at the cost of two loads for any value that is not.
+
+use std::collections::VecDeque;
+// A stale read only sends a value to the lock, so shuttle has nothing to explore.
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::runtime::clock::{MILLISECOND, Tick};
+use crate::runtime::sync::Mutex;
+
+pub(super) const MINUTE: u64 = 60_000 * MILLISECOND;
+
+/// A value stays for its span, and at most a twentieth of the window longer.
+#[derive(Default)]
+pub(super) struct Peak {
+    /// Values up to `noted` are covered until `slice_end`.
+    noted: AtomicU64,
+    slice_end: AtomicU64,
+    window: AtomicU64,
+    /// Each value that no later one has reached, with the end of its slice. The highest is first.
+    falling: Mutex<VecDeque<(Tick, u64)>>,
+}
+
+impl Peak {
+    pub(super) fn set_span(&self, window: u64) {
+        if self.window.swap(window, Relaxed) != window {
+            self.slice_end.store(0, Release);
+        }
+    }
+
+    #[inline]
+    pub(super) fn note(&self, now: Tick, value: u64) {
+        if now.0 >= self.slice_end.load(Acquire) || value > self.noted.load(Relaxed) {
+            self.push(now, value);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn push(&self, now: Tick, value: u64) {
+        let window = self.window.load(Relaxed);
+        let slice_end = now + (window.min(MINUTE) / 20).max(MILLISECOND);
+        let mut falling = self.falling.lock();
+        while falling.back().is_some_and(|(_, lower)| *lower <= value) {
+            falling.pop_back();
+        }
+        while falling.front().is_some_and(|(end, _)| now.since(*end) >= window.max(MINUTE)) {
+            falling.pop_front();
+        }
+        falling.push_back((slice_end, value));
+        self.noted.store(value, Relaxed);
+        self.slice_end.store(slice_end.0, Release);
+    }
+
+    pub(super) fn in_window(&self, now: Tick) -> Option<u64> {
+        self.within(now, self.window.load(Relaxed))
+    }
+
+    /// `span` is at most the window or a minute.
+    pub(super) fn within(&self, now: Tick, span: u64) -> Option<u64> {
+        self.falling.lock().iter().find(|(end, _)| now.since(*end) < span).map(|(_, value)| *value)
+    }
+}
