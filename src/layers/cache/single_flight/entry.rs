@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::call::{self, Call, Ending};
+use crate::call::{Call, Ending};
 use crate::runtime::clock::Tick;
 
 #[derive(Clone)]
@@ -66,7 +66,7 @@ impl<A> Hit<A> {
     pub(super) fn deliver(self, call: &Call) -> A {
         call.report(Ending::Reused { is_failure: self.unanswered });
         if self.degraded {
-            call::mark_degraded();
+            call.fall_back();
         }
         self.answer
     }
