@@ -106,7 +106,8 @@ where
 /// The outcome of an answer that another attempt could improve on.
 pub(crate) fn failure<P: Judge<Answer>, Answer>(answer: &Answer, call: &Call) -> Option<Outcome> {
     let outcome = P::judge(&call.command().rules, answer);
-    (outcome.is_unanswered() && outcome != Outcome::FallbackRequested).then_some(outcome)
+    let failure = (outcome.is_unanswered() && outcome != Outcome::FallbackRequested).then_some(outcome);
+    failure.inspect(|&outcome| call.keep_failed_attempt::<P, _>(answer, outcome))
 }
 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate, reason = "it acts on the shared state")]
