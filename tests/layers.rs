@@ -11,5 +11,7 @@ mod layers {
     mod metrics;
     mod nesting;
     mod readiness;
+    mod reasons;
+    mod sizing;
     mod timeout;
 }
