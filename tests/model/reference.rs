@@ -54,6 +54,7 @@ impl Reference {
 
     pub fn circuit(&self) -> CircuitState {
         match self.circuit {
+            _ if self.depth(Kind::Breaker).is_none() => CircuitState::Closed,
             _ if self.terms.is_forced_open => CircuitState::ForcedOpen,
             Circuit::Closed { .. } => CircuitState::Closed,
             Circuit::Open { until } if self.now < until => CircuitState::Open,
