@@ -95,7 +95,8 @@ async fn brief_polls_across_the_deadline_are_no_blocking_and_their_answer_is_del
     use std::time::Instant;
 
     let mut delivered = 0;
-    for _ in 0..100 {
+    // On a busy machine, most rounds are paused and say nothing.
+    for _ in 0..2_000 {
         let (log, start) = (Log::default(), Instant::now());
         let _capture = log.capture();
         let busy = service_fn(|()| async {
