@@ -44,6 +44,13 @@ impl Call {
         self.record.latest().map(|report| report.sample.outcome)
     }
 
+    /// Whether a layer turned the call's only attempt away, so that it never reached the service.
+    pub(crate) fn was_rejected(&self) -> bool {
+        use Outcome::{CircuitOpen, PoolFull, RateLimited, SemaphoreFull};
+        matches!(self.outcome(), Some(RateLimited | SemaphoreFull | PoolFull | CircuitOpen))
+            && !self.record.is_repeated.load(Relaxed)
+    }
+
     /// Tells the service, where the protocol can, how long the enclosing deadline leaves it.
     #[inline]
     pub(crate) fn send_deadline<P: Receive<Request>, Request>(&self, request: &mut Request) {

@@ -83,6 +83,8 @@ pub(super) struct Record {
     depth: AtomicUsize,
     parent: OnceLock<Parent>,
     has_child: AtomicBool,
+    /// Whether the call has made more than one attempt inside this record.
+    pub(super) is_repeated: AtomicBool,
     /// Whether the attempt that began with this record has a report that counts.
     is_claimed: AtomicBool,
     /// Repeats what `slot` says, so that the layers around a good answer take no lock.
@@ -113,6 +115,7 @@ impl Record {
             depth: AtomicUsize::new(0),
             parent: OnceLock::new(),
             has_child: AtomicBool::new(false),
+            is_repeated: AtomicBool::new(false),
             is_claimed: AtomicBool::new(false),
             has_report: AtomicBool::new(false),
             slot: Mutex::default(),
@@ -128,10 +131,15 @@ impl Record {
         iter::successors(Some(self), |record| record.parent())
     }
 
+    /// The record of the whole call.
+    pub(super) fn root(&self) -> &Self {
+        self.and_parents().last().unwrap_or(self)
+    }
+
     /// The same for all records of a call.
     pub(super) fn id(&self) -> CallId {
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        let id = &self.and_parents().last().unwrap_or(self).id;
+        let id = &self.root().id;
         let _ = id.fetch_update(Relaxed, Relaxed, |id| (id == 0).then(|| NEXT.fetch_add(1, Relaxed)));
         CallId(id.load(Relaxed))
     }
@@ -169,7 +177,9 @@ impl Record {
         if let id @ 1.. = self.id.swap(0, Relaxed) {
             self.command.circuit().rename(CallId(id), enclosing.id());
         }
-        if is_same_attempt && self.is_claimed.load(Relaxed) {
+        if !is_same_attempt {
+            enclosing.and_parents().for_each(|record| record.is_repeated.store(true, Relaxed));
+        } else if self.is_claimed.load(Relaxed) {
             enclosing.claim();
         }
         self.parent.get_or_init(|| Parent { record: enclosing, is_same_attempt });

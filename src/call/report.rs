@@ -56,7 +56,7 @@ impl Record {
         facts.is_timing_out = health.is_timing_out();
         let was_polled = self.was_polled.load(Relaxed);
         // While the service times out, it is also the reason that calls queue.
-        let since = if facts.is_timing_out { self.started } else { Tick(self.reached.load(Relaxed)) };
+        let since = if facts.is_timing_out { self.root().started } else { Tick(self.reached.load(Relaxed)) };
         // The caller would have waited the further tenth by which a fallback gives up early.
         let waited = if ending == Ending::GivenUp { at.since(since) / 8 * 9 } else { at.since(since) };
         facts.is_overdue = was_polled

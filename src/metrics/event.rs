@@ -65,6 +65,14 @@ pub enum ChangeKind {
     Setting(SettingChange),
     /// An update was refused, and the last good settings stay in force.
     SettingsRefused(SettingsError),
+    /// The store through which processes share their quotas has stopped answering, or is back.
+    #[non_exhaustive]
+    SharedQuota {
+        /// The command whose call noticed it.
+        command: Arc<str>,
+        /// Why the store counts as away. `None` if it is back.
+        error: Option<Arc<str>>,
+    },
 }
 
 impl Change {
@@ -100,6 +108,12 @@ impl Change {
             ChangeKind::Setting(SettingChange { source, scope, setting, old, new, .. }) => {
                 let [old, new] = [old, new].map(|value| value.as_ref().map_or("unset".into(), ToString::to_string));
                 tracing::info!(?source, %scope, %setting, %old, %new, "setting changed");
+            }
+            ChangeKind::SharedQuota { command, error: Some(error) } => {
+                tracing::warn!(?command, ?error, "Redis is away; this process keeps to its last share of each quota");
+            }
+            ChangeKind::SharedQuota { command, error: None } => {
+                tracing::info!(?command, "Redis is back; quotas are shared again");
             }
             ChangeKind::SettingsRefused(error) => {
                 tracing::error!(error = ?error.to_string(), "settings refused; keeping the last good ones");

@@ -192,3 +192,20 @@ async fn refunds_that_come_after_a_switch_between_window_and_bucket_are_sound() 
     advance(SECOND).await;
     assert_eq!(drain(&service), (4, SECOND));
 }
+
+#[tokio::test(start_paused = true)]
+async fn call_that_reached_the_service_is_not_refunded_when_its_retry_is_refused() {
+    let command = command();
+    let layers = (
+        RateLimitLayer::new(&command, 1, HOUR),
+        tower_hystrix::RetryLayer::new(&command),
+        RateLimitLayer::new(&command, 1, HOUR / 60),
+    );
+    let inner = mock(Reply::fail());
+    let service = layers.layer(inner.clone());
+    for _ in 0..2 {
+        assert_eq!(ask(&service).await, Err(ErrorKind::RateLimited));
+        advance(HOUR / 30).await;
+    }
+    assert_eq!(inner.calls(), 1);
+}

@@ -100,6 +100,19 @@ async fn full_pool_is_an_error_only_while_jobs_that_timed_out_hold_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn hung_dependency_opens_its_circuit_though_impatient_callers_spend_their_time_in_a_queue() {
+    let db = command();
+    let layers = (tower_hystrix::SemaphoreLayer::new(&db, 1).queue(5, SECOND), CircuitBreakerLayer::new(&db));
+    let mut service = layers.layer(sleeper());
+    service.call(MS).await.unwrap();
+    for _ in 0..100 {
+        sleep(10 * MS).await;
+        tokio::spawn(timeout(100 * MS, service.call(FOR_EVER)));
+    }
+    assert_eq!(db.circuit().state(), Open);
+}
+
+#[tokio::test(start_paused = true)]
 async fn open_circuit_of_another_command_runs_the_fallback_and_is_no_error_and_no_verdict() {
     let (page, db) = (command(), command());
     let query = CircuitBreakerLayer::new(&db).layer(sleeper());

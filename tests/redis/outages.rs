@@ -64,8 +64,9 @@ async fn flush_gives_no_fresh_quota() {
 async fn frozen_redis_holds_no_call_up_on_default_settings() {
     let server = Server::new();
     let store = RedisStore::new(connect(&server.url).await);
-    let process =
-        process(RateLimitLayer::new(&mail(), 5, HOUR).per_key(|key: &&str| Some(key.len())).shared(store.clone()));
+    let registry = tower_hystrix::Registry::new();
+    let limit = RateLimitLayer::new(&registry.command("mail"), 5, HOUR).per_key(|key: &&str| Some(key.len()));
+    let process = process(limit.shared(store.clone()));
     server.signal("STOP");
 
     // Paused time runs on while the server is silent, so this is the wait that the layer itself allows.
@@ -80,6 +81,12 @@ async fn frozen_redis_holds_no_call_up_on_default_settings() {
 
     server.signal("CONT");
     until("it has recovered", async || admitted(&process, "a", 1).await == 0 && !store.is_away()).await;
+    let changes = registry.timeline();
+    let is_away = changes.iter().map(|change| match &change.kind {
+        tower_hystrix::metrics::ChangeKind::SharedQuota { error, .. } => error.is_some(),
+        other => panic!("{other:?}"),
+    });
+    assert_eq!(is_away.take(2).collect::<Vec<_>>(), [true, false]);
 }
 
 #[tokio::test]

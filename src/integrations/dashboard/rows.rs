@@ -104,6 +104,9 @@ fn describe(change: &Change) -> Json {
                 "no_effect": no_effect.as_ref().filter(|reason| !reason.is_partial()).map(ToString::to_string),
             })
         }
+        ChangeKind::SharedQuota { command, error } => {
+            json!({ "at": at, "kind": "quota", "scope": "name", "subject": &**command, "error": error.as_deref() })
+        }
         ChangeKind::SettingsRefused(error) => json!({ "at": at, "kind": "refused", "reason": error.to_string() }),
     }
 }

@@ -9,15 +9,18 @@ use tokio::time::sleep_until;
 use super::RedisStore;
 use super::account::Account;
 use super::script::{LEASE, stored_name};
+use crate::command::{Environment, State};
 use crate::layers::limit::rate_limit::Key;
 use crate::layers::limit::rate_limit::ledger::{Claim, Decision, Ledger};
 use crate::layers::limit::rate_limit::log::Rate;
 use crate::layers::limit::rate_limit::table::Table;
+use crate::metrics::ChangeKind;
 use crate::runtime::clock::Tick;
 
 pub(super) struct SharedLedger {
     store: RedisStore,
-    command: Box<str>,
+    command: Arc<str>,
+    environment: Arc<Environment>,
     limit: Box<str>,
     accounts: Table<Account>,
     /// The bits of a moving average of this process's share over all keys, or zero before the first.
@@ -25,10 +28,11 @@ pub(super) struct SharedLedger {
 }
 
 impl SharedLedger {
-    pub(super) fn new(store: RedisStore, command: &str, limit: &str, is_keyed: bool) -> Self {
+    pub(super) fn new(store: RedisStore, command: &State, limit: &str, is_keyed: bool) -> Self {
         Self {
             store,
-            command: command.into(),
+            command: command.name().clone(),
+            environment: command.environment.clone(),
             limit: limit.into(),
             accounts: Table::new(is_keyed),
             usual_share: 0.into(),
@@ -62,6 +66,12 @@ impl SharedLedger {
         }
         account.spend(claim, !is_alone);
         (Decision::Admitted, !is_alone && account.is_running_out(claim))
+    }
+
+    fn announce(&self, error: Option<String>) {
+        let hub = &self.environment.hub;
+        hub.enter(ChangeKind::SharedQuota { command: self.command.clone(), error: error.map(Into::into) });
+        hub.deliver();
     }
 
     fn is_recovering(&self, account: &Account, now: Tick) -> bool {
@@ -103,7 +113,11 @@ impl SharedLedger {
     async fn exchange(&self, id: u64, name: &Arc<str>, rate: Rate) -> Option<Tick> {
         let (request, asked_at) =
             self.accounts.update(id, |account| (Arc::new(account.request(Tick::now(), rate)), account.asked_at))?;
-        let reply = self.store.link.ask(name.clone(), rate, request.clone(), self.timeout()).await;
+        let reply = self
+            .store
+            .link
+            .ask(name.clone(), rate, request.clone(), self.timeout(), |error| self.announce(error))
+            .await;
         let replies = self.accounts.update(id, |account| {
             let now = Tick::now();
             match reply.map(|reply| account.receive(&request, reply, now)) {
@@ -141,8 +155,10 @@ impl Ledger for Arc<SharedLedger> {
         if asks {
             tokio::spawn(self.clone().renew(id, name(), rate));
         } else if self.store.link.is_away() && self.store.link.take_probe(now) {
-            let (link, name, timeout) = (self.store.link.clone(), name(), self.timeout());
-            tokio::spawn(async move { link.probe(name, rate, timeout).await });
+            let (this, name) = (self.clone(), name());
+            tokio::spawn(async move {
+                this.store.link.probe(name, rate, this.timeout(), |error| this.announce(error)).await
+            });
         }
         Some(decision)
     }

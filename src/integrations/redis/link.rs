@@ -51,7 +51,15 @@ impl Link {
     }
 
     /// Gives `None` if the server fails or takes over `timeout` nanoseconds, which makes it count as away.
-    pub(super) async fn ask(&self, name: Arc<str>, rate: Rate, request: Arc<Request>, timeout: u64) -> Option<Reply> {
+    /// `announce` hears the error that begins an outage, and `None` when it ends.
+    pub(super) async fn ask(
+        &self,
+        name: Arc<str>,
+        rate: Rate,
+        request: Arc<Request>,
+        timeout: u64,
+        announce: impl Fn(Option<String>),
+    ) -> Option<Reply> {
         let timeout = Duration::from_nanos(timeout);
         let error = match tokio::time::timeout(timeout, (self.run)(name, rate, request)).await {
             Ok(Ok(reply)) => return Some(reply),
@@ -59,17 +67,17 @@ impl Link {
             Err(_) => format!("no answer within {timeout:?}"),
         };
         if !self.is_away.swap(true, Relaxed) {
-            tracing::warn!(?error, "Redis is away; this process keeps to its last share of each quota");
+            announce(Some(error));
         }
         None
     }
 
     /// Only a probe ends an outage, since the reply to an earlier request may still arrive during one.
-    pub(super) async fn probe(&self, name: Arc<str>, rate: Rate, timeout: u64) {
-        if self.ask(name, rate, Arc::default(), timeout).await.is_some() && self.is_away() {
+    pub(super) async fn probe(&self, name: Arc<str>, rate: Rate, timeout: u64, announce: impl Fn(Option<String>)) {
+        if self.ask(name, rate, Arc::default(), timeout, &announce).await.is_some() && self.is_away() {
             self.recovered_at.store((Tick::now() + RECOVERY).0, Relaxed);
             if self.is_away.swap(false, Relaxed) {
-                tracing::info!("Redis is back; quotas are shared again");
+                announce(None);
             }
         }
     }

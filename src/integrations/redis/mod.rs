@@ -36,6 +36,7 @@ use redis::aio::ConnectionLike;
 
 use self::ledger::SharedLedger;
 use self::link::Link;
+use crate::command::State;
 use crate::layers::limit::rate_limit::RateLimitLayer;
 use crate::layers::limit::rate_limit::ledger::{Ledger, Store};
 use crate::runtime::clock::nanos;
@@ -95,7 +96,7 @@ impl Store for RedisStore {
         &self.prefix
     }
 
-    fn open(&self, command: &str, limit: &str, is_keyed: bool) -> Box<dyn Ledger> {
+    fn open(&self, command: &State, limit: &str, is_keyed: bool) -> Box<dyn Ledger> {
         Box::new(Arc::new(SharedLedger::new(self.clone(), command, limit, is_keyed)))
     }
 }

@@ -15,6 +15,10 @@ function timelineRow(change, commands) {
   const { at, kind, scope, subject, from, to, probes } = change;
   if (kind === "refused") return { at, state: "failing", title: "Settings refused", text: "", detail: change.reason };
   const title = scope === "name" ? subject : `${scope} ${subject}`.trim();
+  if (kind === "quota") {
+    const [text, state] = change.error === null ? ["Redis is back", "healthy"] : ["Redis is away", "degraded"];
+    return { at, state, title, text, detail: change.error ?? "", scope, subject };
+  }
   if (kind === "setting") {
     const edit = `${from === null ? "set" : `from ${from}`} to ${to ?? "unset"} by ${change.source}`;
     const detail = change.no_effect ? `${edit}, with no effect then: ${change.no_effect}` : edit;

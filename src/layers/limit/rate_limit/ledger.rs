@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use super::Key;
 use super::log::{Log, Rate};
 use super::table::Table;
+use crate::command::State;
 use crate::runtime::clock::Tick;
 
 /// One call's request for room.
@@ -49,7 +50,7 @@ pub(crate) trait Store: fmt::Debug + Send + Sync {
     fn namespace(&self) -> &str;
 
     /// `limit` tells the quotas of one command apart, and is the same in every process.
-    fn open(&self, command: &str, limit: &str, is_keyed: bool) -> Box<dyn Ledger>;
+    fn open(&self, command: &State, limit: &str, is_keyed: bool) -> Box<dyn Ledger>;
 }
 
 impl Ledger for Table<Log> {

@@ -56,7 +56,7 @@ impl Quota {
             queues: Queues::default(),
             command: command.name().clone(),
             ledger: match &spec.store {
-                Some(store) => store.open(command.name(), &spec.label(), spec.is_keyed),
+                Some(store) => store.open(command, &spec.label(), spec.is_keyed),
                 None => Box::new(Table::<Log>::new(spec.is_keyed)),
             },
             secret: RandomState::new(),

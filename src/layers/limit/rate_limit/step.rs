@@ -8,7 +8,6 @@ use sync_wrapper::SyncWrapper;
 use super::admit::{Admission, Receipt};
 use crate::call::{Answer, Call, Step};
 use crate::error::ErrorKind;
-use crate::outcome::Outcome;
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Waiting<F> {
@@ -44,7 +43,7 @@ impl<F: Step> Step for RateLimitStep<F> {
             match self.as_mut().project() {
                 Projected::Running { inner, receipt } => {
                     let answer = ready!(inner.poll(cx, call));
-                    if let Some(receipt) = receipt.take_if(|_| was_turned_away(call)) {
+                    if let Some(receipt) = receipt.take_if(|_| call.was_rejected()) {
                         receipt.refund(call.command());
                     }
                     return Poll::Ready(answer);
@@ -66,11 +65,4 @@ impl<F: Step> Step for RateLimitStep<F> {
             }
         }
     }
-}
-
-/// Whether a layer of this command further in kept the call from the service.
-#[inline]
-fn was_turned_away(call: &Call) -> bool {
-    use Outcome::{CircuitOpen, PoolFull, RateLimited, SemaphoreFull};
-    matches!(call.outcome(), Some(RateLimited | SemaphoreFull | PoolFull | CircuitOpen))
 }

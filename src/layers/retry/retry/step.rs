@@ -84,7 +84,7 @@ impl<S: Clone, O> Retrying<S, O> {
         let next = length.and_then(|length| Some((length, self.repeater.request(now + length, call)?)));
         let Some((length, request)) = next else { return Err(last) };
         if let Some(guards) = P::body_guards(&mut last) {
-            // Nobody reads this body during the wait, so it must not keep a permit.
+            // Nobody reads this body during the wait, so it must not count as an open stream.
             guards.end(Outcome::Success);
         }
         Ok(Box::new(Pause { request, last, timer: Timer::default(), until: now + length, length }))
