@@ -21,6 +21,10 @@ impl<L, S> Guarded<L, S> {
         Self { layer, inner }
     }
 
+    pub(crate) fn policy(&self) -> &L {
+        &self.layer
+    }
+
     /// The inner service.
     pub fn get_ref(&self) -> &S {
         &self.inner
