@@ -1,17 +1,18 @@
 //! Guarded HTTP clients: hyper-util's with a circuit for each host, and reqwest with a cache.
 //!
-//! `cargo run --example http_client --features http`
+//! `cargo run --example http_client --features reqwest`
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use axum::Router;
-use http::{Request, Response, StatusCode};
+use http::{Request, StatusCode};
 use http_body_util::BodyExt;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 use tower_hystrix::http::by_url;
+use tower_hystrix::reqwest::ReqwestMiddleware;
 use tower_hystrix::{CacheLayer, KeyedLayer, Registry, StandardLayer};
 
 async fn with_hyper(registry: &Registry, hosts: [SocketAddr; 2]) -> Result<(), BoxError> {
@@ -33,19 +34,15 @@ async fn with_hyper(registry: &Registry, hosts: [SocketAddr; 2]) -> Result<(), B
 
 async fn with_reqwest(registry: &Registry, host: SocketAddr) -> Result<(), BoxError> {
     let command = registry.http_client("reqwest");
-    let reqwest = reqwest::Client::builder().no_proxy().build()?;
-    let client = ServiceBuilder::new()
-        .layer(CacheLayer::new(&command, Duration::from_mins(1), by_url).assume_public())
-        .layer(StandardLayer::new(&command, 32, Duration::from_secs(1)))
-        // reqwest has a request and a response of its own, which convert.
-        .service_fn(move |request: Request<String>| {
-            let reqwest = reqwest.clone();
-            async move { Ok::<_, BoxError>(Response::from(reqwest.oneshot(request.try_into()?).await?)) }
-        });
+    let layers = (
+        CacheLayer::new(&command, Duration::from_mins(1), by_url),
+        StandardLayer::new(&command, 32, Duration::from_secs(1)),
+    );
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let client = reqwest_middleware::ClientBuilder::new(client).with(ReqwestMiddleware::new(layers)).build();
 
     for _ in 0..2 {
-        let response = client.clone().oneshot(Request::get(format!("http://{host}/")).body(String::new())?).await?;
-        let response = reqwest::Response::from(response.map(reqwest::Body::wrap));
+        let response = client.get(format!("http://{host}/")).send().await?;
         println!("reqwest {host}: {} {:?}", response.status(), response.text().await?);
     }
     Ok(())
@@ -55,7 +52,8 @@ async fn with_reqwest(registry: &Registry, host: SocketAddr) -> Result<(), BoxEr
 async fn upstream(status: StatusCode, body: &'static str) -> Result<SocketAddr, BoxError> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let address = listener.local_addr()?;
-    tokio::spawn(axum::serve(listener, Router::new().fallback(move || async move { (status, body) })).into_future());
+    let answer = (status, [("cache-control", "max-age=60")], body);
+    tokio::spawn(axum::serve(listener, Router::new().fallback(move || async move { answer })).into_future());
     Ok(address)
 }
 

@@ -1,11 +1,18 @@
 //! Why a call gave no answer.
 
+mod call;
+mod original;
+
 use std::error::Error as StdError;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, mem};
 
 use tower::BoxError;
+
+pub use self::call::CallError;
+pub use self::original::InnerError;
+pub(crate) use self::original::{Original, into_boxed};
 
 /// The reason for an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,8 +86,16 @@ enum Causes {
 impl Causes {
     fn source(&self) -> Option<&(dyn StdError + Send + Sync + 'static)> {
         match self {
-            Self::Source(source) => Some(&**source),
+            Self::Source(source) => Some(source.downcast_ref().map_or(&**source, Original::error)),
             Self::Fallback { first, .. } => first.as_deref()?.source(),
+        }
+    }
+
+    /// `None` if a clone of the error shares it.
+    fn source_mut(this: &mut Option<Arc<Self>>) -> Option<&mut BoxError> {
+        match Arc::get_mut(this.as_mut()?)? {
+            Self::Source(source) => Some(source),
+            Self::Fallback { first, .. } => Self::source_mut(first),
         }
     }
 }
@@ -91,7 +106,9 @@ impl Error {
         Self { kind, command: command.clone(), retry_after: 0, causes: None }
     }
 
-    pub(crate) fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+    /// Sets the error's source.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
         self.causes = Some(Arc::new(Causes::Source(source.into())));
         self
     }
@@ -100,6 +117,26 @@ impl Error {
     pub(crate) fn with_retry_after(mut self, nanos: u64) -> Self {
         self.retry_after = nanos;
         self
+    }
+
+    /// Sets [`retry_after`](Self::retry_after), which a retry waits out and a server sends on.
+    #[must_use]
+    pub fn retry_in(self, wait: Duration) -> Self {
+        self.with_retry_after(wait.as_nanos().try_into().unwrap_or(u64::MAX))
+    }
+
+    /// Takes out the [`Original`] that the call ended with. That of an attempt before a timeout stays.
+    fn take_original<E: 'static>(&mut self) -> Option<E> {
+        if !matches!(self.kind, ErrorKind::Failure | ErrorKind::BadRequest | ErrorKind::FallbackRequested) {
+            return None;
+        }
+        let source = Causes::source_mut(&mut self.causes)?;
+        if let Some(other_command) = source.downcast_mut::<Self>() {
+            return other_command.take_original();
+        }
+        source.downcast_ref::<Original>().filter(|original| original.value.is::<E>())?;
+        let original = mem::replace(source, Box::new(fmt::Error)).downcast::<Original>().ok()?;
+        original.value.downcast().ok().map(|error| *error)
     }
 
     pub(crate) fn set_fallback_error(&mut self, fallback: BoxError) {

@@ -26,6 +26,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Get the usual stack in one line | [`StandardLayer`] |
+//! | Guard a future, such as a query, in place of a service | [`guard`] |
 //! | Give up on slow calls | [`timeout`] |
 //! | Stop calling what keeps failing | [`circuit_breaker`] |
 //! | Answer anyway | [`fallback`] |
@@ -43,6 +44,7 @@
 //! |---|---|
 //! | `http`, `axum` | commands for HTTP servers and clients; `axum` lets fallbacks and errors be `IntoResponse` |
 //! | `tonic` | commands for gRPC servers and clients |
+//! | `reqwest` | the layers around reqwest's client or in reqwest-middleware, and its statuses on plain commands |
 //! | `config`, `zookeeper` | settings from a watched file, from the environment, or from `ZooKeeper` |
 //! | `redis` | one rate limit for many processes |
 //! | `dashboard` | a live page, and Hystrix's event stream |
@@ -85,13 +87,15 @@ pub use self::integrations::grpc;
 pub use self::integrations::http;
 #[cfg(feature = "redis")]
 pub use self::integrations::redis;
+#[cfg(feature = "reqwest")]
+pub use self::integrations::reqwest;
 #[cfg(feature = "zookeeper")]
 pub use self::integrations::zookeeper;
 pub use self::layers::cache::{request as request_cache, shared as cache};
 pub use self::layers::limit::{adaptive, priority, rate_limit, semaphore};
 pub use self::layers::retry::{hedge, retry};
 pub use self::layers::thread_pool::{blocking, offload as thread_pool};
-pub use self::layers::{circuit_breaker, collapser, fallback, keyed, span, timeout};
+pub use self::layers::{circuit_breaker, collapser, fallback, guard, keyed, span, timeout};
 
 pub use self::adaptive::AdaptiveLimitLayer;
 pub use self::blocking::Blocking;
@@ -102,10 +106,12 @@ pub use self::collapser::Collapser;
 pub use self::command::Command;
 pub use self::command::registry::Registry;
 pub use self::context::{RequestContext, RequestContextLayer};
-pub use self::error::{Error, ErrorKind, Panicked, UseFallback};
+pub use self::error::{CallError, Error, ErrorKind, Panicked, UseFallback};
 pub use self::fallback::{FallbackError, FallbackLayer};
+pub use self::guard::{Guard, time_left};
 pub use self::hedge::HedgeLayer;
 pub use self::keyed::KeyedLayer;
+pub use self::layers::rejection::Rejection;
 pub use self::layers::shared::Shared;
 pub use self::layers::standard::{Standard, StandardLayer};
 pub use self::metrics::{CircuitState, Event, Snapshot};

@@ -13,7 +13,7 @@ use tower::util::MapRequestLayer;
 use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::{
-    AdaptiveLimitLayer, CacheLayer, CircuitBreakerLayer, Collapser, Command, Error, FallbackLayer, HedgeLayer,
+    AdaptiveLimitLayer, CacheLayer, CircuitBreakerLayer, Collapser, Command, Error, FallbackLayer, Guard, HedgeLayer,
     KeyedLayer, RateLimitLayer, Registry, RequestCacheLayer, RequestContextLayer, RetryLayer, SpanLayer, StandardLayer,
     Verdict,
 };
@@ -28,6 +28,22 @@ fn command() -> Command {
 
 fn standard(command: &Command) -> StandardLayer {
     StandardLayer::new(command, 1_000, HOUR)
+}
+
+/// Calls through a shared reference, as a handler does with the application's state.
+fn shared<S, F, E>(
+    name: &'static str,
+    load: Load,
+    state: S,
+    call: impl Fn(&S, u64) -> F + Copy + Send + 'static,
+) -> Contender
+where
+    S: Sync + 'static,
+    F: Future<Output = Result<u64, E>> + Send,
+    E: fmt::Debug + Send,
+{
+    let state = &*Box::leak(Box::new(state));
+    Contender::echoing(name, load, service_fn(move |id| call(state, id)))
 }
 
 fn watched(load: Load) -> Contender {
@@ -102,6 +118,12 @@ pub fn contenders(load: Load) -> Vec<Contender> {
             load,
             (RequestContextLayer::new(), standard(&command())).layer(echo),
         ),
+        shared("standard stack, cloned for each call", load, standard(&command()).layer(echo), |stack, id| {
+            stack.clone().oneshot(id)
+        }),
+        shared("standard stack, as a guard", load, Guard::new(standard(&command())), move |guard, id| {
+            guard.run(Echo(load).call(id))
+        }),
         watched(load),
         keyed("standard stack for each of 10 keys", 10, load),
         keyed("standard stack for each of 1,000 keys", 1_000, load),

@@ -106,7 +106,8 @@ impl<P> Command<P> {
 
     /// Judges the service's errors of type `E`, wherever they are in an error's chain of sources.
     ///
-    /// An error that no classifier judges is a failure. Each type has one classifier.
+    /// It also finds them in an `anyhow::Error`. Each type has one classifier. An error that none matches is a failure,
+    /// and after five of those in a row a plain command logs their type once.
     pub fn classify_errors<E: StdError + 'static>(
         self,
         classify: impl Fn(&E) -> Verdict + Send + Sync + 'static,

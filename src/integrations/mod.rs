@@ -12,6 +12,8 @@ pub mod grpc;
 pub mod http;
 #[cfg(feature = "redis")]
 pub mod redis;
+#[cfg(feature = "reqwest")]
+pub mod reqwest;
 #[cfg(feature = "zookeeper")]
 pub mod zookeeper;
 

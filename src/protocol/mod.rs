@@ -9,6 +9,7 @@ mod caller;
 mod extent;
 #[cfg(feature = "axum")]
 mod infallible;
+mod notices;
 mod plain;
 mod reuse;
 mod rules;

@@ -9,8 +9,9 @@ use crate::outcome::{Outcome, Verdict};
 /// The protocol of [`Registry::command`](crate::Registry::command): `Err` is a failure, and every layer
 /// returns [`Error`].
 ///
-/// It cannot see a 500 or a gRPC status inside an `Ok`. So a layer on a plain command panics at the first
-/// HTTP response, unless [`classify_answers`](crate::Command::classify_answers) judges that type.
+/// An HTTP response is judged by its status, as on a client, with the feature `http` or for reqwest's `reqwest`.
+/// Where it cannot see the status, it logs one warning and takes the response for a success.
+/// [`classify_answers`](crate::Command::classify_answers) replaces both.
 #[derive(Clone, Copy, Debug)]
 pub enum Plain {}
 
@@ -25,11 +26,12 @@ impl Plain {
     }
 }
 
-/// By name, because the body can be any type and this must hold with no feature on. It folds to a constant.
+/// By name, because the body can be any type and no feature need be on. Only a warning hangs on it. It folds to a
+/// constant.
 #[inline]
-fn is_http_response<T>() -> bool {
+fn looks_like_http_response<T>() -> bool {
     let name = type_name::<T>();
-    name.starts_with("http::response::Response<") || name == "reqwest::async_impl::response::Response"
+    name.starts_with("http::response::Response<") || (name.starts_with("reqwest::") && name.ends_with("::Response"))
 }
 
 impl Role for Plain {}
@@ -56,14 +58,17 @@ impl<T: 'static> Judge<Result<T, Error>> for Plain {
             Ok(answer) => answer,
             Err(error) => return error.kind().into(),
         };
-        let verdict = rules.answers.ask(|classify: &AnswerClassifier<T>| Some(classify(answer)));
-        assert!(
-            verdict.is_some() || !is_http_response::<T>(),
-            "command {:?} is plain, so it cannot see failures in HTTP or gRPC responses: use `Registry::http_server`, \
-             `http_client`, `grpc_server` or `grpc_client`, or judge them with `Command::classify_answers`",
-            rules.name(),
-        );
-        verdict.map_or(Outcome::Success, Outcome::from)
+        if let Some(verdict) = rules.answers.ask(|classify: &AnswerClassifier<T>| Some(classify(answer))) {
+            return verdict.into();
+        }
+        #[cfg(feature = "http")]
+        if let Some(outcome) = crate::integrations::http::plain::judge_answer(answer) {
+            return outcome;
+        }
+        if looks_like_http_response::<T>() {
+            rules.note_unseen_status(type_name::<T>());
+        }
+        Outcome::Success
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! What a protocol needs of a command: its name, and the judgements that the user replaced.
 
-use std::any::{Any, TypeId};
+use std::any::{Any, TypeId, type_name};
 use std::error::Error as StdError;
 use std::fmt;
 use std::sync::Arc;
@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arc_swap::ArcSwap;
 use tower::BoxError;
 
-use crate::error::{Error, ErrorKind, Name, UseFallback};
+use super::notices::Notices;
+use crate::error::{Error, ErrorKind, Name, Original, UseFallback, into_boxed};
 use crate::outcome::Verdict;
 
 /// The user's closures, found by their type and read with no lock.
@@ -49,11 +50,17 @@ pub struct Rules {
     /// Asked about every answer, so they are kept apart from those that only errors pay for.
     pub(crate) answers: Hooks,
     pub(crate) errors: Hooks,
+    notices: Notices,
 }
 
 impl Rules {
     pub(crate) fn new(name: Arc<str>) -> Self {
-        Self { name: Arc::new(Name(name)), answers: Hooks::default(), errors: Hooks::default() }
+        Self {
+            name: Arc::new(Name(name)),
+            answers: Hooks::default(),
+            errors: Hooks::default(),
+            notices: Notices::default(),
+        }
     }
 
     pub(crate) fn name(&self) -> &Arc<str> {
@@ -75,6 +82,7 @@ impl Rules {
         classify: impl Fn(&(dyn StdError + 'static)) -> Option<Verdict> + Send + Sync + 'static,
     ) {
         self.errors.set::<Key>(Box::new(classify) as ErrorClassifier);
+        self.notices.expect_matches();
     }
 
     /// This command's error for an inner one. Its own passes unchanged, even if something boxed it.
@@ -90,19 +98,33 @@ impl Rules {
         let unboxed = (&mut slot as &mut dyn Any).downcast_mut::<Option<Error>>();
         match unboxed.and_then(|error| error.take_if(|error| self.owns(error))) {
             Some(own) => own,
-            None => self.adopt_boxed(slot.expect("only an own error is taken").into(), default),
+            None => self.adopt_boxed(into_boxed(slot.expect("only an own error is taken")), type_name::<E>(), default),
         }
     }
 
-    fn adopt_boxed(&self, error: BoxError, default: fn(&(dyn StdError + 'static)) -> ErrorKind) -> Error {
-        match error.downcast_ref::<Error>() {
-            Some(own) if self.owns(own) => own.clone(),
-            _ => self.error(self.classify(&*error).unwrap_or_else(|| default(&*error))).with_source(error),
+    fn adopt_boxed(
+        &self,
+        error: BoxError,
+        type_name: &'static str,
+        default: fn(&(dyn StdError + 'static)) -> ErrorKind,
+    ) -> Error {
+        if let Some(own) = error.downcast_ref().filter(|error| self.owns(error)) {
+            return own.clone();
         }
+        let classified = self.classify(&*error);
+        let type_name = error.downcast_ref::<Original>().map_or(type_name, |original| original.type_name);
+        let error = self.error(classified.unwrap_or_else(|| default(&*error))).with_source(error);
+        // Where another command gave up or turned the call away, there is nothing for a classifier to match.
+        let chain = std::iter::successors(error.source(), |&error| error.source());
+        if !chain.last().is_some_and(<dyn StdError>::is::<Error>) {
+            self.notices.error_was_matched(classified.is_some(), self.name(), type_name);
+        }
+        error
     }
 
     /// What the user's classifiers, or the error's own type, say of an error.
     pub(crate) fn classify(&self, error: &(dyn StdError + 'static)) -> Option<ErrorKind> {
+        let error = error.downcast_ref::<Original>().map_or(error, |original| original.error());
         if error.is::<UseFallback>() {
             return Some(ErrorKind::FallbackRequested);
         }
@@ -110,8 +132,18 @@ impl Rules {
             Some(Verdict::Failure) => Some(ErrorKind::Failure),
             Some(Verdict::Success | Verdict::BadRequest) => Some(ErrorKind::BadRequest),
             Some(Verdict::FallbackRequested) => Some(ErrorKind::FallbackRequested),
-            None => error.downcast_ref().map(Error::kind).filter(|kind| *kind == ErrorKind::BadRequest),
+            None => {
+                #[cfg(feature = "reqwest")]
+                if let Some(outcome) = crate::integrations::http::plain::judge_error(error) {
+                    return outcome.error_kind();
+                }
+                error.downcast_ref().map(Error::kind).filter(|kind| *kind == ErrorKind::BadRequest)
+            }
         }
+    }
+
+    pub(super) fn note_unseen_status(&self, type_name: &str) {
+        self.notices.status_is_unseen(self.name(), type_name);
     }
 }
 

@@ -6,6 +6,9 @@ mod readme {}
 #[doc = include_str!("../../docs/layers.md")]
 mod layers {}
 
+#[doc = include_str!("../../docs/guard.md")]
+mod guard {}
+
 #[doc = include_str!("../../docs/health.md")]
 mod health {}
 

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use sync_wrapper::SyncWrapper;
 use tokio::sync::watch;
-use tower::Service;
+use tower::{Service, ServiceExt};
 
 use super::{MockError, Reply};
 use crate::runtime::sync::Mutex;
@@ -100,6 +100,15 @@ impl<Request, T, E> Mock<Request, T, E> {
     /// Fails the next `poll_ready` that would have been ready.
     pub fn fail_readiness(&self, error: E) {
         self.script.lock().readiness_errors.push_back(error);
+    }
+
+    /// The future of one request, for a [`Guard`](crate::Guard). The mock is called when it is first polled.
+    pub fn request(&self, request: Request) -> impl Future<Output = Result<T, E>> + use<Request, T, E>
+    where
+        T: Send + 'static,
+        E: Send + 'static,
+    {
+        self.clone().oneshot(request)
     }
 
     /// The latest 1,024 requests, oldest first.

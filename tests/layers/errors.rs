@@ -8,7 +8,6 @@ use std::rc::Rc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use futures::FutureExt;
 use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use tower_hystrix::Outcome::{BadRequest, Failure, Success};
 use tower_hystrix::testing::{Mock, MockError, Reply, assert_counts};
@@ -92,13 +91,29 @@ async fn errors_with_no_type_of_their_own_can_be_classified() {
     assert_eq!(service.oneshot("down").await.unwrap_err().kind(), ErrorKind::Failure);
 }
 
+#[cfg(feature = "http")]
 #[tokio::test]
-async fn plain_command_refuses_to_be_blind_to_http_responses() {
+async fn plain_command_judges_the_status_of_an_http_response() {
     let users = Registry::new().command("users");
-    let client = service_fn(|()| ready(Ok::<_, MockError>(http::Response::new(()))));
-    let call = CircuitBreakerLayer::new(&users).layer(client).oneshot(());
-    let panic = AssertUnwindSafe(call).catch_unwind().await.unwrap_err();
-    assert!(panic.downcast_ref::<String>().unwrap().contains("use `Registry::http_server`"));
+    let client = service_fn(|status: u16| ready(http::Response::builder().status(status).body(String::new())));
+    for status in [200, 302, 404, 429, 500] {
+        let response = CircuitBreakerLayer::new(&users).layer(client).oneshot(status).await;
+        assert_eq!(response.unwrap().status(), status);
+    }
+    assert_counts(&users, &[(Success, 2), (BadRequest, 1), (Failure, 2)]);
+}
+
+#[tokio::test]
+async fn classifiers_and_downcasts_see_through_anyhow() {
+    let users = Registry::new().command("users").classify_errors(|_: &MockError| Verdict::BadRequest);
+    let service =
+        StandardLayer::new(&users, 1, SECOND).layer(service_fn(|error| ready(anyhow::Result::<()>::Err(error))));
+    for _ in 0..20 {
+        for error in [anyhow::Error::new(MockError), anyhow::Error::new(MockError).context("loading")] {
+            assert_eq!(service.clone().oneshot(error).await.unwrap_err().downcast_ref(), Some(&MockError));
+        }
+    }
+    assert_counts(&users, &[(BadRequest, 40)]);
 }
 
 #[test]

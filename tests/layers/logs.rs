@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tower::{Layer, Service, service_fn};
 use tower_hystrix::testing::{Mock, MockError, Reply};
-use tower_hystrix::{Registry, StandardLayer, ThreadPoolLayer, TimeoutLayer};
+use tower_hystrix::{Guard, Registry, StandardLayer, ThreadPoolLayer, TimeoutLayer, Verdict};
 use tracing::subscriber::DefaultGuard;
 
 const MS: Duration = Duration::from_millis(1);
@@ -128,4 +128,51 @@ async fn brief_polls_across_the_deadline_are_no_blocking_and_their_answer_is_del
         }
     }
     panic!("only {delivered} answers were delivered");
+}
+
+#[tokio::test]
+async fn error_type_that_no_classifier_matches_is_logged_once() {
+    let log = Log::default();
+    let _capture = log.capture();
+    let registry = Registry::new();
+    let guard = |command| Guard::new(TimeoutLayer::new(&command, 1_000 * MS));
+    let classified = guard(registry.command("users").classify_errors(|_: &MockError| Verdict::Failure));
+    let unclassified = guard(registry.command("other"));
+    let closed = registry.command("closed");
+    closed.circuit().force_open();
+    let closed = Guard::new(StandardLayer::new(&closed, 1, MS));
+    for _ in 0..10 {
+        classified.run(ready(Err::<(), _>(io::Error::other("now and then")))).await.unwrap_err();
+        classified.run(ready(Err::<(), _>(MockError))).await.unwrap_err();
+        unclassified.run(ready(Err::<(), _>(MockError))).await.unwrap_err();
+    }
+    for _ in 0..10 {
+        classified.run(closed.run(ready(Err::<(), _>(MockError)))).await.unwrap_err();
+    }
+    assert!(!log.lines().iter().any(|line| line.contains("classifiers")), "{:?}", log.lines());
+
+    for _ in 0..30 {
+        classified.run(ready(Err::<(), _>(io::Error::other("secret")))).await.unwrap_err();
+    }
+    let lines: Vec<_> = log.lines().into_iter().filter(|line| line.contains("classifiers")).collect();
+    assert!(
+        matches!(&*lines, [line] if line.contains("std::io::error::Error") && !line.contains("secret")),
+        "{lines:?}"
+    );
+}
+
+#[tokio::test]
+async fn status_that_a_plain_command_cannot_see_is_logged_once() {
+    struct OwnBody;
+    let log = Log::default();
+    let _capture = log.capture();
+    let registry = Registry::new();
+    let guard = |name| Guard::new(TimeoutLayer::new(&registry.command(name), 1_000 * MS));
+    let grpc = || http::Response::builder().header("content-type", "application/grpc").body(());
+    for _ in 0..3 {
+        assert!(guard("own").run(ready(http::Response::builder().status(500).body(OwnBody))).await.is_ok());
+        assert!(guard("grpc").run(ready(grpc())).await.is_ok());
+    }
+    let lines = log.lines();
+    assert!(lines.len() == 2 && lines.iter().all(|line| line.contains("cannot see")), "{lines:?}");
 }

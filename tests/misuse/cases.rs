@@ -86,6 +86,42 @@ fn error_that_is_no_error(users: Command) {
     TimeoutLayer::new(&users, SECOND).layer(service_fn(|_: u32| async { Err::<(), _>(()) })).oneshot(7u32);
 }
 
+// says: guard.run_with(|| future)
+fn retry_of_a_plain_future(users: Command) {
+    Guard::new((RetryLayer::new(&users), StandardLayer::new(&users, 8, SECOND))).run(find(7));
+}
+
+// says: guard.run_with(|| future)
+fn hedge_inside_other_layers_of_a_plain_future(users: Command) {
+    Guard::new((StandardLayer::new(&users, 8, SECOND), HedgeLayer::new(&users))).run(find(7));
+}
+
+// says: type mismatch in closure arguments
+fn cache_in_a_guard(users: Command) {
+    Guard::new(CacheLayer::new(&users, SECOND, |id: &u32| Some(*id))).run_with(|| find(7));
+}
+
+// says: expected `Result<u8, Infallible>`, found `Result<String, Infallible>`
+fn guard_with_a_fallback_of_another_type(users: Command) {
+    Guard::new(FallbackLayer::value(&users, 0u8)).run(find(7));
+}
+
+// says: registry.command(..)
+fn guard_of_an_http_command(api: Command<http::HttpClient>) {
+    Guard::new(StandardLayer::new(&api, 8, SECOND)).run(find(7));
+}
+
+// says: `map_err` inside the future
+fn guarded_error_that_is_no_error(guard: Guard) {
+    guard.run(async { Err::<(), _>(404) });
+}
+
+// says: put your own layer further in
+fn fallback_for_one_call_with_a_foreign_layer_outermost(users: Command) {
+    let layers = (tower::util::MapErrLayer::new(|error: Error| error), TimeoutLayer::new(&users, SECOND));
+    Guard::new(layers).run(find(7)).fallback(async |_| Ok(String::new()));
+}
+
 // rustc shows no advice for a method that it cannot find, so the bound that it names has to speak for itself.
 
 // says: FallbackFitsResponse<&str, String>

@@ -34,6 +34,7 @@
 //! **Deadlines.** A server honours `grpc-timeout` without blaming itself for it. A client passes on a remote caller's
 //! deadline with every call, and sends its own timeout with a unary one.
 
+mod call_error;
 mod dialect;
 pub(super) mod keys;
 mod methods;

@@ -24,11 +24,14 @@
 
 mod body;
 mod cache;
+#[cfg(feature = "axum")]
+mod call_error;
 mod chain;
 mod client;
 mod dialect;
 mod ending;
 pub(super) mod keys;
+pub(crate) mod plain;
 pub(crate) mod replay;
 mod reply;
 #[cfg(feature = "axum")]
