@@ -10,7 +10,7 @@ use tower::BoxError;
 use super::dialect::{self, HttpService, ReadWhole};
 use super::{Body, Dialect, Reply, Side, Speaks, cast, upload};
 use crate::context::deadline;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, into_boxed};
 use crate::outcome::Outcome;
 use crate::protocol::{
     BodyGuards, BodyLimits, Caller, Extent, FallbackFitsResponse, Fallible, HeldBack, Judge, Protocol, Receive, Role,
@@ -66,7 +66,7 @@ where
             Err(error) => Err(match cast::<Error, _>(error) {
                 Ok(own) if rules.owns(&own) => own,
                 Ok(other) => adopt_error::<W>(rules, other.into()),
-                Err(other) => adopt_error::<W>(rules, other.into()),
+                Err(other) => adopt_error::<W>(rules, into_boxed(other)),
             }),
         }
     }

@@ -140,6 +140,7 @@ impl<W: Dialect, E: 'static> Judge<Result<Response<Body>, E>> for Server<W> {
 fn known_error(error: &dyn Any) -> Option<&(dyn StdError + 'static)> {
     let boxed = error.downcast_ref::<BoxError>().map(|error| &**error as &(dyn StdError + 'static));
     let known = boxed.or_else(|| Some(error.downcast_ref::<Error>()?));
+    let known = known.or_else(|| Some(error.downcast_ref::<anyhow::Error>()?.as_ref()));
     #[cfg(feature = "tonic")]
     let known = known.or_else(|| Some(error.downcast_ref::<tonic::Status>()?));
     known
