@@ -12,7 +12,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 use tower_hystrix::http::by_url;
-use tower_hystrix::reqwest::ReqwestMiddleware;
+use tower_hystrix::reqwest_client::ReqwestMiddleware;
 use tower_hystrix::{CacheLayer, KeyedLayer, Registry, StandardLayer};
 
 async fn with_hyper(registry: &Registry, hosts: [SocketAddr; 2]) -> Result<(), BoxError> {

@@ -88,7 +88,7 @@ pub use self::integrations::http;
 #[cfg(feature = "redis")]
 pub use self::integrations::redis;
 #[cfg(feature = "reqwest")]
-pub use self::integrations::reqwest;
+pub use self::integrations::reqwest as reqwest_client;
 #[cfg(feature = "zookeeper")]
 pub use self::integrations::zookeeper;
 pub use self::layers::cache::{request as request_cache, shared as cache};

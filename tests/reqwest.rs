@@ -16,7 +16,7 @@ use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next};
 use tower::{Layer, ServiceExt};
 use tower_hystrix::Outcome::{BadRequest, Cancelled, Failure, Success, Timeout};
 use tower_hystrix::http::{HttpClient, by_url};
-use tower_hystrix::reqwest::{ReqwestLayer, ReqwestMiddleware};
+use tower_hystrix::reqwest_client::{ReqwestLayer, ReqwestMiddleware};
 use tower_hystrix::retry::Idempotent;
 use tower_hystrix::testing::{assert_counts, assert_idle};
 use tower_hystrix::{

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tower_hystrix::Action::{FallbackDeclined, FallbackSuccess, Hedged, Retried};
 use tower_hystrix::Outcome::{BadRequest, Cancelled, CircuitOpen, Failure, SemaphoreFull, Success, Timeout};
-use tower_hystrix::testing::{Mock, MockError, Reply, assert_actions, assert_counts, assert_idle};
+use tower_hystrix::testing::{FaultLayer, Mock, MockError, Reply, assert_actions, assert_counts, assert_idle};
 use tower_hystrix::{
     CallError, Command, ErrorKind, Guard, HedgeLayer, Registry, RetryLayer, StandardLayer, Verdict, time_left,
 };
@@ -129,4 +129,13 @@ async fn time_left_is_that_of_the_nearest_timeout() {
         db.run(async { time_left().ok_or(MockError) }).await
     });
     assert_eq!((left.await.unwrap(), time_left()), (SECOND * 3 / 4, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn injected_fault_is_the_guards_error_and_the_future_is_never_polled() {
+    let db = Registry::new().command("db");
+    let guard = Guard::new((StandardLayer::new(&db, 1, SECOND), FaultLayer::new(&db).error_percent(100)));
+    let mock = Mock::new(Reply::ok(7));
+    assert_eq!((kind(guard.run(mock.request(())).await), mock.calls()), (ErrorKind::Failure, 0));
+    assert_counts(&db, &[(Failure, 1)]);
 }

@@ -73,3 +73,19 @@ async fn boxed_error_of_the_command_is_counted_by_the_layers_outside_it() {
     assert_counts(&db, &[(Success, 1), (RateLimited, 1)]);
     assert_actions(&db, &[(Action::FallbackSuccess, 1)]);
 }
+
+#[cfg(feature = "axum")]
+#[tokio::test(start_paused = true)]
+async fn error_that_a_route_answers_with_is_counted_as_its_kind() {
+    use axum::{Router, body::Body, extract::Request, middleware::from_fn, routing::get};
+
+    let api = tower_hystrix::Registry::new().http_server("api");
+    let error = api.error(ErrorKind::SemaphoreFull);
+    let layers = (
+        StandardLayer::new(&api, 1, SECOND),
+        from_fn(move |_: Request, _: axum::middleware::Next| ready(error.clone())),
+    );
+    let app = Router::new().route("/", get("open").layer(layers));
+    assert_eq!(app.oneshot(Request::new(Body::empty())).await.unwrap().status(), 503);
+    assert_counts(&api, &[(tower_hystrix::Outcome::SemaphoreFull, 1)]);
+}

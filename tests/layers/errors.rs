@@ -116,6 +116,21 @@ async fn classifiers_and_downcasts_see_through_anyhow() {
     assert_counts(&users, &[(BadRequest, 40)]);
 }
 
+#[cfg(feature = "http")]
+#[tokio::test]
+async fn classifiers_of_http_commands_see_through_anyhow() {
+    let registry = Registry::new();
+    let client = registry.http_client("client").classify_errors(|_: &MockError| Verdict::BadRequest);
+    let server = registry.http_server("server").classify_errors(|_: &MockError| Verdict::BadRequest);
+    let inner = service_fn(|_| ready(anyhow::Result::<http::Response<String>>::Err(MockError.into())));
+    let request = || http::Request::new(String::new());
+    let error = TimeoutLayer::new(&client, SECOND).layer(inner).oneshot(request()).await.unwrap_err();
+    assert_eq!(error.downcast_ref(), Some(&MockError));
+    assert!(TimeoutLayer::new(&server, SECOND).layer(inner).oneshot(request()).await.unwrap_err().is::<MockError>());
+    assert_counts(&client, &[(BadRequest, 1)]);
+    assert_counts(&server, &[(BadRequest, 1)]);
+}
+
 #[test]
 fn impossible_arguments_are_refused_by_name() {
     type Build = fn(&Command);

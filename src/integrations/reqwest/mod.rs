@@ -3,7 +3,7 @@
 //! ```
 //! use std::time::Duration;
 //! use tower::Layer;
-//! use tower_hystrix::reqwest::{ReqwestLayer, ReqwestMiddleware};
+//! use tower_hystrix::reqwest_client::{ReqwestLayer, ReqwestMiddleware};
 //! use tower_hystrix::{Registry, RetryLayer, StandardLayer};
 //!
 //! let billing = Registry::new().http_client("billing");
