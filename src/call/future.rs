@@ -36,20 +36,30 @@ struct Part {
     role: Role,
     /// Whether the record's deadline is that of the request's own caller, which the owner shows to what is inside.
     has_remote_caller: bool,
+    /// Set while the layer's code runs, so that it stays set after a panic.
+    is_running: bool,
 }
 
 impl Part {
     #[inline]
     fn begin<P: Receive<Request>, Request>(command: &Command<P>, request: &mut Request) -> Self {
-        let enclosing = scope::enclosing(&command.state);
-        let is_received = P::SERVER && enclosing.is_some();
-        if let Some((record, is_calling)) = enclosing {
-            if is_calling && let Some(depth) = record.enter(command.layer, P::SERVER) {
-                return Self::new(record, Role::Inner(depth as u8));
+        match scope::enclosing(&command.state) {
+            Some((record, true)) if let Some(depth) = record.enter(command.layer, P::SERVER) => {
+                Self::new(record, Role::Inner(depth as u8))
             }
-            // If this is another attempt, its breaker must know how the last one went.
-            record.count_failure();
+            enclosing => Self::own(command, request, enclosing.map(|(record, _)| record)),
         }
+    }
+
+    #[inline(never)]
+    fn own<P: Receive<Request>, Request>(
+        command: &Command<P>,
+        request: &mut Request,
+        enclosing: Option<Arc<Record>>,
+    ) -> Self {
+        let is_received = P::SERVER && enclosing.is_some();
+        // If this is another attempt, its breaker must know how the last one went.
+        enclosing.inspect(|record| record.count_failure());
         let Caller { timeout, upload } = if is_received { Caller::default() } else { P::receive(request) };
         let started = Tick::now();
         let _deadline = timeout.map(|timeout| deadline::enter_nearer(Deadline::of_remote_caller(started + timeout)));
@@ -57,55 +67,35 @@ impl Part {
         record.set_extent(P::extent(&command.state.rules, request));
         record.enter(command.layer, P::SERVER);
         command.state.meter.callers.enter();
-        let part =
-            Self { has_remote_caller: timeout.is_some(), ..Self::new(record, Role::New { is_server: P::SERVER }) };
+        let mut part = Self::new(record, Role::New { is_server: P::SERVER });
+        part.has_remote_caller = timeout.is_some();
         part.call.send_deadline::<P, _>(request);
         part
     }
 
+    #[inline]
     fn new(record: Arc<Record>, role: Role) -> Self {
-        Self { call: Call { record }, role, has_remote_caller: false }
+        Self { call: Call { record }, role, has_remote_caller: false, is_running: true }
     }
 
-    /// Runs the layer's code with the record in scope. A panic in it ends the call as a failure.
+    /// Shows the record to what is inside. An inner layer has nothing to do, since the owner around it has done so.
     #[inline]
-    fn run<R>(&mut self, entry: fn(Arc<Record>) -> Entry, run: impl FnOnce(&Call) -> R) -> R {
-        struct OnPanic<'a>(Option<&'a mut Part>);
-        impl Drop for OnPanic<'_> {
-            #[inline]
-            fn drop(&mut self) {
-                if let Some(part) = &mut self.0 {
-                    part.settle();
-                    part.call.record.report_with(Ending::Returned(Outcome::Failure), |line| {
-                        line.add("the service panicked");
-                        None
-                    });
-                    part.hand_over(Received::Error);
-                    part.end(None);
-                }
-            }
-        }
-        let mut on_panic = OnPanic(Some(self));
-        let result = on_panic.0.as_ref().expect("it has just been set").in_scope(entry, run);
-        on_panic.0 = None;
-        result
-    }
-
-    #[inline]
-    fn in_scope<R>(&self, entry: fn(Arc<Record>) -> Entry, run: impl FnOnce(&Call) -> R) -> R {
+    fn enter(&self, entry: fn(Arc<Record>) -> Entry) -> (Option<scope::Entered>, Option<deadline::Entered>) {
         let record = &self.call.record;
-        // Middleware may have moved an inner layer's future to another task.
-        let is_in_scope = matches!(self.role, Role::Inner(_)) && scope::contains(record);
-        let _scope = (!is_in_scope).then(|| scope::enter(entry(record.clone())));
-        let _deadline = record.deadline.filter(|_| self.has_remote_caller).map(deadline::enter_nearer);
-        run(&self.call)
+        let scope = if let Role::Inner(_) = self.role { None } else { Some(scope::enter(entry(record.clone()))) };
+        (scope, if self.has_remote_caller { record.deadline.map(deadline::enter_nearer) } else { None })
     }
 
     /// Settles whether a new record is a call of its own. That waits for the first poll, because its future may be made
     /// on one task and polled on another, as behind tower's `Buffer`.
     #[inline]
     fn settle(&mut self) {
-        let Role::New { is_server } = self.role else { return };
+        if let Role::New { is_server } = self.role {
+            self.attach(is_server);
+        }
+    }
+
+    fn attach(&mut self, is_server: bool) {
         self.role = Role::Owner;
         let record = &self.call.record;
         if let Some((enclosing, _)) = scope::enclosing(&record.command)
@@ -116,10 +106,39 @@ impl Part {
         }
     }
 
-    fn hand_over(&self, received: Received) {
-        if self.role == Role::Owner {
-            self.call.record.hand_over(received);
+    fn pause(&self) {
+        let record = &self.call.record;
+        record.rejected_inside.store(false, Relaxed);
+        record.has_failed_inside.store(false, Relaxed);
+        record.count_failure();
+    }
+
+    /// Notes an answer of the owner's that is not the service's success.
+    fn hand_over<P: Judge<Answer>, Answer>(&self, answer: &Answer) {
+        let record = &self.call.record;
+        if P::cause(answer).is_some_and(Error::is_rejection) {
+            scope::mark_rejected(&record.command);
         }
+        record.hand_over(Received::of(P::judge(&record.command.rules, answer)));
+    }
+
+    /// Ends a call that has no answer, because it was dropped or has panicked.
+    #[cold]
+    fn abandon(&mut self) {
+        self.settle();
+        let record = &self.call.record;
+        if self.is_running {
+            record.report_with(Ending::Returned(Outcome::Failure), |line| {
+                line.add("the service panicked");
+                None
+            });
+        } else {
+            self.call.report(Ending::Dropped);
+        }
+        if self.role == Role::Owner {
+            record.hand_over(if self.is_running { Received::Error } else { Received::Nothing });
+        }
+        self.end(None);
     }
 
     /// `body` is that of the answer, if it is still to come.
@@ -129,6 +148,15 @@ impl Part {
             Role::Inner(depth) => self.call.record.leave(depth.into()),
             Role::New { .. } | Role::Owner => body::close(&self.call.record, body),
             Role::Ended => {}
+        }
+    }
+}
+
+impl Drop for Part {
+    #[inline]
+    fn drop(&mut self) {
+        if self.role != Role::Ended {
+            self.abandon();
         }
     }
 }
@@ -148,10 +176,8 @@ pin_project! {
             let mut this = this.project();
             if this.part.role != Role::Ended {
                 this.part.settle();
-                this.part.run(Entry::Polling, |_| this.step.set(None));
-                this.part.call.report(Ending::Dropped);
-                this.part.hand_over(Received::Nothing);
-                this.part.end(None);
+                let _entered = this.part.enter(Entry::Polling);
+                this.step.set(None);
             }
         }
     }
@@ -165,14 +191,25 @@ impl<F> ResponseFuture<F> {
         mut request: Request,
         start: impl FnOnce(Request, &Call) -> F,
     ) -> Self {
-        let mut part = Part::begin(command, &mut request);
-        Self { step: Some(part.run(Entry::Calling, |call| start(request, call))), part }
+        let part = Part::begin(command, &mut request);
+        Self::new(part, |call| start(request, call))
     }
 
     /// Starts the part of a call that this record was made for.
     pub(super) fn owning(record: Arc<Record>, start: impl FnOnce() -> F) -> Self {
-        let mut part = Part::new(record, Role::Owner);
-        Self { step: Some(part.run(Entry::Calling, |_| start())), part }
+        Self::new(Part::new(record, Role::Owner), |_| start())
+    }
+
+    #[inline]
+    fn new(mut part: Part, start: impl FnOnce(&Call) -> F) -> Self {
+        let _entered = part.enter(Entry::Calling);
+        Self {
+            step: Some(start(&part.call)),
+            part: {
+                part.is_running = false;
+                part
+            },
+        }
     }
 }
 
@@ -182,30 +219,23 @@ impl<F: Step> Future for ResponseFuture<F> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Projection { mut step, part } = self.project();
-        assert!(part.role != Role::Ended, "a response future was polled after it had finished");
+        let running = step.as_mut().as_pin_mut().expect("a response future was polled after it had finished");
         part.settle();
         part.call.record.was_polled.store(true, Relaxed);
-        let mut poll = part.run(Entry::Polling, |call| {
-            let poll = step.as_mut().as_pin_mut().expect("a call that has not ended has its step").poll(cx, call);
-            if poll.is_ready() {
-                step.set(None);
-            }
-            poll
-        });
+        let entered = part.enter(Entry::Polling);
+        part.is_running = true;
+        let mut poll = running.poll(cx, &part.call);
+        if poll.is_ready() {
+            step.set(None);
+        }
+        part.is_running = false;
+        drop(entered);
         match (&mut poll, part.role) {
-            (Poll::Pending, Role::Owner) => {
-                part.call.record.rejected_inside.store(false, Relaxed);
-                part.call.record.has_failed_inside.store(false, Relaxed);
-                part.call.count_failure();
-            }
+            (Poll::Pending, Role::Owner) => part.pause(),
             (Poll::Pending, _) => {}
             (Poll::Ready(answer), Role::Owner) => {
-                let record = &part.call.record;
-                if !record.has_succeeded.load(Relaxed) {
-                    if F::Protocol::cause(answer).is_some_and(Error::is_rejection) {
-                        scope::mark_rejected(&record.command);
-                    }
-                    record.hand_over(Received::of(F::Protocol::judge(&record.command.rules, answer)));
+                if !part.call.record.has_succeeded.load(Relaxed) {
+                    part.hand_over::<F::Protocol, _>(answer);
                 }
                 part.end(F::Protocol::body_guards(answer));
             }

@@ -123,6 +123,7 @@ impl Record {
         })
     }
 
+    #[inline]
     pub(super) fn parent(&self) -> Option<&Self> {
         self.parent.get().map(|parent| &*parent.record)
     }
@@ -149,11 +150,12 @@ impl Record {
     }
 
     fn is_inside(&self, layer: LayerTag) -> bool {
-        self.and_parents().any(|record| record.layers().any(|tag| tag == layer))
+        self.layers().any(|tag| tag == layer) || self.parent().is_some_and(|parent| parent.is_inside(layer))
     }
 
     /// Lets a layer share this record, and returns its depth. A layer that the call is inside already starts a nested
     /// call instead, except on a server.
+    #[inline]
     pub(super) fn enter(&self, layer: LayerTag, is_server: bool) -> Option<usize> {
         let depth = self.depth.load(Relaxed);
         let place = self.layers.get(depth).filter(|_| !self.has_report() && (is_server || !self.is_inside(layer)))?;
@@ -162,6 +164,7 @@ impl Record {
         Some(depth)
     }
 
+    #[inline]
     pub(super) fn leave(&self, depth: usize) {
         self.depth.store(depth.min(self.depth.load(Relaxed)), Relaxed);
     }
@@ -198,6 +201,7 @@ impl Record {
         }
     }
 
+    #[inline]
     fn has_report(&self) -> bool {
         self.has_report.load(Relaxed)
     }

@@ -54,14 +54,13 @@ pub(super) fn with<R: Default>(access: impl FnOnce(&mut Vec<Entry>) -> R) -> R {
 /// Takes an entry out of the scope when dropped.
 pub(super) struct Entered;
 
-#[inline]
 pub(super) fn enter(entry: Entry) -> Entered {
     with(|entries| entries.push(entry));
     Entered
 }
 
 impl Drop for Entered {
-    #[inline]
+    #[inline(never)]
     fn drop(&mut self) {
         drop(with(Vec::pop));
     }
@@ -76,11 +75,6 @@ pub(super) fn enclosing(command: &State) -> Option<(Arc<Record>, bool)> {
             Some((record.clone(), matches!(entry, Entry::Calling(_))))
         })
     })
-}
-
-#[inline]
-pub(super) fn contains(record: &Arc<Record>) -> bool {
-    with(|entries| entries.iter().rev().filter_map(Entry::record).any(|known| Arc::ptr_eq(known, record)))
 }
 
 /// Tells the enclosing calls of other commands that this one has turned a call away.
