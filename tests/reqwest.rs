@@ -219,3 +219,14 @@ async fn caller_of_a_shared_call_is_answered_after_the_one_that_sent_it_has_left
     assert_eq!(second.await.unwrap().text().await.unwrap(), "late");
     assert_eq!(api.snapshot().lifetime[Failure], 0);
 }
+
+#[tokio::test]
+async fn error_is_reqwests_own_after_retries_too() {
+    let (site, (_socket, refused), api) = (Site::serve().await, refusing(), api());
+    let request = || site.client.get(&refused).build().unwrap();
+    let result = ReqwestLayer::new(RetryLayer::new(&api)).layer(site.client.clone()).oneshot(request()).await;
+    assert!(matches!(result, Err(CallError::Inner(error)) if error.is_connect()));
+    let chain = site.with(ReqwestMiddleware::new(RetryLayer::new(&api)));
+    assert!(chain.execute(request()).await.unwrap_err().is_connect());
+    assert_counts(&api, &[(Failure, 6)]);
+}

@@ -55,7 +55,9 @@ where
         request.extensions_mut().extend(extensions.clone());
         request.extensions_mut().insert(sender);
 
-        let (mut call, mut sending) = (pin!(self.0.clone().oneshot(request)), FuturesUnordered::new());
+        // `map_err` drops the call first. `Oneshot` keeps one that has failed, which may still share its error.
+        let mut call = pin!(self.0.clone().oneshot(request).map_err(recover));
+        let mut sending = FuturesUnordered::new();
         let result = poll_fn(|cx| {
             let result = call.as_mut().poll(cx);
             while let Poll::Ready(Some(attempt)) = attempts.poll_recv(cx) {
@@ -67,7 +69,7 @@ where
             result
         })
         .await;
-        result.map(|response| convert::response_from_http(response, asked)).map_err(recover)
+        result.map(|response| convert::response_from_http(response, asked))
     }
 }
 
