@@ -15,7 +15,7 @@ use reqwest::{Client, RequestBuilder, Response};
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next};
 use tower::{Layer, ServiceExt};
 use tower_hystrix::Outcome::{BadRequest, Cancelled, Failure, Success, Timeout};
-use tower_hystrix::http::{HttpClient, by_url};
+use tower_hystrix::http::{FailedStatus, HttpClient, by_url};
 use tower_hystrix::reqwest_client::{ReqwestLayer, ReqwestMiddleware};
 use tower_hystrix::retry::Idempotent;
 use tower_hystrix::testing::{assert_counts, assert_idle};
@@ -51,6 +51,7 @@ impl Site {
             .route("/moved", any(async || Redirect::temporary("/echo")))
             .route("/echo", any(async |body: String| ([("cache-control", "max-age=600")], format!("got {body}"))))
             .route("/head", any(async |request: Request| format!("{:?}", request.headers())))
+            .route("/busy", get(async || (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "60")])))
             .route("/hang", get(std::future::pending::<()>))
             .route("/flaky", any(flaky))
             .route("/slow", get(slow))
@@ -229,4 +230,22 @@ async fn error_is_reqwests_own_after_retries_too() {
     let chain = site.with(ReqwestMiddleware::new(RetryLayer::new(&api)));
     assert!(chain.execute(request()).await.unwrap_err().is_connect());
     assert_counts(&api, &[(Failure, 6)]);
+}
+
+#[tokio::test]
+async fn guards_retry_obeys_retry_after_and_its_filter_sees_the_status() {
+    let (site, api) = (Site::serve().await, Registry::new().command("api"));
+    let is_worth_it = |cause: &Error| cause.downcast_ref().is_some_and(|FailedStatus(status)| *status != 501);
+    let guard = Guard::new(RetryLayer::new(&api).only_if(is_worth_it));
+    for (path, failures) in [("/status/503", 3), ("/status/501", 4), ("/busy", 5)] {
+        guard.run_with(|| site.get(path).send()).await.unwrap();
+        assert_counts(&api, &[(Failure, failures)]);
+    }
+}
+
+#[tokio::test]
+async fn guard_gives_the_status_as_its_latest_error() {
+    let (site, api) = (Site::serve().await, Registry::new().command("api"));
+    Guard::new(StandardLayer::new(&api, 1, LONG)).run(site.get("/status/503").send()).await.unwrap();
+    assert_eq!(&*api.snapshot().latest_error.unwrap().text, "HTTP 503 Service Unavailable");
 }

@@ -81,6 +81,11 @@ impl<T: 'static> Judge<Result<T, Error>> for Plain {
         answer.as_ref().err()
     }
 
+    #[cfg(feature = "http")]
+    fn status(answer: &Result<T, Error>) -> Option<String> {
+        crate::integrations::http::plain::status(answer.as_ref().ok()?)
+    }
+
     #[inline]
     fn error_mut(answer: &mut Result<T, Error>) -> Option<&mut Error> {
         answer.as_mut().err()

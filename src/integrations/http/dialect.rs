@@ -57,7 +57,7 @@ pub trait Dialect: Sized + 'static {
 
     /// A response's status, for people to read.
     fn status(response: &Response<Body>) -> String {
-        format!("HTTP {}", response.status())
+        super::status::describe(response.status())
     }
 
     /// A server's default answer in place of the service's.

@@ -1,6 +1,7 @@
 //! What a plain command makes of the HTTP responses and errors whose types it knows.
 
 use std::any::Any;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
@@ -9,8 +10,8 @@ use http_body_util::combinators::{BoxBody, UnsyncBoxBody};
 use http_body_util::{Empty, Full};
 use tower::BoxError;
 
-use super::status::judge_status;
-use super::{Body, Side};
+use super::status::{describe, judge_status};
+use super::{Body, FailedStatus, Side, retry_after};
 use crate::outcome::Outcome;
 
 /// Judges an answer as a client would, if it is an HTTP response whose status says how the call went.
@@ -19,6 +20,21 @@ pub(crate) fn judge_answer(answer: &dyn Any) -> Option<Outcome> {
     let (status, headers) = head(answer)?;
     let is_grpc = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"));
     Some(judge_status(status, Side::Client)).filter(|outcome| !is_grpc || *outcome != Outcome::Success)
+}
+
+/// An HTTP response's status, for people to read.
+pub(crate) fn status(answer: &dyn Any) -> Option<String> {
+    head(answer).map(|(status, _)| describe(status))
+}
+
+/// The status of a failed HTTP response, as a retry's filter sees it.
+pub(crate) fn failure(answer: &dyn Any) -> Option<BoxError> {
+    head(answer).map(|(status, _)| FailedStatus(status).into())
+}
+
+/// How long an HTTP response asks its caller to wait.
+pub(crate) fn pushback(answer: &dyn Any) -> Option<Duration> {
+    retry_after(head(answer)?.1)
 }
 
 /// A downcast must name the body's type. Once inlined, all but the one that fits fold away.

@@ -36,6 +36,10 @@ pub(crate) fn judge_status(status: StatusCode, side: Side) -> Outcome {
     }
 }
 
+pub(super) fn describe(status: StatusCode) -> String {
+    format!("HTTP {status}")
+}
+
 impl Dialect for Http {
     const IS_GRPC: bool = false;
 

@@ -94,7 +94,17 @@ pub trait Pacing<Request, Response> {
     }
 }
 
-impl<Request, Response> Pacing<Request, Response> for Plain {}
+impl<Request, Response: 'static> Pacing<Request, Response> for Plain {
+    #[cfg(feature = "http")]
+    fn failure(response: &Response) -> Option<BoxError> {
+        crate::integrations::http::plain::failure(response)
+    }
+
+    #[cfg(feature = "http")]
+    fn pushback(response: &Response) -> Option<Duration> {
+        crate::integrations::http::plain::pushback(response)
+    }
+}
 
 #[derive(Debug)]
 pub struct Cloned<Request>(Request);
