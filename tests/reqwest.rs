@@ -2,6 +2,7 @@
 
 #![cfg(all(feature = "reqwest", feature = "testing"))]
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -10,6 +11,7 @@ use axum::extract::{Path, Request, State};
 use axum::response::Redirect;
 use axum::routing::{any, get};
 use futures::future::BoxFuture;
+use futures::stream;
 use http::{Extensions, StatusCode};
 use reqwest::{Client, RequestBuilder, Response};
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next};
@@ -52,6 +54,7 @@ impl Site {
             .route("/echo", any(async |body: String| ([("cache-control", "max-age=600")], format!("got {body}"))))
             .route("/head", any(async |request: Request| format!("{:?}", request.headers())))
             .route("/busy", get(async || (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "60")])))
+            .route("/stall", get(async || axum::body::Body::from_stream(stream::pending::<io::Result<String>>())))
             .route("/hang", get(std::future::pending::<()>))
             .route("/flaky", any(flaky))
             .route("/slow", get(slow))
@@ -248,4 +251,13 @@ async fn guard_gives_the_status_as_its_latest_error() {
     let (site, api) = (Site::serve().await, Registry::new().command("api"));
     Guard::new(StandardLayer::new(&api, 1, LONG)).run(site.get("/status/503").send()).await.unwrap();
     assert_eq!(&*api.snapshot().latest_error.unwrap().text, "HTTP 503 Service Unavailable");
+}
+
+#[tokio::test]
+async fn stalled_body_is_a_timeout_to_reqwest() {
+    let (site, api) = (Site::serve().await, api());
+    let chain = site.with(ReqwestMiddleware::new(TimeoutLayer::new(&api, LONG).body_idle(SHORT)));
+    let response = chain.get(site.url("/stall")).send().await.unwrap();
+    assert!(response.text().await.unwrap_err().is_timeout());
+    assert_counts(&api, &[(Timeout, 1)]);
 }

@@ -1,7 +1,8 @@
 //! What the end of a body says of its call.
 
 use std::error::Error as StdError;
-use std::{fmt, iter};
+use std::sync::LazyLock;
+use std::{fmt, io, iter};
 
 use bytes::Bytes;
 use http::HeaderMap;
@@ -74,4 +75,10 @@ impl fmt::Display for BodyTimeout {
     }
 }
 
-impl StdError for BodyTimeout {}
+impl StdError for BodyTimeout {
+    // reqwest's `is_timeout` looks for this among an error's sources.
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        static TIMED_OUT: LazyLock<io::Error> = LazyLock::new(|| io::ErrorKind::TimedOut.into());
+        Some(&*TIMED_OUT)
+    }
+}
