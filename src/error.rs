@@ -95,7 +95,13 @@ impl Causes {
     fn source_mut(this: &mut Option<Arc<Self>>) -> Option<&mut BoxError> {
         match Arc::get_mut(this.as_mut()?)? {
             Self::Source(source) => Some(source),
-            Self::Fallback { first, .. } => Self::source_mut(first),
+            Self::Fallback { first, fallback } => {
+                // The fallback's error may be what shares it, by wrapping the cause.
+                if first.as_ref().is_some_and(|first| Arc::strong_count(first) > 1) {
+                    *fallback = fallback.to_string().into();
+                }
+                Self::source_mut(first)
+            }
         }
     }
 }

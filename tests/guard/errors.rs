@@ -92,3 +92,11 @@ async fn responses_and_statuses_hold_none_of_the_errors_text() {
     assert_eq!(fail().await.into_response().status(), 503);
     assert_eq!(Status::from(fail().await).code(), Code::Unavailable);
 }
+
+#[tokio::test(start_paused = true)]
+async fn error_comes_back_from_a_fallback_that_wraps_the_cause() {
+    let (_, guard) = standard(1);
+    let wrap = async |cause| Err(anyhow::Error::new(cause).context("no spare").into());
+    let result = guard.run(ready(Err::<(), _>(MockError))).fallback(wrap).await;
+    assert!(matches!(result, Err(CallError::Inner(MockError))));
+}
