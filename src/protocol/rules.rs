@@ -11,6 +11,7 @@ use tower::BoxError;
 
 use super::notices::Notices;
 use crate::error::{Error, ErrorKind, Name, Original, UseFallback, into_boxed};
+use crate::metrics::causes;
 use crate::outcome::Verdict;
 
 /// The user's closures, found by their type and read with no lock.
@@ -125,7 +126,8 @@ impl Rules {
     /// What the user's classifiers, or the error's own type, say of an error.
     pub(crate) fn classify(&self, error: &(dyn StdError + 'static)) -> Option<ErrorKind> {
         let error = error.downcast_ref::<Original>().map_or(error, |original| original.error());
-        if error.is::<UseFallback>() {
+        // What another command's service asked for was that command's fallback.
+        if causes(error).take_while(|cause| !cause.is::<Error>()).any(<dyn StdError>::is::<UseFallback>) {
             return Some(ErrorKind::FallbackRequested);
         }
         match self.errors.ask(|classify: &ErrorClassifier| classify(error)) {

@@ -1,9 +1,9 @@
 //! Every run is a call of its own.
 
 use tower::{Layer, ServiceExt, service_fn};
-use tower_hystrix::Outcome::{BadRequest, CircuitOpen, Failure, SemaphoreFull, Success};
+use tower_hystrix::Outcome::{BadRequest, CircuitOpen, Failure, FallbackRequested, SemaphoreFull, Success};
 use tower_hystrix::testing::{Mock, MockError, Reply, assert_counts, assert_idle, set_circuit};
-use tower_hystrix::{CallError, CircuitState, ErrorKind, Guard, SemaphoreLayer, TimeoutLayer, Verdict};
+use tower_hystrix::{CallError, CircuitState, ErrorKind, Guard, SemaphoreLayer, TimeoutLayer, UseFallback, Verdict};
 
 use super::calls::{SECOND, kind, standard};
 
@@ -69,4 +69,11 @@ async fn another_guards_rejections_open_no_circuit() {
         assert_eq!(kind(result), ErrorKind::CircuitOpen);
     }
     assert_eq!(route.circuit().state(), CircuitState::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn query_that_asks_for_the_fallback_is_no_failure_of_its_transaction() {
+    let (db, guard) = standard(1);
+    guard.run(guard.run(async { Err::<(), _>(UseFallback) })).await.unwrap_err();
+    assert_counts(&db, &[(FallbackRequested, 2)]);
 }
