@@ -157,7 +157,7 @@ impl Ledger for Arc<SharedLedger> {
         } else if self.store.link.is_away() && self.store.link.take_probe(now) {
             let (this, name) = (self.clone(), name());
             tokio::spawn(async move {
-                this.store.link.probe(name, rate, this.timeout(), |error| this.announce(error)).await
+                this.store.link.probe(name, rate, this.timeout(), |error| this.announce(error)).await;
             });
         }
         Some(decision)
