@@ -23,6 +23,8 @@ impl Record {
     /// Notes how the record's owner ended, unless that was with the service's success.
     #[inline(never)]
     pub(super) fn hand_over(&self, received: Received) {
+        // Work that outlives the call keeps its record, which must not share the caller's error.
+        let _earlier = self.notes().earlier_error.take();
         if self.parent().is_some() || received == Received::Answer {
             return;
         }

@@ -117,7 +117,7 @@ impl Part {
     fn hand_over<P: Judge<Answer>, Answer>(&self, answer: &Answer) {
         let record = &self.call.record;
         if P::cause(answer).is_some_and(Error::is_rejection) {
-            scope::mark_rejected(&record.command);
+            scope::mark_rejected(record);
         }
         record.hand_over(Received::of(P::judge(&record.command.rules, answer)));
     }

@@ -67,7 +67,7 @@ pub(super) struct Record {
     /// The length of the command's own timeout, or zero.
     pub(super) timeout: AtomicU64,
     pub(super) was_polled: AtomicBool,
-    /// Another command has turned a call away during this very poll.
+    /// A call inside this one has been turned away during this very poll.
     pub(super) rejected_inside: AtomicBool,
     /// A call of another command has failed during this very poll.
     pub(super) has_failed_inside: AtomicBool,
@@ -258,7 +258,6 @@ impl Record {
         slot.is_closed = true;
         let due = slot.take_due(|_| true);
         drop(slot);
-        self.return_probe();
         self.parent().zip(last).map_or(due, |(parent, (report, count))| parent.adopt(report, count))
     }
 

@@ -77,10 +77,11 @@ pub(super) fn enclosing(command: &State) -> Option<(Arc<Record>, bool)> {
     })
 }
 
-/// Tells the enclosing calls of other commands that this one has turned a call away.
-pub(super) fn mark_rejected(command: &State) {
+/// Tells the other calls around this one that it was turned away.
+pub(super) fn mark_rejected(rejected: &Record) {
     with(|entries| {
-        let others = entries.iter().filter_map(Entry::record).filter(|record| record.command.key() != command.key());
+        let around = entries.iter().filter_map(Entry::record);
+        let others = around.filter(|record| !std::ptr::eq(record.root(), rejected.root()));
         others.for_each(|record| record.rejected_inside.store(true, Relaxed));
     });
 }

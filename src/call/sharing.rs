@@ -1,4 +1,4 @@
-//! Lets what is inside a call use its permit or its probe, one user at a time, so that nesting cannot deadlock.
+//! Lets what is inside a call use its permit, one user at a time, and its probe, so that nesting cannot deadlock.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::record::Record;
 use super::{Call, scope};
-use crate::runtime::sync::Mutex;
 
 #[derive(Default)]
 pub(super) struct Shares {
@@ -17,8 +16,6 @@ pub(super) struct Shares {
     /// If so, how many permits were taken just after it was.
     taken_then: AtomicU64,
     has_probe: AtomicBool,
-    probe_is_lent: AtomicBool,
-    probe_lender: Mutex<Option<Arc<Record>>>,
 }
 
 /// One limit's use of one of the command's permits. The permit goes back when its last user is dropped.
@@ -83,30 +80,11 @@ impl Call {
         self.record.shares.has_probe.store(true, Relaxed);
     }
 
-    /// Whether this call may pass a half-open circuit because it is inside a probe.
+    /// Whether this call may pass a half-open circuit because it is inside a probe. Any number may,
+    /// or a probe that needs two nested calls at once could never pass.
     pub(crate) fn share_probe(&self) -> bool {
-        let has_probe = |record: &&Arc<Record>| record.shares.has_probe.load(Relaxed);
-        let Some(lender) = scope::with(|entries| scope::records(entries, self.command()).find(has_probe).cloned())
-        else {
-            return false;
-        };
-        if Arc::ptr_eq(&lender, &self.record) {
-            return true;
-        }
-        let is_free = !lender.shares.probe_is_lent.swap(true, Relaxed);
-        if is_free {
-            *self.record.shares.probe_lender.lock() = Some(lender);
-            self.become_probe();
-        }
-        is_free
-    }
-}
-
-impl Record {
-    pub(super) fn return_probe(&self) {
-        if self.shares.has_probe.load(Relaxed) {
-            let lender = self.shares.probe_lender.lock().take();
-            lender.inspect(|lender| lender.shares.probe_is_lent.store(false, Relaxed));
-        }
+        scope::with(|entries| {
+            scope::records(entries, self.command()).any(|record| record.shares.has_probe.load(Relaxed))
+        })
     }
 }

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use tokio::time::sleep;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
-use tower_hystrix::Outcome::{CircuitOpen, Failure, Success, Timeout};
+use tower_hystrix::Outcome::{Failure, Success, Timeout};
 use tower_hystrix::testing::{Mock, MockError, Reply, assert_actions, assert_counts, assert_idle, set_circuit};
 use tower_hystrix::{
     Action, CircuitBreakerLayer, CircuitState, Command, Error, Registry, SemaphoreLayer, StandardLayer, TimeoutLayer,
@@ -106,7 +106,7 @@ async fn handler_that_times_out_after_its_nested_call_fell_back_is_a_timeout() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_nested_call_at_a_time_uses_the_probe_whose_own_outcome_decides() {
+async fn nested_calls_use_the_probe_whose_own_outcome_decides() {
     let users = command();
     let nested = CircuitBreakerLayer::new(&users).layer(Mock::<u32, ()>::new(Reply::fail().after(MS)));
     let handler = service_fn(async |()| {
@@ -115,7 +115,7 @@ async fn one_nested_call_at_a_time_uses_the_probe_whose_own_outcome_decides() {
     });
     set_circuit(&users, CircuitState::HalfOpen);
     CircuitBreakerLayer::new(&users).layer(handler).oneshot(()).await.unwrap();
-    assert_counts(&users, &[(Failure, 2), (CircuitOpen, 1), (Success, 1)]);
+    assert_counts(&users, &[(Failure, 3), (Success, 1)]);
     assert_eq!(users.circuit().state(), CircuitState::Closed);
 }
 
