@@ -1,6 +1,6 @@
 //! What each feature costs through the interface that users call.
 //!
-//! `cargo bench --features full --bench features [-- SECTION]`
+//! `cargo bench -p benches --bench features [-- SECTION]`
 
 mod bodies;
 #[path = "../harness/mod.rs"]

@@ -1,6 +1,6 @@
 //! This crate, with all of its metrics on, beside tower, seatbelt and tower-resilience in one run.
 //!
-//! `cargo bench --bench peers [-- SECTION]`
+//! `cargo bench -p benches --bench peers [-- SECTION]`
 
 #[path = "../harness/mod.rs"]
 mod harness;

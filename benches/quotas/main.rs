@@ -1,6 +1,6 @@
 //! The rate limit against its targets: many keys, a real server, and a fleet on Redis.
 //!
-//! `cargo bench --features full,redis --bench quotas [-- SECTION]`. It needs Linux, `valgrind` and `redis-server`.
+//! `cargo bench -p benches --bench quotas [-- SECTION]`. It needs Linux, `valgrind` and `redis-server`.
 
 #[path = "../../tests/redis/fleet.rs"]
 mod fleet;

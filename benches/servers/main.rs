@@ -1,6 +1,6 @@
 //! Real axum and tonic servers on loopback, with and without the standard stack.
 //!
-//! `cargo bench --features full --bench servers [-- SECTION]`
+//! `cargo bench -p benches --bench servers [-- SECTION]`
 
 #[allow(dead_code, reason = "servers are timed in rounds of their own")]
 #[path = "../harness/mod.rs"]
