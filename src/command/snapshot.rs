@@ -56,7 +56,7 @@ impl State {
         if let Some(&Value::Count(limit)) = snapshot.setting(Setting::SemaphoreLimit) {
             snapshot.limit = self.is(Setting::SemaphoreEnabled).then_some(limit);
         }
-        snapshot.limit = snapshot.limit.into_iter().chain(self.permits.adaptive_limit(&self.tuning)).min();
+        snapshot.limit = snapshot.limit.into_iter().chain(self.permits.computed_limit(&self.tuning)).min();
         snapshot
     }
 }

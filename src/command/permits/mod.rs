@@ -2,12 +2,13 @@
 
 mod queue;
 
+use std::any::Any;
+use std::fmt::Debug;
 use std::sync::OnceLock;
 use std::task::Waker;
 
 use self::queue::Queue;
 pub(crate) use self::queue::Ticket;
-use crate::layers::limit::adaptive::Adaptive;
 use crate::runtime::sync::Mutex;
 use crate::runtime::sync::atomic::{AtomicU64, Ordering};
 use crate::settings::{Arg, Setting, Tuning};
@@ -15,6 +16,12 @@ use crate::settings::{Arg, Setting, Tuning};
 /// Set in the count while calls wait. It puts the count over every limit, so that nobody slips past them,
 /// and it tells whoever gives a permit back to hand it on.
 const WAITERS: u64 = 1 << 63;
+
+/// A limit that a layer works out while calls run, where a semaphore's is a setting.
+pub(crate) trait ComputedLimit: Any + Debug + Send + Sync {
+    /// `None` if the layer is switched off.
+    fn in_force(&self, tuning: &Tuning) -> Option<u64>;
+}
 
 /// A count of calls that each caller checks against its own limit.
 ///
@@ -24,7 +31,7 @@ const WAITERS: u64 = 1 << 63;
 pub(crate) struct Permits {
     taken: AtomicU64,
     queue: Mutex<Queue>,
-    adaptive: OnceLock<Box<Adaptive>>,
+    computed: OnceLock<Box<dyn ComputedLimit>>,
 }
 
 impl Permits {
@@ -103,13 +110,14 @@ impl Permits {
         });
     }
 
-    pub(crate) fn adaptive(&self) -> &Adaptive {
-        self.adaptive.get_or_init(Box::default)
+    /// The command's computed limit, made on first use.
+    pub(crate) fn computed<L: ComputedLimit + Default>(&self) -> &L {
+        let limit: &dyn Any = &**self.computed.get_or_init(|| Box::<L>::default());
+        limit.downcast_ref().expect("only one kind of layer computes a limit")
     }
 
-    /// The limit that an adaptive layer applies now, if the command has one.
-    pub(crate) fn adaptive_limit(&self, tuning: &Tuning) -> Option<u64> {
-        self.adaptive.get()?.shown(tuning)
+    pub(crate) fn computed_limit(&self, tuning: &Tuning) -> Option<u64> {
+        self.computed.get()?.in_force(tuning)
     }
 
     #[inline]

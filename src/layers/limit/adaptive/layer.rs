@@ -2,7 +2,7 @@ use tower::Service;
 use tower_layer::Layer;
 
 use super::AdaptiveLimit;
-use super::state::BoundsArgs;
+use super::state::{Adaptive, BoundsArgs};
 use super::step::AdaptiveStep;
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::Command;
@@ -28,7 +28,7 @@ impl<P> AdaptiveLimitLayer<P> {
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
         // From now on, snapshots show the limit.
-        command.state.permits.adaptive();
+        Adaptive::of(&command.state);
         Self { command: command.mount(Setting::AdaptiveEnabled), bounds: BoundsArgs::default(), rank: Unranked }
     }
 
@@ -102,7 +102,7 @@ where
 
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let state = &self.command.state;
-        let (adaptive, priority) = (state.permits.adaptive(), self.rank.of(&request, state));
+        let (adaptive, priority) = (Adaptive::of(state), self.rank.of(&request, state));
         let limit = adaptive.limit(&state.tuning, &self.bounds);
         let Entry::Granted(permit) = Entry::ask(priority.share(limit.unwrap_or(u64::MAX), &state.tuning), call) else {
             adaptive.refuse(state, &self.bounds, call.started());

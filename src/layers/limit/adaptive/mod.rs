@@ -37,7 +37,6 @@ mod state;
 mod step;
 
 pub use self::layer::AdaptiveLimitLayer;
-pub(crate) use self::state::Adaptive;
 use crate::call::Guarded;
 use crate::layers::limit::priority::Unranked;
 use crate::protocol::Plain;

@@ -2,7 +2,7 @@
 
 use super::estimator::{Bounds, Estimator};
 use super::round::Ending;
-use crate::command::State;
+use crate::command::{ComputedLimit, State};
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
 use crate::runtime::sync::atomic::AtomicU64;
@@ -51,7 +51,17 @@ pub(crate) struct Adaptive {
     estimator: Mutex<Estimator>,
 }
 
+impl ComputedLimit for Adaptive {
+    fn in_force(&self, tuning: &Tuning) -> Option<u64> {
+        self.limit(tuning, &BoundsArgs::listed(tuning))
+    }
+}
+
 impl Adaptive {
+    pub(super) fn of(command: &State) -> &Self {
+        command.permits.computed()
+    }
+
     /// `None` if the layer is switched off.
     pub(crate) fn limit(&self, tuning: &Tuning, args: &BoundsArgs) -> Option<u64> {
         tuning.is(Setting::AdaptiveEnabled, Arg::NONE).then(|| {
@@ -59,10 +69,6 @@ impl Adaptive {
             let found = Some(self.limit.load(Relaxed)).filter(|limit| *limit > 0);
             (bounds.clamp(found.unwrap_or(bounds.initial) as f64) as u64).min(bounds.max)
         })
-    }
-
-    pub(crate) fn shown(&self, tuning: &Tuning) -> Option<u64> {
-        self.limit(tuning, &BoundsArgs::listed(tuning))
     }
 
     /// Takes in a call that the limit has turned away.

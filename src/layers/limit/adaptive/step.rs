@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::round::Ending;
-use super::state::BoundsArgs;
+use super::state::{Adaptive, BoundsArgs};
 use crate::call::{Answer, Call, Step};
 use crate::command::State;
 use crate::context::deadline;
@@ -34,7 +34,7 @@ impl Drop for Measure {
             Some(Outcome::Cancelled) | None => Ending::Dropped,
             Some(_) => return,
         };
-        self.command.permits.adaptive().record(&self.command, &self.bounds, now, ending(now.since(self.started)));
+        Adaptive::of(&self.command).record(&self.command, &self.bounds, now, ending(now.since(self.started)));
     }
 }
 
