@@ -85,6 +85,12 @@ impl Call {
         self.record.set_reached(Tick::now());
     }
 
+    /// A bit for each replica that any attempt of the call has gone to.
+    #[cfg(feature = "balance")]
+    pub(crate) fn replicas_tried(&self) -> &std::sync::atomic::AtomicU64 {
+        &self.record.and_parents().last().unwrap_or(&self.record).replicas_tried
+    }
+
     /// Counts something that the layer did.
     pub(crate) fn act(&self, action: Action) {
         if action == Action::StaleServed {

@@ -31,6 +31,8 @@ pub use self::future::ResponseFuture;
 pub(crate) use self::handle::Call;
 pub(crate) use self::scope::{Resource, Scope, is_inside, mark_degraded, separately};
 pub use self::service::Guarded;
+#[cfg(feature = "balance")]
+pub(crate) use self::service::Through;
 pub(crate) use self::sharing::Permit;
 pub(crate) use self::verdict::Ending;
 use crate::command::Command;

@@ -78,6 +78,8 @@ pub(super) struct Record {
     notes: Mutex<Notes>,
     pub(super) shares: Shares,
     pub(super) body: BodyState,
+    #[cfg(feature = "balance")]
+    pub(super) replicas_tried: AtomicU64,
     /// The first `depth` are the layers that the call is inside now, outermost first.
     layers: [AtomicU32; MAX_LAYERS],
     depth: AtomicUsize,
@@ -111,6 +113,8 @@ impl Record {
             notes: Mutex::default(),
             shares: Shares::default(),
             body: BodyState::default(),
+            #[cfg(feature = "balance")]
+            replicas_tried: AtomicU64::new(0),
             layers: Default::default(),
             depth: AtomicUsize::new(0),
             parent: OnceLock::new(),

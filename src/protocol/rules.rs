@@ -68,6 +68,15 @@ impl Rules {
         &self.name.0
     }
 
+    /// Takes over the judgements of another command, in place of its own.
+    #[cfg(feature = "balance")]
+    pub(crate) fn inherit(&self, other: &Self) {
+        for (own, other) in [(&self.answers, &other.answers), (&self.errors, &other.errors)] {
+            own.hooks.store(other.hooks.load_full());
+            own.any.store(other.any.load(Ordering::Acquire), Ordering::Release);
+        }
+    }
+
     #[inline]
     pub(crate) fn error(&self, kind: ErrorKind) -> Error {
         Error::new(kind, &self.name)

@@ -235,7 +235,7 @@ impl Tuning {
         self.book.lock().levels.group_name.clone()
     }
 
-    pub(super) fn has_layer(&self, section: &str) -> bool {
+    pub(crate) fn has_layer(&self, section: &str) -> bool {
         self.book.lock().sections.contains(&section)
     }
 

@@ -128,6 +128,13 @@ impl Circuit<'_> {
             })
     }
 
+    /// How many of the latest calls were errors, while the circuit is closed.
+    #[cfg(feature = "balance")]
+    pub(crate) fn errors_in_a_row(self) -> u64 {
+        let cell = &self.0.circuit;
+        if cell.needs_every_call.load(Relaxed) { cell.inner.lock().machine.errors_in_a_row() } else { 0 }
+    }
+
     /// The state, and while open the time until the next probe and why it opened.
     pub(crate) fn status(self, now: Tick) -> (CircuitState, Option<Duration>, Option<Opening>) {
         self.update(|inner| {

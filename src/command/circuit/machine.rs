@@ -36,6 +36,11 @@ impl Machine {
         }
     }
 
+    #[cfg(feature = "balance")]
+    pub(crate) fn errors_in_a_row(&self) -> u64 {
+        if let Phase::Closed(recent) = &self.phase { recent.errors_in_a_row } else { 0 }
+    }
+
     /// While open, when the next probe is admitted.
     pub(crate) fn open_until(&self, config: &BreakerConfig) -> Option<Tick> {
         match self.phase {
