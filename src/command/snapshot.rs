@@ -33,6 +33,7 @@ impl State {
             minute_peak_in_flight,
             permits: self.permits.taken(),
             waiting: self.permits.waiting(),
+            poll_wait: self.meter.poll_wait(now),
             limit: None,
             window: Duration::from_nanos(self.tuning.get(Setting::MetricsWindow, Arg::NONE)),
             rolling,

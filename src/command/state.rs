@@ -135,6 +135,10 @@ impl State {
         self.meter.record_batch(Tick::now(), self.tuning.get(Setting::MetricsWindow, Arg::NONE), size);
     }
 
+    pub(crate) fn count_poll_wait(&self, now: Tick, nanos: u64) {
+        self.meter.record_poll_wait(now, self.tuning.get(Setting::MetricsWindow, Arg::NONE), nanos);
+    }
+
     pub(super) fn join_group(&self, group: &str) {
         self.edit(|| *self.group.lock() = Some(group.into()));
     }

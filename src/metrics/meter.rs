@@ -2,6 +2,7 @@
 
 use std::array;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use super::callers::CallerMeter;
 use super::counts::{COUNTS, OUTCOMES};
@@ -50,6 +51,7 @@ pub(crate) struct Meter {
     /// The part of `latency` that is of failures and timeouts. The rest is of answers, which so record only once.
     fault_latency: OnceLock<Box<Distribution>>,
     batch_sizes: OnceLock<Box<Distribution>>,
+    poll_waits: OnceLock<Box<Distribution>>,
     /// The totals of `HEALTH` when health last started afresh.
     health_start: Mutex<[u64; HEALTH.len()]>,
 }
@@ -64,6 +66,7 @@ impl Meter {
             latency: Distribution::new(span),
             fault_latency: OnceLock::new(),
             batch_sizes: OnceLock::new(),
+            poll_waits: OnceLock::new(),
             health_start: Mutex::default(),
         };
         meter.retune(span);
@@ -75,8 +78,8 @@ impl Meter {
         self.timeouts.retune(span);
         self.counters.set_span(span);
         self.latency.set_span(span);
-        if let Some(sizes) = self.batch_sizes.get() {
-            sizes.set_span(span);
+        for distribution in [&self.batch_sizes, &self.poll_waits].into_iter().filter_map(OnceLock::get) {
+            distribution.set_span(span);
         }
     }
 
@@ -125,6 +128,15 @@ impl Meter {
 
     pub(crate) fn record_batch(&self, now: Tick, span: u64, size: usize) {
         self.batch_sizes.get_or_init(|| Box::new(Distribution::new(span))).record(now, size as u64);
+    }
+
+    pub(crate) fn record_poll_wait(&self, now: Tick, span: u64, nanos: u64) {
+        self.poll_waits.get_or_init(|| Box::new(Distribution::new(span))).record(now, Latency::units(nanos));
+    }
+
+    /// The rolling p99 of the waits to be polled.
+    pub(crate) fn poll_wait(&self, now: Tick) -> Option<Duration> {
+        Latency::new(self.poll_waits.get()?.read(now).1, 0).percentile(99.0)
     }
 
     pub(crate) fn in_flight(&self) -> u64 {

@@ -110,6 +110,9 @@ pub struct CommandSnapshot {
     pub permits: u64,
     /// Calls that wait for a permit.
     pub waiting: u64,
+    /// The p99 of the time that calls in the window waited to be polled, those that were shed included. Only a
+    /// server's limit measures it, and only while its handlers are costly.
+    pub poll_wait: Option<Duration>,
     /// The concurrency limit in force, fixed or adaptive, if there is one.
     pub limit: Option<u64>,
     /// How far back the rolling figures look.

@@ -140,6 +140,7 @@ function facts(command) {
   if (isOn(command, "rate_limit")) {
     tags.push(["rate limit", `${setting("rate_limit.calls")} per ${setting("rate_limit.period")}`]);
   }
+  if (command.poll_wait >= 1) tags.push(["p99 wait to be polled", latency(command.poll_wait)]);
   if (actions.collapsed) tags.push(["collapsed", amount(actions.collapsed)]);
   if (batch) tags.push(["batch size", `${amount(batch[0])}, max ${amount(batch[1])}`]);
   for (const [action, [label, style]] of Object.entries(ACTION_TAGS)) {
