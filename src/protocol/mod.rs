@@ -110,6 +110,11 @@ mod sealed {
             Some(Self::cause(answer)?)
         }
 
+        /// Whether a failure is the service's own word that it has no room for the call.
+        fn is_shed(_answer: &Answer) -> bool {
+            false
+        }
+
         /// Where to leave what must last as long as the answer's body, if one is still to come.
         #[inline]
         fn body_guards(_answer: &mut Answer) -> Option<&mut BodyGuards> {

@@ -116,6 +116,14 @@ impl<W: Dialect> Judge<Result<Response<Body>, Error>> for Client<W> {
         answer.as_mut().err()
     }
 
+    fn is_shed(answer: &Result<Response<Body>, Error>) -> bool {
+        // gRPC's 8 is `RESOURCE_EXHAUSTED`.
+        answer.as_ref().is_ok_and(|response| {
+            matches!(response.status().as_u16(), 429 | 503)
+                || (W::IS_GRPC && response.headers().get("grpc-status").is_some_and(|code| code == "8"))
+        })
+    }
+
     #[inline]
     fn body_guards(answer: &mut Result<Response<Body>, Error>) -> Option<&mut BodyGuards> {
         answer.as_mut().ok()?.body_mut().guards()
