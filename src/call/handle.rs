@@ -91,6 +91,13 @@ impl Call {
         &self.record.and_parents().last().unwrap_or(&self.record).replicas_tried
     }
 
+    /// Calls the inner service after a wait, as if from the layer's `call`. The layers inside then share this record,
+    /// so the wait is part of the latency.
+    pub(crate) fn resume<R>(&self, call_inner: impl FnOnce() -> R) -> R {
+        let _scope = scope::enter(scope::Entry::Calling(self.record.clone()));
+        call_inner()
+    }
+
     /// Counts something that the layer did.
     pub(crate) fn act(&self, action: Action) {
         if action == Action::StaleServed {

@@ -106,7 +106,10 @@ pub(super) fn timeout_of(key: usize) -> Option<(Arc<str>, u64)> {
 
 /// Innermost first.
 pub(super) fn records<'a>(entries: &'a [Entry], command: &'a State) -> impl Iterator<Item = &'a Arc<Record>> {
-    entries.iter().rev().filter_map(Entry::record).filter(|record| record.command.key() == command.key())
+    let mut last = std::ptr::null();
+    let all = entries.iter().rev().filter_map(Entry::record).filter(|record| record.command.key() == command.key());
+    // A call that has been resumed is there twice.
+    all.filter(move |record| mem::replace(&mut last, Arc::as_ptr(record)) != Arc::as_ptr(record))
 }
 
 /// Runs code whose calls are calls of their own, whichever command they go through.
