@@ -45,6 +45,7 @@
 //! | `http`, `axum` | commands for HTTP servers and clients; `axum` lets fallbacks and errors be `IntoResponse` |
 //! | `tonic` | commands for gRPC servers and clients |
 //! | `reqwest` | the layers around reqwest's client or in reqwest-middleware, and its statuses on plain commands |
+//! | `balance` | `Replicas`: a command for each endpoint, under tower's balancer |
 //! | `config`, `zookeeper` | settings from a watched file, from the environment, or from `ZooKeeper` |
 //! | `redis` | one rate limit for many processes |
 //! | `dashboard` | a live page, and Hystrix's event stream |
@@ -93,6 +94,8 @@ pub use self::integrations::reqwest as reqwest_client;
 pub use self::integrations::zookeeper;
 pub use self::layers::cache::{request as request_cache, shared as cache};
 pub use self::layers::limit::{adaptive, priority, rate_limit, semaphore};
+#[cfg(feature = "balance")]
+pub use self::layers::replicas::{self, Replicas};
 pub use self::layers::retry::{hedge, retry};
 pub use self::layers::thread_pool::{blocking, offload as thread_pool};
 pub use self::layers::{circuit_breaker, collapser, fallback, guard, keyed, span, timeout};

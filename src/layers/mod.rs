@@ -8,6 +8,8 @@ pub mod guard;
 pub mod keyed;
 pub(crate) mod limit;
 pub(crate) mod rejection;
+#[cfg(feature = "balance")]
+pub mod replicas;
 mod retention;
 pub(crate) mod retry;
 pub(crate) mod shared;

@@ -1,0 +1,59 @@
+//! One endpoint's command, and whether calls may go to it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::command::State;
+use crate::command::registry::Registry;
+use crate::metrics::CircuitState;
+use crate::runtime::clock::Tick;
+use crate::settings::{Arg, Setting};
+
+/// Held on a command by each replica that uses it, since one may replace another under the same key.
+#[derive(Default)]
+struct Lease;
+
+pub(super) struct Replica {
+    pub(super) command: Arc<State>,
+    /// When it got its first call, or its latest probe. Zero before the first call.
+    probed: AtomicU64,
+    registry: Registry,
+    lease: Arc<Lease>,
+}
+
+impl Replica {
+    pub(super) fn new(registry: &Registry, command: &Arc<State>) -> Self {
+        let (lease, probed) = (command.extension(), AtomicU64::new(0));
+        Self { command: command.clone(), probed, registry: registry.clone(), lease }
+    }
+
+    pub(super) fn is_ejected(&self) -> bool {
+        // A circuit rejects only once a call has shown it a breaker, but it may have been forced open before that.
+        let circuit = self.command.circuit();
+        if self.probed.load(Relaxed) == 0 { circuit.state().is_open() } else { circuit.is_rejecting() }
+    }
+
+    /// Whether it takes a call now, be that as a probe.
+    pub(super) fn is_available(&self) -> bool {
+        let is_probing = || {
+            let lease = self.command.tuning.get(Setting::BreakerProbeLease, Arg::NONE);
+            self.command.meter.in_flight() > 0 && Tick::now() < Tick(self.probed.load(Relaxed)) + lease
+        };
+        !self.is_ejected() || (self.command.circuit().state() == CircuitState::HalfOpen && !is_probing())
+    }
+
+    pub(super) fn note_chosen(&self) {
+        if self.probed.load(Relaxed) == 0 || self.is_ejected() {
+            self.probed.store(Tick::now().0, Relaxed);
+        }
+    }
+}
+
+impl Drop for Replica {
+    fn drop(&mut self) {
+        // The command's own hold on the lease, and this replica's.
+        if Arc::strong_count(&self.lease) == 2 {
+            self.registry.remove_command(self.command.name());
+        }
+    }
+}
