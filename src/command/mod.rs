@@ -18,7 +18,7 @@ use std::time::Duration;
 pub use self::circuit::Circuit;
 pub(crate) use self::environment::Environment;
 pub(crate) use self::health::Timeouts;
-pub(crate) use self::permits::{ComputedLimit, Permits, Ticket};
+pub(crate) use self::permits::{ComputedLimit, Permits, Ticket, Wait};
 pub(crate) use self::state::{State, Warning};
 use crate::metrics::CommandSnapshot;
 use crate::outcome::Verdict;

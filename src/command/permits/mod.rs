@@ -1,5 +1,6 @@
 //! The count of calls that a limit has let in, and the calls that wait to be.
 
+mod backlog;
 mod queue;
 
 use std::any::Any;
@@ -7,6 +8,8 @@ use std::fmt::Debug;
 use std::sync::OnceLock;
 use std::task::Waker;
 
+use self::backlog::Backlog;
+pub(crate) use self::backlog::Wait;
 use self::queue::Queue;
 pub(crate) use self::queue::Ticket;
 use crate::runtime::sync::Mutex;
@@ -30,6 +33,7 @@ pub(crate) trait ComputedLimit: Any + Debug + Send + Sync {
 #[repr(align(64))]
 pub(crate) struct Permits {
     taken: AtomicU64,
+    pub(crate) backlog: Backlog,
     queue: Mutex<Queue>,
     computed: OnceLock<Box<dyn ComputedLimit>>,
 }

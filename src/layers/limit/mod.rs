@@ -6,6 +6,9 @@ pub mod priority;
 pub mod rate_limit;
 pub mod semaphore;
 mod step;
+mod turn;
+mod yielding;
 
 pub(crate) use self::permit::{Entry, Place};
 pub(crate) use self::step::{PermitStep, Waiting};
+pub(crate) use self::yielding::{Arrival, YieldStep};

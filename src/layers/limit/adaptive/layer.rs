@@ -7,7 +7,7 @@ use super::step::AdaptiveStep;
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::Command;
 use crate::layers::limit::priority::{Priority, Rank, Ranked, Unranked};
-use crate::layers::limit::{Entry, PermitStep};
+use crate::layers::limit::{Arrival, Entry, PermitStep, YieldStep};
 use crate::protocol::{CloneService, Plain, Protocol};
 use crate::settings::Setting;
 
@@ -94,21 +94,31 @@ where
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
-    type Step = AdaptiveStep<PermitStep<Inner<S, Request, P>>>;
+    type Step = YieldStep<AdaptiveStep<PermitStep<Inner<S, Request, P>>>, BoundsArgs, S, Request>;
 
     fn command(&self) -> &Command<P> {
         &self.command
     }
 
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
-        let state = &self.command.state;
-        let (adaptive, priority) = (Adaptive::of(state), self.rank.of(&request, state));
-        let limit = adaptive.limit(&state.tuning, &self.bounds);
-        let Entry::Granted(permit) = Entry::ask(priority.share(limit.unwrap_or(u64::MAX), &state.tuning), call) else {
-            adaptive.refuse(state, &self.bounds, call.started());
-            return AdaptiveStep::new(PermitStep::Full, None, call);
-        };
-        let step = PermitStep::Running { inner: Forward::start(inner, request), permit: Some(permit) };
-        AdaptiveStep::new(step, limit.map(|_| self.bounds), call)
+        let priority = self.rank.of(&request, &self.command.state);
+        YieldStep::start::<P>(Setting::AdaptiveEnabled, admit, self.bounds, priority, inner, request, call)
     }
+}
+
+fn admit<S: Service<Request> + Clone, Request, P>(
+    bounds: BoundsArgs,
+    Arrival { priority, at }: Arrival,
+    inner: &mut S,
+    request: Request,
+    call: &Call,
+) -> AdaptiveStep<PermitStep<Inner<S, Request, P>>> {
+    let (state, adaptive) = (call.command(), Adaptive::of(call.command()));
+    let limit = adaptive.limit(&state.tuning, &bounds);
+    let Entry::Granted(permit) = Entry::ask(priority.share(limit.unwrap_or(u64::MAX), &state.tuning), call) else {
+        adaptive.refuse(state, &bounds, at);
+        return AdaptiveStep::new(PermitStep::Full, None, at, call);
+    };
+    let step = PermitStep::Running { inner: Forward::start(inner, request), permit: Some(permit) };
+    AdaptiveStep::new(step, limit.map(|_| bounds), at, call)
 }

@@ -30,6 +30,7 @@
 //! **Place.** Where a semaphore would be. It sees a timeout on either side of it. Keep retries outside it, or
 //! their waits pass for latency.
 
+mod ceiling;
 mod estimator;
 mod layer;
 mod round;

@@ -10,6 +10,7 @@ use crate::call::{Answer, Call, Step};
 use crate::command::State;
 use crate::context::deadline;
 use crate::outcome::Outcome;
+use crate::protocol::Judge;
 use crate::runtime::clock::Tick;
 
 /// Tells the limit how a call went, however it ends.
@@ -48,9 +49,8 @@ pin_project! {
 }
 
 impl<F> AdaptiveStep<F> {
-    pub(super) fn new(inner: F, bounds: Option<BoundsArgs>, call: &Call) -> Self {
-        let measure =
-            |bounds| Measure { command: call.command().clone(), bounds, started: call.started(), outcome: None };
+    pub(super) fn new(inner: F, bounds: Option<BoundsArgs>, started: Tick, call: &Call) -> Self {
+        let measure = |bounds| Measure { command: call.command().clone(), bounds, started, outcome: None };
         Self { measure: bounds.map(measure), inner }
     }
 }
@@ -65,6 +65,9 @@ impl<F: Step> Step for AdaptiveStep<F> {
         let answer = ready!(this.inner.poll(cx, call));
         if let Some(mut measure) = this.measure.take() {
             measure.outcome = call.outcome();
+            if measure.outcome == Some(Outcome::Failure) && F::Protocol::is_shed(&answer) {
+                Adaptive::of(call.command()).record_shed(call.command(), &measure.bounds, measure.started);
+            }
         }
         Poll::Ready(answer)
     }

@@ -8,7 +8,7 @@ use super::streams::{self, Admission};
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::{Command, Permits};
 use crate::layers::limit::priority::{Priority, Rank, Ranked, Unranked};
-use crate::layers::limit::{Entry, PermitStep, Place, Waiting};
+use crate::layers::limit::{Arrival, Entry, PermitStep, Place, Waiting, YieldStep};
 use crate::protocol::{CloneService, Plain, Protocol};
 use crate::settings::{Arg, Setting};
 
@@ -16,10 +16,7 @@ use crate::settings::{Arg, Setting};
 #[derive(Clone, Debug)]
 pub struct SemaphoreLayer<P = Plain, R = Unranked> {
     command: Command<P>,
-    limit: Arg,
-    queue: Arg,
-    max_wait: Arg,
-    max_streams: Arg,
+    args: LimitArgs,
     rank: R,
 }
 
@@ -32,21 +29,15 @@ impl<P> SemaphoreLayer<P> {
     #[must_use]
     #[track_caller]
     pub fn new(command: &Command<P>, limit: usize) -> Self {
-        Self { limit: command.arg(Setting::SemaphoreLimit, limit), ..Self::from_settings(command) }
+        let args = LimitArgs { limit: command.arg(Setting::SemaphoreLimit, limit), ..LimitArgs::default() };
+        Self { args, ..Self::from_settings(command) }
     }
 
     /// A limit that comes from the settings.
     #[must_use]
     pub fn from_settings(command: &Command<P>) -> Self {
         let command = command.mount(Setting::SemaphoreEnabled);
-        Self {
-            command,
-            limit: Arg::NONE,
-            queue: Arg::NONE,
-            max_wait: Arg::NONE,
-            max_streams: Arg::NONE,
-            rank: Unranked,
-        }
+        Self { command, args: LimitArgs::default(), rank: Unranked }
     }
 
     /// Sheds the calls that `rank` calls less important before the limit is reached. See [`Priority`].
@@ -55,8 +46,8 @@ impl<P> SemaphoreLayer<P> {
     where
         F: Fn(&Request) -> Priority + Clone,
     {
-        let Self { command, limit, queue, max_wait, max_streams, .. } = self;
-        SemaphoreLayer { rank: Ranked::new(&command, rank), command, limit, queue, max_wait, max_streams }
+        let Self { command, args, .. } = self;
+        SemaphoreLayer { rank: Ranked::new(&command, rank), command, args }
     }
 }
 
@@ -69,8 +60,8 @@ impl<P, R> SemaphoreLayer<P, R> {
     #[must_use]
     #[track_caller]
     pub fn queue(mut self, calls: usize, max_wait: Duration) -> Self {
-        self.queue = self.command.arg(Setting::SemaphoreQueue, calls);
-        self.max_wait = self.command.arg(Setting::SemaphoreMaxWait, max_wait);
+        self.args.queue = self.command.arg(Setting::SemaphoreQueue, calls);
+        self.args.max_wait = self.command.arg(Setting::SemaphoreMaxWait, max_wait);
         self
     }
 
@@ -84,23 +75,8 @@ impl<P, R> SemaphoreLayer<P, R> {
     #[must_use]
     #[track_caller]
     pub fn max_streams(mut self, streams: usize) -> Self {
-        self.max_streams = self.command.arg(Setting::SemaphoreMaxStreams, streams);
+        self.args.max_streams = self.command.arg(Setting::SemaphoreMaxStreams, streams);
         self
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn wait<S, Request>(&self, inner: &S, request: Request, call: &Call) -> Option<Box<Waiting<Inner<S, Request, P>>>>
-    where
-        S: Service<Request> + Clone,
-    {
-        let tuning = &self.command.state.tuning;
-        let length = tuning.get(Setting::SemaphoreQueue, self.queue);
-        if length == 0 {
-            return None;
-        }
-        let place = Place::take(self.limit, length, tuning.get(Setting::SemaphoreMaxWait, self.max_wait), call)?;
-        Some(Box::new(Waiting::new(place, Forward::later(inner.clone(), request))))
     }
 }
 
@@ -121,7 +97,7 @@ where
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
-    type Step = PermitStep<Inner<S, Request, P>>;
+    type Step = YieldStep<PermitStep<Inner<S, Request, P>>, LimitArgs, S, Request>;
 
     fn command(&self) -> &Command<P> {
         &self.command
@@ -129,13 +105,35 @@ where
 
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
+        let priority = self.rank.of(&request, &self.command.state);
+        YieldStep::start::<P>(Setting::SemaphoreEnabled, LimitArgs::admit, self.args, priority, inner, request, call)
+    }
+}
+
+/// The arguments of one semaphore layer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LimitArgs {
+    limit: Arg,
+    queue: Arg,
+    max_wait: Arg,
+    max_streams: Arg,
+}
+
+impl LimitArgs {
+    #[inline]
+    fn admit<S: Service<Request> + Clone, Request, P>(
+        self,
+        Arrival { priority, .. }: Arrival,
+        inner: &mut S,
+        request: Request,
+        call: &Call,
+    ) -> PermitStep<Inner<S, Request, P>> {
         match streams::admit(self.max_streams, call) {
             Admission::NeedsPermit => {}
             Admission::Stream => return PermitStep::Running { inner: Forward::start(inner, request), permit: None },
             Admission::Full => return PermitStep::Full,
         }
-        let tuning = &self.command.state.tuning;
-        let priority = self.rank.of(&request, &self.command.state);
+        let tuning = &call.command().tuning;
         match Entry::ask(priority.share(Permits::fixed_limit(tuning, self.limit), tuning), call) {
             Entry::Granted(permit) => {
                 PermitStep::Running { inner: Forward::start(inner, request), permit: Some(permit) }
@@ -146,5 +144,20 @@ where
             },
             Entry::Full | Entry::Refused => PermitStep::Full,
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait<S, Request, P>(self, inner: &S, request: Request, call: &Call) -> Option<Box<Waiting<Inner<S, Request, P>>>>
+    where
+        S: Service<Request> + Clone,
+    {
+        let tuning = &call.command().tuning;
+        let length = tuning.get(Setting::SemaphoreQueue, self.queue);
+        if length == 0 {
+            return None;
+        }
+        let place = Place::take(self.limit, length, tuning.get(Setting::SemaphoreMaxWait, self.max_wait), call)?;
+        Some(Box::new(Waiting::new(place, Forward::later(inner.clone(), request))))
     }
 }

@@ -1,0 +1,76 @@
+//! What a server knows of the calls that wait for a runtime thread.
+
+mod forecast;
+mod lag;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use self::forecast::Forecast;
+use self::lag::Lag;
+pub(crate) use self::lag::Wait;
+use crate::runtime::clock::{MILLISECOND, Tick};
+use crate::runtime::sync::Mutex;
+
+/// Handlers that hold their thread this long on average are costly. Below it, shedding a call saves too little.
+const COSTLY: u64 = MILLISECOND / 5;
+/// How many calls the mean cost remembers.
+const MEMORY: u64 = 16;
+/// One call counts for at most this many times the mean, since the system may have stopped its thread.
+const MAX_OUTLIER: u64 = 12;
+/// The time between two cheap calls that are timed.
+const SAMPLE_EVERY: u64 = MILLISECOND;
+
+#[derive(Debug, Default)]
+pub(crate) struct Backlog {
+    /// Calls that start before this tick are not timed.
+    timed_from: AtomicU64,
+    /// The mean time for which a call holds its thread. It is an estimate, so an update may be lost.
+    cost: AtomicU64,
+    /// Only costly calls take this lock.
+    queue: Mutex<(Lag, Forecast)>,
+}
+
+impl Backlog {
+    #[inline]
+    pub(crate) fn is_timed(&self, started: Tick) -> bool {
+        started.0 >= self.timed_from.load(Relaxed)
+    }
+
+    pub(crate) fn cost(&self) -> u64 {
+        self.cost.load(Relaxed)
+    }
+
+    pub(crate) fn is_costly(&self) -> bool {
+        self.cost() >= COSTLY
+    }
+
+    /// Takes in the time for which a call has held its thread, over all of its polls.
+    pub(crate) fn record_cost(&self, spent: u64, now: Tick) {
+        let mean = self.cost();
+        let mean = mean - mean / MEMORY + spent.min(mean.max(COSTLY) * MAX_OUTLIER) / MEMORY;
+        self.cost.store(mean, Relaxed);
+        self.timed_from.store(if mean.max(spent) < COSTLY { (now + SAMPLE_EVERY).0 } else { 0 }, Relaxed);
+        if mean >= COSTLY {
+            self.queue.lock().1.record_work(spent);
+        }
+    }
+
+    /// How long a call that is read now may have waited in its socket.
+    pub(crate) fn unseen(&self, now: Tick) -> u64 {
+        self.queue.lock().0.unseen(now)
+    }
+
+    /// How long a call whose turn has come waits in all, and how long it may. `None` if the server is too far behind.
+    ///
+    /// The server is judged by the command's `timeout`, so that one call's `own` sheds no other call.
+    pub(crate) fn judge(&self, wait: Wait, timeout: u64, own: u64, workers: u64) -> Option<(u64, u64)> {
+        let (cost, (lag, forecast)) = (self.cost(), &mut *self.queue.lock());
+        let wait = Wait { until: forecast.turn(wait.until, cost, workers), ..wait };
+        (!lag.is_behind(wait, cost, timeout)).then(|| (wait.length(), lag.allowed(wait, cost, own)))
+    }
+
+    /// Takes in a call that has had its turn and got a permit.
+    pub(crate) fn record_start(&self, now: Tick) {
+        self.queue.lock().1.record_start(now, self.cost());
+    }
+}
