@@ -30,6 +30,9 @@ mod guarantees {}
 #[doc = include_str!("../../docs/overload.md")]
 mod overload {}
 
+#[doc = include_str!("../../docs/replicas.md")]
+mod replicas {}
+
 #[doc = include_str!("../../docs/quotas.md")]
 mod quotas {}
 

@@ -24,6 +24,8 @@
 //! tower's [`Balance`](tower::balance::p2c::Balance) picks the less busy of two replicas. One whose circuit is open is
 //! left out until it is time for a probe. Five errors in a row open it, if another replica is answering.
 //!
+//! `docs/replicas.md` has the details.
+//!
 //! **Reports.** Each call in its replica's command, and in the service's. With no replica left, the latter reports
 //! [`Outcome::CircuitOpen`](crate::Outcome::CircuitOpen).
 //!

@@ -20,6 +20,9 @@
 //! are being turned away, it now and then dips below the service's capacity to measure the unloaded latency
 //! again. A limit that is not reached grows to no more than twice what is used.
 //!
+//! It also falls when an HTTP or gRPC dependency sheds calls. On a server whose handlers compute, it sheds the calls
+//! that have waited too long to be polled, as a semaphore does.
+//!
 //! Only successes, timeouts and calls that were dropped late are measured, so fast failures do not pass for
 //! speed. A permit ends at the response's head. A command has one adaptive
 //! limit, which shares the count of its semaphores.

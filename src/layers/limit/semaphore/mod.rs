@@ -18,6 +18,9 @@
 //! **Defaults.** Ten calls, and the rest are rejected at once. A permit is held until the response's head
 //! comes. All semaphore layers of a command share one count, and each applies its own limit.
 //!
+//! On a server whose handlers compute, it also sheds the calls that have waited too long to be polled.
+//! `docs/overload.md` has the rule.
+//!
 //! With a [`queue`](SemaphoreLayer::queue), calls wait their turn instead. Only a command's outermost limit
 //! can wait, since a call that has passed that one already holds its permit.
 //!
