@@ -89,6 +89,16 @@ fn limits_queues_retries_hedges_and_batches_are_shown() {
     let _waiting = [(); 3].map(|()| runtime.spawn(queued.call(())));
     page.finds(".gauge", "1 of 1 · 2 waiting");
 
+    let computing = SemaphoreLayer::new(&registry.http_server("computing"), 10).layer(tower::service_fn(|_| async {
+        std::thread::sleep(Duration::from_millis(5));
+        std::io::Result::Ok(http::Response::new(String::new()))
+    }));
+    for _ in 0..5 {
+        let calls = [(); 4].map(|()| computing.clone().call(http::Request::new(String::new())));
+        runtime.block_on(futures::future::join_all(calls));
+    }
+    page.finds(".facts", "p99 wait to be polled");
+
     server.call(&mut RateLimitLayer::new(&command("rated"), 2, HOUR).layer(fine()), 5);
     page.finds(".reason", "3 of 5 calls hit the rate limit.");
     page.finds(".impact", "60% of callers get an error.");
