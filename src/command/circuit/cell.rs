@@ -128,6 +128,16 @@ impl Circuit<'_> {
             })
     }
 
+    /// Opens the circuit for this many errors in a row, which may be fewer than its breaker waits for.
+    #[cfg(feature = "balance")]
+    pub(crate) fn eject(self, errors: u64) {
+        let health = crate::metrics::Health { calls: errors, errors, slow: 0 };
+        self.update(|inner| {
+            self.explain(inner, inner.machine.state(), Rule::ErrorsInARow { health });
+            inner.machine.open(Tick::now());
+        });
+    }
+
     /// How many of the latest calls were errors, while the circuit is closed.
     #[cfg(feature = "balance")]
     pub(crate) fn errors_in_a_row(self) -> u64 {

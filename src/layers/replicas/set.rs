@@ -63,8 +63,9 @@ impl<S> Set<S> {
             let chosen = self.candidates.choose(tried).or_else(|| self.candidates.choose(0));
             let index = chosen.ok_or_else(|| self.why_unavailable())?;
             let replica = &self.members[index].0;
-            if self.is_outlier(replica) {
-                replica.command.circuit().trip();
+            let errors = replica.command.circuit().errors_in_a_row();
+            if self.is_outlier(errors) {
+                replica.command.circuit().eject(errors);
             } else {
                 replica.note_chosen();
                 return Ok((bit(index), &self.members[index].1));
@@ -77,8 +78,7 @@ impl<S> Set<S> {
     }
 
     /// Errors that all replicas share are left to each one's breaker, which waits for more evidence.
-    fn is_outlier(&self, replica: &Replica) -> bool {
-        let errors = replica.command.circuit().errors_in_a_row();
+    fn is_outlier(&self, errors: u64) -> bool {
         let is_answering = |other: &Replica| !other.is_ejected() && other.command.circuit().errors_in_a_row() == 0;
         let has_room = || self.replicas().filter(|other| other.is_ejected()).count() < self.members.len() / 2;
         errors >= ERRORS_TO_EJECT && (errors >= ERRORS_TO_EJECT_MOST || has_room()) && self.replicas().any(is_answering)
