@@ -128,11 +128,11 @@ impl Circuit<'_> {
             })
     }
 
-    /// Opens the circuit for this many errors in a row, which may be fewer than its breaker waits for.
+    /// Opens the circuit for its errors in a row, which may be fewer than its breaker waits for.
     #[cfg(feature = "balance")]
-    pub(crate) fn eject(self, errors: u64) {
-        let health = crate::metrics::Health { calls: errors, errors, slow: 0 };
+    pub(crate) fn eject(self) {
         self.update(|inner| {
+            let health = inner.machine.errors_in_a_row();
             self.explain(inner, inner.machine.state(), Rule::ErrorsInARow { health });
             inner.machine.open(Tick::now());
         });
@@ -142,7 +142,7 @@ impl Circuit<'_> {
     #[cfg(feature = "balance")]
     pub(crate) fn errors_in_a_row(self) -> u64 {
         let cell = &self.0.circuit;
-        if cell.needs_every_call.load(Relaxed) { cell.inner.lock().machine.errors_in_a_row() } else { 0 }
+        if cell.needs_every_call.load(Relaxed) { cell.inner.lock().machine.errors_in_a_row().errors } else { 0 }
     }
 
     /// The state, and while open the time until the next probe and why it opened.

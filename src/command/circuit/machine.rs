@@ -37,8 +37,8 @@ impl Machine {
     }
 
     #[cfg(feature = "balance")]
-    pub(crate) fn errors_in_a_row(&self) -> u64 {
-        if let Phase::Closed(recent) = &self.phase { recent.errors_in_a_row } else { 0 }
+    pub(crate) fn errors_in_a_row(&self) -> Health {
+        if let Phase::Closed(recent) = &self.phase { recent.in_a_row } else { Health::default() }
     }
 
     /// While open, when the next probe is admitted.

@@ -63,9 +63,8 @@ impl<S> Set<S> {
             let chosen = self.candidates.choose(tried).or_else(|| self.candidates.choose(0));
             let index = chosen.ok_or_else(|| self.why_unavailable())?;
             let replica = &self.members[index].0;
-            let errors = replica.command.circuit().errors_in_a_row();
-            if self.is_outlier(errors) {
-                replica.command.circuit().eject(errors);
+            if self.is_outlier(replica.command.circuit().errors_in_a_row()) {
+                replica.command.circuit().eject();
             } else {
                 replica.note_chosen();
                 return Ok((bit(index), &self.members[index].1));
