@@ -14,7 +14,7 @@ use crate::net::Server;
 use crate::replicas::SickReplica;
 use crate::score::count;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 pub async fn run() {
     let with = |fault| Cause::Dependency(Dependency::with(fault));

@@ -67,7 +67,9 @@ async fn calls_fail_at_once_while_all_are_sick_and_each_gets_one_probe() {
     assert!(error.retry_after().is_some_and(|wait| wait <= 5 * SECOND));
 
     sleep(5 * SECOND).await;
-    endpoints.iter().for_each(|endpoint| endpoint.always(healthy()));
+    for endpoint in &endpoints {
+        endpoint.always(healthy());
+    }
     let answers = join_all((0..10).map(|id| service.clone().oneshot(id))).await;
     assert_eq!(answers.iter().flatten().count(), 3);
     assert!(errors(&service, 100).await.is_empty());
@@ -83,7 +85,9 @@ async fn brief_outage_of_all_replicas_ejects_none() {
         let failing = stack(registry.command(&format!("users:{key}"))).layer(Mock::<u32, ()>::new(Reply::fail()));
         failing.oneshot(7).await.unwrap_err();
     }
-    endpoints.iter().for_each(|endpoint| endpoint.always(Reply::fail()));
+    for endpoint in &endpoints {
+        endpoint.always(Reply::fail());
+    }
     assert!(errors(&service, 60).await.iter().all(|error| error.kind() == ErrorKind::Failure));
     assert!(registry.snapshot().commands.iter().all(|command| !command.circuit.is_open()));
 }

@@ -75,7 +75,7 @@ impl Candidates {
             choice: choice.clone(),
         };
         Self {
-            balance: Balance::new(ServiceList::new::<()>(Vec::from_iter(replicas.into_iter().map(candidate)))),
+            balance: Balance::new(ServiceList::new::<()>(replicas.into_iter().map(candidate).collect::<Vec<_>>())),
             choice,
         }
     }

@@ -82,7 +82,7 @@ impl<S: Send + 'static, P: Role> Replicas<S, P> {
     {
         let insert = |(key, endpoint): (K, E)| Ok::<_, Infallible>(Change::Insert(key.to_string(), endpoint));
         let replicas =
-            Self::new(registry, command, stream::iter(Vec::from_iter(endpoints.into_iter().map(insert))), stack);
+            Self::new(registry, command, stream::iter(endpoints.into_iter().map(insert).collect::<Vec<_>>()), stack);
         replicas.0.set.lock().update();
         replicas
     }
