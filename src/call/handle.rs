@@ -88,7 +88,7 @@ impl Call {
     /// A bit for each replica that any attempt of the call has gone to.
     #[cfg(feature = "balance")]
     pub(crate) fn replicas_tried(&self) -> &std::sync::atomic::AtomicU64 {
-        &self.record.and_parents().last().unwrap_or(&self.record).replicas_tried
+        &self.record.root().replicas_tried
     }
 
     /// Calls the inner service after a wait, as if from the layer's `call`. The layers inside then share this record,
