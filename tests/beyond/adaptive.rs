@@ -82,7 +82,7 @@ async fn semaphore_and_adaptive_limit_share_one_permit_and_the_lower_limit_shows
 
 #[cfg(feature = "http")]
 #[tokio::test(start_paused = true)]
-async fn open_streams_hold_no_permit() {
+async fn open_streams_hold_no_permit_and_are_bounded_by_the_maximum() {
     use http_body_util::StreamBody;
 
     let command = Registry::new().http_client("feed");
@@ -93,7 +93,7 @@ async fn open_streams_hold_no_permit() {
     for _ in 0..15 {
         streams.extend(service.call(http::Request::default()).await);
     }
-    assert_eq!((command.snapshot().streams, command.snapshot().permits), (15, 0));
+    assert_eq!((command.snapshot().streams, command.snapshot().permits), (10, 0));
     drop(streams);
     assert_eq!(command.snapshot().limit, Some(3));
     assert_idle(&command);

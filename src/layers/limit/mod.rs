@@ -6,6 +6,7 @@ pub mod priority;
 pub mod rate_limit;
 pub mod semaphore;
 mod step;
+mod streams;
 mod turn;
 mod yielding;
 

@@ -7,6 +7,7 @@ use super::step::AdaptiveStep;
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::Command;
 use crate::layers::limit::priority::{Priority, Rank, Ranked, Unranked};
+use crate::layers::limit::streams::{self, Admission};
 use crate::layers::limit::{Arrival, Entry, PermitStep, YieldStep};
 use crate::protocol::{CloneService, Plain, Protocol};
 use crate::settings::Setting;
@@ -59,7 +60,8 @@ impl<P, R> AdaptiveLimitLayer<P, R> {
         self
     }
 
-    /// Sets what the limit never rises above, whatever the minimum. The default is 10,000.
+    /// Sets what the limit never rises above, whatever the minimum, and how many HTTP or gRPC bodies may be open.
+    /// The default is 10,000.
     #[must_use]
     #[track_caller]
     pub fn max_limit(mut self, limit: usize) -> Self {
@@ -113,11 +115,19 @@ fn admit<S: Service<Request> + Clone, Request, P>(
     request: Request,
     call: &Call,
 ) -> AdaptiveStep<PermitStep<Inner<S, Request, P>>> {
+    let unmeasured = |step| AdaptiveStep::new(step, None, at, call);
+    match streams::admit(Setting::AdaptiveEnabled, Setting::AdaptiveMaxLimit, bounds.max, call) {
+        Admission::NeedsPermit => {}
+        Admission::Stream => {
+            return unmeasured(PermitStep::Running { inner: Forward::start(inner, request), permit: None });
+        }
+        Admission::Full => return unmeasured(PermitStep::Full),
+    }
     let (state, adaptive) = (call.command(), Adaptive::of(call.command()));
     let limit = adaptive.limit(&state.tuning, &bounds);
     let Entry::Granted(permit) = Entry::ask(priority.share(limit.unwrap_or(u64::MAX), &state.tuning), call) else {
         adaptive.refuse(state, &bounds, at);
-        return AdaptiveStep::new(PermitStep::Full, None, at, call);
+        return unmeasured(PermitStep::Full);
     };
     let step = PermitStep::Running { inner: Forward::start(inner, request), permit: Some(permit) };
     AdaptiveStep::new(step, limit.map(|_| bounds), at, call)

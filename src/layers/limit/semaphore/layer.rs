@@ -4,10 +4,10 @@ use tower::Service;
 use tower_layer::Layer;
 
 use super::Semaphore;
-use super::streams::{self, Admission};
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::{Command, Permits};
 use crate::layers::limit::priority::{Priority, Rank, Ranked, Unranked};
+use crate::layers::limit::streams::{self, Admission};
 use crate::layers::limit::{Arrival, Entry, PermitStep, Place, Waiting, YieldStep};
 use crate::protocol::{CloneService, Plain, Protocol};
 use crate::settings::{Arg, Setting};
@@ -128,7 +128,7 @@ impl LimitArgs {
         request: Request,
         call: &Call,
     ) -> PermitStep<Inner<S, Request, P>> {
-        match streams::admit(self.max_streams, call) {
+        match streams::admit(Setting::SemaphoreEnabled, Setting::SemaphoreMaxStreams, self.max_streams, call) {
             Admission::NeedsPermit => {}
             Admission::Stream => return PermitStep::Running { inner: Forward::start(inner, request), permit: None },
             Admission::Full => return PermitStep::Full,

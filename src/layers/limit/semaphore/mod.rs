@@ -31,7 +31,6 @@
 //! that outlives its timeout: a thread pool does.
 
 mod layer;
-mod streams;
 
 pub use self::layer::SemaphoreLayer;
 use crate::call::Guarded;

@@ -16,11 +16,11 @@ pub(super) enum Admission {
 /// Nobody knows before the head whether there will be a body, and by then the service has acted. So a call is
 /// turned away at its start or not at all.
 #[inline]
-pub(super) fn admit(max_streams: Arg, call: &Call) -> Admission {
+pub(super) fn admit(enabled: Setting, bound: Setting, max_streams: Arg, call: &Call) -> Admission {
     let command = call.command();
     let max = || {
-        let max = command.tuning.get(Setting::SemaphoreMaxStreams, max_streams);
-        if command.is(Setting::SemaphoreEnabled) { max } else { u64::MAX }
+        let max = command.tuning.get(bound, max_streams);
+        if command.is(enabled) { max } else { u64::MAX }
     };
     match (call.extent(), command.streams.taken()) {
         (Extent::Stream, _) if call.open_stream(max()) => Admission::Stream,
