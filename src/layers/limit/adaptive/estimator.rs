@@ -35,7 +35,7 @@ const PROBE_LOAD: f64 = 0.75;
 /// Throughput under this share of the best shows that a probe has emptied the queue.
 const UNSATURATED: f64 = 0.85;
 /// A probe is given up if no call ends in this many times the latency before it.
-const PROBE_PATIENCE: f64 = 20.0;
+const PROBE_TIMEOUT: f64 = 20.0;
 
 /// The settings in force.
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +58,7 @@ struct Probe {
     /// The best throughput since just before the probe.
     throughput: f64,
     limit_before: f64,
-    patience: u64,
+    max_wait: u64,
     heard: Tick,
 }
 
@@ -86,7 +86,7 @@ impl Estimator {
     /// From when on `refuse` must hear of a call that is turned away.
     pub(super) fn needs_refusals_from(&self) -> Tick {
         match self.probe {
-            Some(probe) => probe.heard + probe.patience,
+            Some(probe) => probe.heard + probe.max_wait,
             None if self.round.pressed => Tick(u64::MAX),
             None => Tick(0),
         }
@@ -94,7 +94,7 @@ impl Estimator {
 
     pub(super) fn refuse(&mut self, now: Tick, bounds: &Bounds) {
         // Calls that hang can fill a probe's whole limit.
-        if let Some(probe) = self.probe.take_if(|probe| now >= probe.heard + probe.patience) {
+        if let Some(probe) = self.probe.take_if(|probe| now >= probe.heard + probe.max_wait) {
             self.begin_round(probe.limit_before, 0, bounds);
         }
         self.round.pressed = true;
@@ -199,8 +199,8 @@ impl Estimator {
         if gain * CONGESTED > 1.0 && (!has_queue || self.calls_until_probe > 0) {
             return limit * stride;
         }
-        let patience = (round.latency() * PROBE_PATIENCE) as u64;
-        self.probe = Some(Probe { throughput: round.throughput(), limit_before: limit, patience, heard: now });
+        let max_wait = (round.latency() * PROBE_TIMEOUT) as u64;
+        self.probe = Some(Probe { throughput: round.throughput(), limit_before: limit, max_wait, heard: now });
         // The service may only be slower, so go down in steps.
         PROBE_LOAD * round.peak as f64 * gain.max(0.5) / headroom
     }

@@ -116,8 +116,8 @@ impl Waiter {
                     (late_at, retry_after) = (None, wait);
                     self.sleep(claim.now + if claim.ahead == 0 { wait.min(RECHECK) } else { wait + GRACE }).await;
                 }
-                Decision::Pending(mut answer, patience) => {
-                    let late_at = *late_at.get_or_insert(claim.now + patience);
+                Decision::Pending(mut answer, store_wait) => {
+                    let late_at = *late_at.get_or_insert(claim.now + store_wait);
                     let give_up = self.deadline.map_or(late_at, |deadline| deadline.min(late_at));
                     let _ = timeout_at(give_up.to_instant(), answer.changed()).await;
                 }
