@@ -1,13 +1,12 @@
-//! The rate limit against its targets: many keys, a real server, and a fleet on Redis.
+//! The rate limit with many keys, and shared by a fleet on Redis.
 //!
-//! `cargo bench -p benches --bench quotas [-- SECTION]`. It needs Linux, `valgrind` and `redis-server`.
+//! `cargo bench -p benches --bench quotas [-- SECTION]`. It needs Linux and `redis-server`.
 
 #[path = "../../tests/redis/fleet.rs"]
 mod fleet;
 #[allow(dead_code, reason = "nothing here is raced")]
 #[path = "../harness/mod.rs"]
 mod harness;
-mod instructions;
 mod keys;
 #[allow(dead_code, reason = "the tests do more to a server")]
 #[path = "../../tests/redis/server.rs"]
@@ -15,10 +14,10 @@ mod server;
 mod shared;
 
 fn main() {
-    if fleet::work() || instructions::serve() || keys::measure() {
+    if fleet::work() || keys::measure() {
         return;
     }
-    for (section, run) in [("keys", keys::run as fn()), ("instructions", instructions::run), ("shared", shared::run)] {
+    for (section, run) in [("keys", keys::run as fn()), ("shared", shared::run)] {
         if harness::is_wanted(section) {
             run();
         }

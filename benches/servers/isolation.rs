@@ -13,7 +13,7 @@ use tokio::time::{Instant, interval};
 use tower_hystrix::{Registry, StandardLayer};
 
 use crate::harness::{Load, median, runtime};
-use crate::loopback::{one_worker, serve_axum};
+use crate::throughput::one_worker;
 
 const USUAL: Duration = Duration::from_millis(2);
 const HUNG: Duration = Duration::from_secs(3);
@@ -56,7 +56,9 @@ fn usual_and_hung(route: fn(&Registry, &str, Dependency) -> MethodRouter) -> (f6
     let app = Router::new()
         .route("/sick", route(&registry, "sick", sick))
         .route("/healthy", route(&registry, "healthy", Arc::new(|| std::thread::sleep(USUAL))));
-    let address = serve_axum(&server, app);
+    let listener = server.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).expect("a port");
+    let address = listener.local_addr().expect("an address");
+    server.spawn(axum::serve(listener, app.with_state(())).into_future());
     let times = runtime(Load::A).block_on(async {
         // HTTP/2 would cap the requests in flight, and so hide the pile-up.
         let client = reqwest::Client::builder().no_proxy().http1_only().build().expect("a client");

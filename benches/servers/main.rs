@@ -1,18 +1,25 @@
-//! Real axum and tonic servers on loopback, with and without the standard stack.
+//! What the layers cost on real axum and tonic servers, beside the peers.
 //!
-//! `cargo bench -p benches --bench servers [-- SECTION]`
+//! `cargo bench -p benches --bench servers [-- SECTION]`. The section `instructions` needs `valgrind`.
 
+mod clients;
+mod contenders;
 #[allow(dead_code, reason = "servers are timed in rounds of their own")]
 #[path = "../harness/mod.rs"]
 mod harness;
+mod instructions;
 mod isolation;
-mod loopback;
+mod throughput;
 
 fn main() {
-    if harness::is_wanted("loopback") {
-        loopback::run();
+    if instructions::serve() {
+        return;
     }
-    if harness::is_wanted("isolation") {
-        isolation::run();
+    let sections =
+        [("instructions", instructions::run as fn()), ("throughput", throughput::run), ("isolation", isolation::run)];
+    for (section, run) in sections {
+        if harness::is_wanted(section) {
+            run();
+        }
     }
 }
