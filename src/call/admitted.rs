@@ -25,10 +25,7 @@ impl<F: Step> Step for Admitted<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         match self.project() {
             Projected::Yes { step } => step.poll(cx, call),
-            Projected::No { kind, retry_after } => {
-                let error = call.command().rules.error(*kind).with_retry_after(*retry_after);
-                Poll::Ready(call.reject::<F::Protocol, _>(error))
-            }
+            Projected::No { kind, retry_after } => Poll::Ready(call.turn_away::<F::Protocol, _>(*kind, *retry_after)),
         }
     }
 }

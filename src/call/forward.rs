@@ -10,6 +10,7 @@ use tower::Service;
 
 use super::{Answer, Call, Step};
 use crate::protocol::{HeldBack, Protocol};
+use crate::runtime::clock::Tick;
 
 /// The [`Forward`] for a service.
 pub(crate) type Inner<S, Request, P> =
@@ -72,25 +73,6 @@ impl<S: Service<Request>, Request, P> Inner<S, Request, P> {
     }
 }
 
-impl<S: Service<Request, Error = E>, Request, F, E, P> Forward<S, Request, F, E, P> {
-    /// Makes the call once the service is ready.
-    #[cold]
-    #[inline(never)]
-    fn poll_unready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        let Projected::Unready { unready } = self.as_mut().project() else { return Poll::Ready(Ok(())) };
-        if let Unready::Waiting(inner, ..) = &mut **unready {
-            ready!(inner.poll_ready(cx))?;
-        }
-        let future = match mem::replace(&mut **unready, Unready::Taken) {
-            Unready::Waiting(mut inner, request, call) => call(&mut inner, request),
-            Unready::Failed(error) => return Poll::Ready(Err(error)),
-            Unready::Taken => unreachable!("a step is not polled after it is ready"),
-        };
-        self.set(Self::Called { future, protocol: PhantomData });
-        Poll::Ready(Ok(()))
-    }
-}
-
 impl<S, Request, F, E, P> Step for Forward<S, Request, F, E, P>
 where
     S: Service<Request, Error = E>,
@@ -102,24 +84,62 @@ where
     type Protocol = P;
 
     #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<Self>> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<Self>> {
+        let poll = self.poll_unreported(cx, call);
+        if let Poll::Ready(answer) = &poll {
+            call.observe::<P, _>(answer, Tick::now);
+        }
+        poll
+    }
+}
+
+/// A [`Forward`], for a layer that reads the clock after each poll anyway, and so reports the answer itself.
+pub trait Unreported: Step {
+    fn poll_unreported(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<Self>>;
+}
+
+impl<S, Request, F, E, P> Unreported for Forward<S, Request, F, E, P>
+where
+    S: Service<Request, Error = E>,
+    F: Future<Output = Result<S::Response, E>>,
+    P: Protocol<S, Request>,
+{
+    #[inline]
+    fn poll_unreported(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<Self>> {
+        let Projected::Called { future, .. } = self.as_mut().project() else { return self.poll_other(cx, call) };
+        let mut answer = P::adopt(&call.command().rules, ready!(future.poll(cx)));
+        let Some(held) = P::hold_back(&mut answer, || call.extent()) else { return Poll::Ready(answer) };
+        self.set(Self::Reading { held });
+        self.poll_other(cx, call)
+    }
+}
+
+impl<S, Request, F, E, P> Forward<S, Request, F, E, P>
+where
+    S: Service<Request, Error = E>,
+    F: Future<Output = Result<S::Response, E>>,
+    P: Protocol<S, Request>,
+{
+    /// Waits for the service to be ready and calls it, or reads the rest of an answer that is held back.
+    #[inline(never)]
+    fn poll_other(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<Self>> {
         let rules = &call.command().rules;
-        let answer = loop {
-            let result = match self.as_mut().project() {
-                Projected::Called { future, .. } => ready!(future.poll(cx)),
-                Projected::Unready { .. } => match ready!(self.as_mut().poll_unready(cx)) {
-                    Ok(()) => continue,
-                    Err(error) => Err(error),
-                },
-                Projected::Reading { held } => break ready!(P::poll_whole(rules, held, cx)),
-            };
-            let mut answer = P::adopt(rules, result);
-            match P::hold_back(&mut answer, || call.extent()) {
-                Some(held) => self.set(Self::Reading { held }),
-                None => break answer,
-            }
+        let unready = match self.as_mut().project() {
+            Projected::Reading { held } => return P::poll_whole(rules, held, cx),
+            Projected::Unready { unready } => &mut **unready,
+            Projected::Called { .. } => unreachable!("`poll_unreported` polls a call that has been made"),
         };
-        call.observe::<P, _>(&answer);
-        Poll::Ready(answer)
+        if let Unready::Waiting(inner, ..) = unready
+            && let Err(error) = ready!(inner.poll_ready(cx))
+        {
+            *unready = Unready::Failed(error);
+        }
+        let future = match mem::replace(unready, Unready::Taken) {
+            Unready::Waiting(mut inner, request, call) => call(&mut inner, request),
+            Unready::Failed(error) => return Poll::Ready(P::adopt(rules, Err(error))),
+            Unready::Taken => unreachable!("a step is not polled after it is ready"),
+        };
+        self.set(Self::Called { future, protocol: PhantomData });
+        self.poll_unreported(cx, call)
     }
 }

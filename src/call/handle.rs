@@ -9,7 +9,7 @@ use super::verdict::Ending;
 use crate::command::State;
 use crate::command::circuit::CallId;
 use crate::context::{Logged, deadline};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::metrics::Received;
 use crate::outcome::{Action, Outcome};
 use crate::protocol::{Extent, Judge, Receive};
@@ -68,9 +68,9 @@ impl Call {
 
     /// Notes the length of the command's timeout, by which a wait is judged until the service has had a success.
     #[inline]
-    pub(crate) fn set_timeout(&self, length: u64) {
-        if let Some(enclosing) = deadline::current().filter(|enclosing| enclosing.at < self.started() + length) {
-            self.command().meter.timeouts.compare(self.started(), length, || scope::timeout_of(enclosing.set_by));
+    pub(crate) fn set_timeout(&self, since: Tick, length: u64) {
+        if let Some(enclosing) = deadline::current().filter(|enclosing| enclosing.at < since + length) {
+            self.command().meter.timeouts.compare(since, length, || scope::timeout_of(enclosing.set_by));
         }
         self.record.timeout.store(length, Relaxed);
     }
@@ -115,9 +115,9 @@ impl Call {
 
     /// Reports the inner service's answer.
     #[inline]
-    pub(super) fn observe<P: Judge<Answer>, Answer>(&self, answer: &Answer) {
+    pub(crate) fn observe<P: Judge<Answer>, Answer>(&self, answer: &Answer, now: impl FnOnce() -> Tick) {
         match P::judge(&self.command().rules, answer) {
-            Outcome::Success => _ = self.record.report(Ending::Returned(Outcome::Success)),
+            Outcome::Success => self.record.report_success(now),
             outcome => self.observe_other::<P, _>(answer, outcome),
         }
     }
@@ -130,6 +130,12 @@ impl Call {
         let is_rejected_inside = outcome == Outcome::Failure && is_rejection();
         let ending = if is_rejected_inside { Ending::RejectedInside } else { Ending::Returned(outcome) };
         self.record.report_with(ending, |line| self.record.describe::<P, _>(answer, line));
+    }
+
+    /// Ends the call with an error of this kind. `retry_after` is in nanoseconds, with zero for unknown.
+    #[inline(never)]
+    pub(crate) fn turn_away<P: Judge<Answer>, Answer>(&self, kind: ErrorKind, retry_after: u64) -> Answer {
+        self.reject::<P, _>(self.command().rules.error(kind).with_retry_after(retry_after))
     }
 
     /// Ends the call here, and makes the protocol's answer for that.

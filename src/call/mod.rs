@@ -26,7 +26,7 @@ use std::task::{Context, Poll};
 
 pub(crate) use self::admitted::Admitted;
 pub(crate) use self::detached::{Attempt, Detached};
-pub(crate) use self::forward::{Forward, Inner};
+pub(crate) use self::forward::{Forward, Inner, Unreported};
 pub use self::future::ResponseFuture;
 pub(crate) use self::handle::Call;
 pub(crate) use self::scope::{Resource, Scope, is_inside, mark_degraded, separately};

@@ -224,6 +224,16 @@ impl Record {
         if ending.is_failure() || !self.has_report() { self.keep(ending, || self.judge(ending)) } else { None }
     }
 
+    /// Takes in the service's success, unless a layer further in has reported already.
+    #[inline]
+    pub(super) fn report_success(&self, now: impl FnOnce() -> Tick) {
+        if !self.has_report() {
+            let ending = Ending::Returned(Outcome::Success);
+            let at = now();
+            self.keep(ending, || self.judge_at(ending, at, false));
+        }
+    }
+
     /// `judge` is only asked for a report that is kept.
     pub(super) fn keep(&self, ending: Ending, judge: impl FnOnce() -> Report) -> Option<Sample> {
         let mut slot = self.slot.lock();

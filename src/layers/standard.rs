@@ -2,26 +2,31 @@
 
 use std::time::Duration;
 
+use tower::Service;
 use tower_layer::{Identity, Layer};
 
+use crate::call::{Admitted, Call, Guarded, Inner, Policy};
 use crate::command::Command;
+use crate::command::circuit::BreakerArgs;
 use crate::error::Error;
 use crate::layers::cache::request::RequestCacheLayer;
-use crate::layers::circuit_breaker::{CircuitBreaker, CircuitBreakerLayer};
+use crate::layers::circuit_breaker::{self, CircuitBreakerLayer};
 use crate::layers::fallback::{FallbackError, FallbackLayer, FromCause};
-use crate::layers::limit::semaphore::{Semaphore, SemaphoreLayer};
+use crate::layers::limit::priority::Priority;
+use crate::layers::limit::semaphore::{LimitArgs, Next, SemaphoreLayer, SemaphoreStep};
 use crate::layers::thread_pool::offload::ThreadPoolLayer;
 use crate::layers::thread_pool::pool::ThreadPool;
-use crate::layers::timeout::{Timeout, TimeoutLayer};
-use crate::protocol::{CloneService, Plain};
+use crate::layers::timeout::{TimeoutArgs, TimeoutLayer, TimeoutStep};
+use crate::protocol::{CloneService, Plain, Protocol, Receive};
+use crate::runtime::clock::Tick;
 
 /// The service of a [`StandardLayer`] that has no request cache and no fallback.
-pub type Standard<S, P = Plain> = CircuitBreaker<Semaphore<Timeout<S, P>, P>, P>;
+pub type Standard<S, P = Plain> = Guarded<StandardLayer<P>, S>;
 
 /// The standard order in one line: request cache, fallback, breaker, semaphore, timeout, thread pool.
 ///
-/// The middle three are always there, and the others are added by name. It is made of those same layers,
-/// so for any other option or order, stack them yourself.
+/// The middle three are always there, and the others are added by name. It acts as those layers would if you stacked
+/// them yourself, but it is cheaper, because the middle three are one service.
 ///
 /// ```
 /// use std::time::Duration;
@@ -39,11 +44,20 @@ pub type Standard<S, P = Plain> = CircuitBreaker<Semaphore<Timeout<S, P>, P>, P>
 /// ```
 #[derive(Clone, Debug)]
 pub struct StandardLayer<P = Plain, C = Identity, F = Identity, T = Identity> {
+    /// This is the breaker's handle, so a call that meets a second breaker becomes a nested call.
     command: Command<P>,
     request_cache: C,
     fallback: F,
-    always: (CircuitBreakerLayer<P>, SemaphoreLayer<P>, TimeoutLayer<P>),
+    always: Args,
     thread_pool: T,
+}
+
+/// The arguments of the three layers that are always there.
+#[derive(Clone, Copy, Debug)]
+struct Args {
+    breaker: BreakerArgs,
+    semaphore: LimitArgs,
+    timeout: TimeoutArgs,
 }
 
 impl<P> StandardLayer<P> {
@@ -55,23 +69,23 @@ impl<P> StandardLayer<P> {
     #[must_use]
     #[track_caller]
     pub fn new(command: &Command<P>, limit: usize, timeout: Duration) -> Self {
-        Self::with(command, SemaphoreLayer::new(command, limit), TimeoutLayer::new(command, timeout))
+        Self::with(command, SemaphoreLayer::new(command, limit).args, TimeoutLayer::new(command, timeout).args)
     }
 
     /// The same, with a limit and a timeout that come from the settings.
     #[must_use]
     pub fn from_settings(command: &Command<P>) -> Self {
-        Self::with(command, SemaphoreLayer::from_settings(command), TimeoutLayer::from_settings(command))
+        Self::with(command, SemaphoreLayer::from_settings(command).args, TimeoutLayer::from_settings(command).args)
     }
 
-    fn with(command: &Command<P>, semaphore: SemaphoreLayer<P>, timeout: TimeoutLayer<P>) -> Self {
-        Self {
-            command: command.clone(),
-            request_cache: Identity::new(),
-            fallback: Identity::new(),
-            always: (CircuitBreakerLayer::new(command), semaphore, timeout),
-            thread_pool: Identity::new(),
-        }
+    fn with(command: &Command<P>, semaphore: LimitArgs, timeout: TimeoutArgs) -> Self {
+        let CircuitBreakerLayer { command, args: breaker } = CircuitBreakerLayer::new(command);
+        Self::of(command, Args { breaker, semaphore, timeout })
+    }
+
+    fn of(command: Command<P>, always: Args) -> Self {
+        let none = Identity::new;
+        Self { command, request_cache: none(), fallback: none(), always, thread_pool: none() }
     }
 }
 
@@ -106,24 +120,51 @@ impl<P, C, F, T> StandardLayer<P, C, F, T> {
     }
 
     /// Sets the breaker's options, as in `.breaker(|breaker| breaker.min_calls(10))`.
+    ///
+    /// # Panics
+    ///
+    /// If `configure` returns a layer of another command.
     #[must_use]
+    #[track_caller]
     pub fn breaker(mut self, configure: impl FnOnce(CircuitBreakerLayer<P>) -> CircuitBreakerLayer<P>) -> Self {
-        self.always.0 = configure(self.always.0);
+        let layer = configure(CircuitBreakerLayer { command: self.command.clone(), args: self.always.breaker });
+        self.check_command(&layer.command);
+        self.always.breaker = layer.args;
         self
     }
 
     /// Sets the semaphore's options, as in `.semaphore(|semaphore| semaphore.max_streams(500))`.
+    ///
+    /// # Panics
+    ///
+    /// If `configure` returns a layer of another command.
     #[must_use]
+    #[track_caller]
     pub fn semaphore(mut self, configure: impl FnOnce(SemaphoreLayer<P>) -> SemaphoreLayer<P>) -> Self {
-        self.always.1 = configure(self.always.1);
+        let layer = configure(SemaphoreLayer::with(self.command.clone(), self.always.semaphore));
+        self.check_command(&layer.command);
+        self.always.semaphore = layer.args;
         self
     }
 
     /// Sets the timeout's options, as in `.timeout(|timeout| timeout.body_idle(limit))`.
+    ///
+    /// # Panics
+    ///
+    /// If `configure` returns a layer of another command.
     #[must_use]
+    #[track_caller]
     pub fn timeout(mut self, configure: impl FnOnce(TimeoutLayer<P>) -> TimeoutLayer<P>) -> Self {
-        self.always.2 = configure(self.always.2);
+        let layer = configure(TimeoutLayer { command: self.command.clone(), args: self.always.timeout });
+        self.check_command(&layer.command);
+        self.always.timeout = layer.args;
         self
+    }
+
+    #[track_caller]
+    fn check_command(&self, other: &Command<P>) {
+        let (own, other) = (&self.command.state, &other.state);
+        assert!(own.key() == other.key(), "the `StandardLayer` of {own:?} cannot use a layer of the command {other:?}");
     }
 }
 
@@ -145,6 +186,39 @@ where
     type Service = C::Service;
 
     fn layer(&self, inner: S) -> Self::Service {
-        self.request_cache.layer(self.fallback.layer(self.always.layer(self.thread_pool.layer(inner))))
+        let always = StandardLayer::of(self.command.clone(), self.always);
+        self.request_cache.layer(self.fallback.layer(Guarded::new(always, self.thread_pool.layer(inner))))
+    }
+}
+
+impl<S, Request, P> Policy<S, Request> for StandardLayer<P>
+where
+    S: Service<Request> + Clone,
+    P: Protocol<S, Request>,
+{
+    type Protocol = P;
+    type Response = P::Response;
+    type Error = P::Error;
+    type Step = Admitted<SemaphoreStep<TimeoutStep<Inner<S, Request, P>>, TimeoutArgs, S, Request>>;
+
+    fn command(&self) -> &Command<P> {
+        &self.command
+    }
+
+    #[inline]
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
+        let Args { breaker, semaphore, timeout } = &self.always;
+        circuit_breaker::admit(breaker, call, || {
+            semaphore.start::<_, _, _, P>(*timeout, Priority::Normal, inner, request, call)
+        })
+    }
+}
+
+impl<S: Service<Request> + Clone, Request, P: Receive<Request>> Next<S, Request, P> for TimeoutArgs {
+    type Step = TimeoutStep<Inner<S, Request, P>>;
+
+    #[inline]
+    fn start(self, since: Tick, inner: &mut S, request: Request, call: &Call) -> Self::Step {
+        Self::start(&self, since, inner, request, call)
     }
 }

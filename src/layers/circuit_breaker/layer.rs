@@ -19,15 +19,15 @@ use crate::settings::{Setting, Value};
 /// Each option panics on a value that is impossible, such as no calls or 150%, and names it.
 #[derive(Clone, Debug)]
 pub struct CircuitBreakerLayer<P = Plain> {
-    command: Command<P>,
-    config: BreakerArgs,
+    pub(crate) command: Command<P>,
+    pub(crate) args: BreakerArgs,
 }
 
 impl<P> CircuitBreakerLayer<P> {
     /// A breaker whose options come from the settings, unless they are set here.
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
-        Self { command: command.mount(Setting::BreakerEnabled).for_layer(LayerTag::BREAKER), config: BreakerArgs::NONE }
+        Self { command: command.mount(Setting::BreakerEnabled).for_layer(LayerTag::BREAKER), args: BreakerArgs::NONE }
     }
 
     /// Sets how many calls the window must hold before a percentage can open the circuit. The default is 20.
@@ -115,8 +115,8 @@ impl<P> CircuitBreakerLayer<P> {
 
     #[track_caller]
     fn option(mut self, setting: Setting, value: impl Into<Value>) -> Self {
-        self.config.set(setting, self.command.arg(setting, value));
-        let given = |setting| self.config.get(setting).given().unwrap_or(0);
+        self.args.set(setting, self.command.arg(setting, value));
+        let given = |setting| self.args.get(setting).given().unwrap_or(0);
         if let Err(error) = Setting::check_can_trip(given(Setting::BreakerMinCalls), given(Setting::BreakerCountWindow))
         {
             panic!("{error}");
@@ -149,16 +149,21 @@ where
 
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
-        let state = &self.command.state;
-        let observes_only =
-            || state.tuning.is(Setting::BreakerObserveOnly, self.config.get(Setting::BreakerObserveOnly));
-        match state.circuit().admit(call.started(), || call.id(), &self.config) {
-            Ok(false) => {}
-            Ok(true) => call.become_probe(),
-            Err(Refusal { forced: false, .. }) if call.share_probe() => {}
-            Err(Refusal { forced: false, .. }) if observes_only() => call.act(Action::WouldReject),
-            Err(Refusal { retry_after, .. }) => return Admitted::No { kind: ErrorKind::CircuitOpen, retry_after },
-        }
-        Admitted::Yes { step: Forward::start(inner, request) }
+        admit(&self.args, call, || Forward::start(inner, request))
     }
+}
+
+/// Runs `start` if the circuit lets the call through.
+#[inline]
+pub(crate) fn admit<F>(args: &BreakerArgs, call: &Call, start: impl FnOnce() -> F) -> Admitted<F> {
+    let command = call.command();
+    let observes_only = || command.tuning.is(Setting::BreakerObserveOnly, args.get(Setting::BreakerObserveOnly));
+    match command.circuit().admit(call.started(), || call.id(), args) {
+        Ok(false) => {}
+        Ok(true) => call.become_probe(),
+        Err(Refusal { forced: false, .. }) if call.share_probe() => {}
+        Err(Refusal { forced: false, .. }) if observes_only() => call.act(Action::WouldReject),
+        Err(Refusal { retry_after, .. }) => return Admitted::No { kind: ErrorKind::CircuitOpen, retry_after },
+    }
+    Admitted::Yes { step: start() }
 }

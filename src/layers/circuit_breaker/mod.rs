@@ -39,6 +39,7 @@
 mod layer;
 
 pub use self::layer::CircuitBreakerLayer;
+pub(crate) use self::layer::admit;
 use crate::call::Guarded;
 pub use crate::command::Circuit;
 use crate::protocol::Plain;

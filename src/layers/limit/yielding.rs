@@ -101,8 +101,7 @@ impl<F: Step, A, S, Request> Step for YieldStep<F, A, S, Request> {
             ready!(self.as_mut().poll_turn(cx, call));
         }
         let Projected::Started { step, spent } = self.project() else {
-            let error = call.command().rules.error(ErrorKind::SemaphoreFull);
-            return Poll::Ready(call.reject::<F::Protocol, _>(error));
+            return Poll::Ready(call.turn_away::<F::Protocol, _>(ErrorKind::SemaphoreFull, 0));
         };
         let timing = spent.as_mut().filter(|_| F::Protocol::SERVER).map(|spent| (spent, Tick::now()));
         let poll = step.poll(cx, call);

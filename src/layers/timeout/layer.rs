@@ -8,14 +8,20 @@ use super::Timeout;
 use super::step::TimeoutStep;
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::Command;
-use crate::protocol::{CloneService, Extent, Plain, Protocol};
-use crate::runtime::clock;
+use crate::protocol::{CloneService, Extent, Plain, Protocol, Receive};
+use crate::runtime::clock::{self, Tick};
 use crate::settings::{Arg, Setting};
 
 /// Gives up on a call that takes too long. See the [module](super).
 #[derive(Clone, Debug)]
 pub struct TimeoutLayer<P = Plain, D = Fixed> {
-    command: Command<P>,
+    pub(crate) command: Command<P>,
+    pub(crate) args: TimeoutArgs<D>,
+}
+
+/// The arguments of one timeout layer.
+#[derive(Clone, Copy, Debug)]
+pub struct TimeoutArgs<D = Fixed> {
     duration: D,
     body_idle: Arg,
     body_total: Arg,
@@ -81,7 +87,8 @@ impl<P, F> TimeoutLayer<P, PerRequest<F>> {
 
 impl<P, D> TimeoutLayer<P, D> {
     fn with(command: &Command<P>, duration: D) -> Self {
-        Self { command: command.mount(Setting::TimeoutEnabled), duration, body_idle: Arg::NONE, body_total: Arg::NONE }
+        let args = TimeoutArgs { duration, body_idle: Arg::NONE, body_total: Arg::NONE };
+        Self { command: command.mount(Setting::TimeoutEnabled), args }
     }
 
     /// Ends an HTTP or gRPC body that keeps its reader waiting this long for one frame.
@@ -95,7 +102,7 @@ impl<P, D> TimeoutLayer<P, D> {
     #[must_use]
     #[track_caller]
     pub fn body_idle(mut self, limit: Duration) -> Self {
-        self.body_idle = self.command.arg(Setting::TimeoutBodyIdle, limit);
+        self.args.body_idle = self.command.arg(Setting::TimeoutBodyIdle, limit);
         self
     }
 
@@ -107,7 +114,7 @@ impl<P, D> TimeoutLayer<P, D> {
     #[must_use]
     #[track_caller]
     pub fn body_total(mut self, limit: Duration) -> Self {
-        self.body_total = self.command.arg(Setting::TimeoutBodyTotal, limit);
+        self.args.body_total = self.command.arg(Setting::TimeoutBodyTotal, limit);
         self
     }
 }
@@ -136,12 +143,28 @@ where
     }
 
     #[inline]
-    fn start(&self, inner: &mut S, mut request: Request, call: &Call) -> Self::Step {
-        let state = &self.command.state;
-        let is_enabled = state.is(Setting::TimeoutEnabled);
-        let length = (is_enabled && call.extent() != Extent::Stream)
-            .then(|| state.tuning.get(Setting::TimeoutDuration, self.duration.of(&request)));
-        TimeoutStep::start(length, [self.body_idle, self.body_total], call, || {
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
+        self.args.start(call.started(), inner, request, call)
+    }
+}
+
+impl<D> TimeoutArgs<D> {
+    /// Calls the service under a timeout that counts from `since`.
+    #[inline]
+    pub(crate) fn start<S: Service<Request> + Clone, Request, P: Receive<Request>>(
+        &self,
+        since: Tick,
+        inner: &mut S,
+        mut request: Request,
+        call: &Call,
+    ) -> TimeoutStep<Inner<S, Request, P>>
+    where
+        D: Length<Request>,
+    {
+        let command = call.command();
+        let length = (command.is(Setting::TimeoutEnabled) && call.extent() != Extent::Stream)
+            .then(|| command.tuning.get(Setting::TimeoutDuration, self.duration.of(&request)));
+        TimeoutStep::start(since, length, [self.body_idle, self.body_total], call, || {
             call.send_deadline::<P, _>(&mut request);
             Forward::start(inner, request)
         })

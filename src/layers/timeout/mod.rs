@@ -30,7 +30,9 @@
 mod layer;
 mod step;
 
+pub(crate) use self::layer::TimeoutArgs;
 pub use self::layer::{Fixed, PerRequest, TimeoutLayer};
+pub(crate) use self::step::TimeoutStep;
 use crate::call::Guarded;
 use crate::protocol::Plain;
 

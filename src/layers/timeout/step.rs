@@ -1,9 +1,9 @@
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use crate::call::{Answer, Call, Ending, Step};
+use crate::call::{Answer, Call, Ending, Step, Unreported};
 use crate::command::Warning;
 use crate::context::deadline::{self, Deadline};
 use crate::protocol::{BodyLimits, Extent, Judge};
@@ -20,6 +20,7 @@ pin_project! {
         inner: Option<F>,
         // `None` if the layer is switched off, or the call is a stream.
         deadline: Option<Deadline>,
+        since: Tick,
         length: u64,
         timer: Timer,
         blocked: bool,
@@ -33,78 +34,92 @@ fn has_blocked(from: Tick, to: Tick, deadline: Tick, length: u64) -> bool {
     to > deadline && to.since(from) >= if from <= deadline { length.min(MIN_BLOCK) } else { length }
 }
 
-fn body_limits([idle, total]: [Arg; 2], call: &Call) -> BodyLimits {
-    let tuning = &call.command().tuning;
-    BodyLimits {
-        idle: tuning.get(Setting::TimeoutBodyIdle, idle),
-        total: tuning.get(Setting::TimeoutBodyTotal, total),
-        default_idle: 0,
+/// The limits of a body whose head has come `now`.
+fn body_limits([idle, total]: [Arg; 2], deadline: Option<Deadline>, length: u64, now: Tick, call: &Call) -> BodyLimits {
+    let command = call.command();
+    if deadline.is_none() && !command.is(Setting::TimeoutEnabled) {
+        return BodyLimits::default();
     }
+    let idle = command.tuning.get(Setting::TimeoutBodyIdle, idle);
+    let total = command.tuning.get(Setting::TimeoutBodyTotal, total);
+    // The body of a whole call is still to come only if it was too large to hold back.
+    let left = deadline.filter(|_| call.extent() == Extent::Whole).map_or(0, |deadline| deadline.at.since(now).max(1));
+    BodyLimits { idle, total, default_idle: 0 }.and(BodyLimits { idle: 0, total: left, default_idle: length })
 }
 
 impl<F> TimeoutStep<F> {
     #[inline]
-    pub(super) fn start(length: Option<u64>, body_limits: [Arg; 2], call: &Call, start: impl FnOnce() -> F) -> Self {
+    pub(super) fn start(
+        since: Tick,
+        length: Option<u64>,
+        body_limits: [Arg; 2],
+        call: &Call,
+        start: impl FnOnce() -> F,
+    ) -> Self {
         let deadline = length.map(|length| {
-            call.set_timeout(length);
-            let own = Deadline::of_timeout(call.started() + length, call.command().key());
+            call.set_timeout(since, length);
+            let own = Deadline::of_timeout(since + length, call.command().key());
             // An earlier deadline that nobody else enforces is this layer's to enforce.
             deadline::current()
                 .filter(|enclosing| !enclosing.is_enforced && enclosing.at < own.at)
                 .map_or(own, |enclosing| Deadline { is_enforced: true, ..enclosing })
         });
         let (length, _entered) = (length.unwrap_or(0), deadline.map(deadline::enter_nearer));
-        let inner = Some(start());
-        let blocked = deadline.is_some_and(|deadline| has_blocked(call.started(), Tick::now(), deadline.at, length));
-        Self { inner, deadline, length, timer: Timer::default(), blocked, body_limits }
+        Self {
+            inner: Some(start()),
+            blocked: deadline.is_some_and(|deadline| has_blocked(since, Tick::now(), deadline.at, length)),
+            deadline,
+            since,
+            length,
+            timer: Timer::default(),
+            body_limits,
+        }
     }
 }
 
-impl<F: Step> Step for TimeoutStep<F> {
+impl<F: Unreported> Step for TimeoutStep<F> {
     type Response = F::Response;
     type Error = F::Error;
     type Protocol = F::Protocol;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
-        let mut this = self.project();
-        let inner = this.inner.as_mut().as_pin_mut().expect("a step is not polled after it is ready");
-        let Some(deadline) = *this.deadline else {
-            let mut answer = ready!(inner.poll(cx, call));
-            if call.command().is(Setting::TimeoutEnabled) {
-                F::Protocol::limit_body(&mut answer, || body_limits(*this.body_limits, call));
-            }
-            return Poll::Ready(answer);
-        };
-
-        let entered = deadline::enter_nearer(deadline);
-        if !*this.blocked {
-            let before = Tick::now();
-            let poll = inner.poll(cx, call);
-            *this.blocked = has_blocked(before, Tick::now(), deadline.at, *this.length);
-            match poll {
-                _ if *this.blocked => {}
-                Poll::Ready(mut answer) => {
-                    F::Protocol::limit_body(&mut answer, || {
-                        // The body of a whole call is still to come only if it was too large to hold back.
-                        let total =
-                            if call.extent() == Extent::Whole { deadline.at.since(Tick::now()).max(1) } else { 0 };
-                        body_limits(*this.body_limits, call).and(BodyLimits {
-                            idle: 0,
-                            total,
-                            default_idle: *this.length,
-                        })
-                    });
-                    return Poll::Ready(answer);
-                }
-                Poll::Pending => ready!(this.timer.poll(cx, deadline.at, deadline.at.since(call.started()))),
-            }
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
+        let this = self.as_mut().project();
+        let (deadline, length) = (*this.deadline, *this.length);
+        let _entered = deadline.map(deadline::enter_nearer);
+        if *this.blocked {
+            return Poll::Ready(self.expire(call));
         }
-        // Dropped under the deadline, so that the layers inside can tell that a timeout cut them.
-        this.inner.set(None);
-        drop(entered);
+        let inner = this.inner.as_pin_mut().expect("a step is not polled after it is ready");
+        let before = Tick::now();
+        let mut poll = inner.poll_unreported(cx, call);
+        let now = Tick::now();
+        *this.blocked = deadline.is_some_and(|deadline| has_blocked(before, now, deadline.at, length));
+        match (&mut poll, deadline) {
+            _ if *this.blocked => {}
+            (Poll::Ready(answer), _) => {
+                call.observe::<F::Protocol, _>(answer, || now);
+                F::Protocol::limit_body(answer, || body_limits(*this.body_limits, deadline, length, now, call));
+                return poll;
+            }
+            (Poll::Pending, Some(Deadline { at, .. })) if this.timer.poll(cx, at, at.since(*this.since)).is_ready() => {
+            }
+            (Poll::Pending, _) => return poll,
+        }
+        drop(poll);
+        Poll::Ready(self.expire(call))
+    }
+}
 
-        let (command, is_own) = (call.command(), deadline.at == call.started() + *this.length);
+impl<F: Step> TimeoutStep<F> {
+    /// Ends the call as a timeout. This runs under the deadline, so the layers inside can tell what dropped them.
+    #[cold]
+    #[inline(never)]
+    fn expire(self: Pin<&mut Self>, call: &Call) -> Answer<F> {
+        let mut this = self.project();
+        this.inner.set(None);
+        let command = call.command();
+        let is_own = this.deadline.is_some_and(|deadline| deadline.at == *this.since + *this.length);
         if *this.blocked && is_own && command.is_first(Warning::Blocked) {
             tracing::warn!(
                 command = ?command.name(),
@@ -112,7 +127,7 @@ impl<F: Step> Step for TimeoutStep<F> {
             );
         }
         let ending = if is_own { Ending::Expired(*this.length) } else { Ending::GivenUp };
-        Poll::Ready(call.reject_as::<F::Protocol, _>(ending, call.extent().timeout(&command.rules)))
+        call.reject_as::<F::Protocol, _>(ending, call.extent().timeout(&command.rules))
     }
 }
 

@@ -4,19 +4,19 @@ use tower::Service;
 use tower_layer::Layer;
 
 use super::Semaphore;
-use crate::call::{Call, Forward, Guarded, Inner, Policy};
-use crate::command::{Command, Permits};
+use super::admit::{CallInner, LimitArgs, SemaphoreStep};
+use crate::call::{Call, Guarded, Inner, Policy};
+use crate::command::Command;
 use crate::layers::limit::priority::{Priority, Rank, Ranked, Unranked};
-use crate::layers::limit::streams::{self, Admission};
-use crate::layers::limit::{Arrival, Entry, PermitStep, Place, Waiting, YieldStep};
 use crate::protocol::{CloneService, Plain, Protocol};
-use crate::settings::{Arg, Setting};
+use crate::settings::Setting;
 
 /// Limits how many calls run at once. See the [module](super).
 #[derive(Clone, Debug)]
 pub struct SemaphoreLayer<P = Plain, R = Unranked> {
-    command: Command<P>,
-    args: LimitArgs,
+    pub(crate) command: Command<P>,
+    pub(crate) args: LimitArgs,
+
     rank: R,
 }
 
@@ -36,8 +36,11 @@ impl<P> SemaphoreLayer<P> {
     /// A limit that comes from the settings.
     #[must_use]
     pub fn from_settings(command: &Command<P>) -> Self {
-        let command = command.mount(Setting::SemaphoreEnabled);
-        Self { command, args: LimitArgs::default(), rank: Unranked }
+        Self::with(command.mount(Setting::SemaphoreEnabled), LimitArgs::default())
+    }
+
+    pub(crate) fn with(command: Command<P>, args: LimitArgs) -> Self {
+        Self { command, args, rank: Unranked }
     }
 
     /// Sheds the calls that `rank` calls less important before the limit is reached. See [`Priority`].
@@ -97,7 +100,7 @@ where
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
-    type Step = YieldStep<PermitStep<Inner<S, Request, P>>, LimitArgs, S, Request>;
+    type Step = SemaphoreStep<Inner<S, Request, P>, CallInner, S, Request>;
 
     fn command(&self) -> &Command<P> {
         &self.command
@@ -106,58 +109,6 @@ where
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let priority = self.rank.of(&request, &self.command.state);
-        YieldStep::start::<P>(Setting::SemaphoreEnabled, LimitArgs::admit, self.args, priority, inner, request, call)
-    }
-}
-
-/// The arguments of one semaphore layer.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct LimitArgs {
-    limit: Arg,
-    queue: Arg,
-    max_wait: Arg,
-    max_streams: Arg,
-}
-
-impl LimitArgs {
-    #[inline]
-    fn admit<S: Service<Request> + Clone, Request, P>(
-        self,
-        Arrival { priority, .. }: Arrival,
-        inner: &mut S,
-        request: Request,
-        call: &Call,
-    ) -> PermitStep<Inner<S, Request, P>> {
-        match streams::admit(Setting::SemaphoreEnabled, Setting::SemaphoreMaxStreams, self.max_streams, call) {
-            Admission::NeedsPermit => {}
-            Admission::Stream => return PermitStep::Running { inner: Forward::start(inner, request), permit: None },
-            Admission::Full => return PermitStep::Full,
-        }
-        let tuning = &call.command().tuning;
-        match Entry::ask(priority.share(Permits::fixed_limit(tuning, self.limit), tuning), call) {
-            Entry::Granted(permit) => {
-                PermitStep::Running { inner: Forward::start(inner, request), permit: Some(permit) }
-            }
-            Entry::Full if priority == Priority::Normal => match self.wait(inner, request, call) {
-                Some(waiting) => PermitStep::Waiting { waiting },
-                None => PermitStep::Full,
-            },
-            Entry::Full | Entry::Refused => PermitStep::Full,
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn wait<S, Request, P>(self, inner: &S, request: Request, call: &Call) -> Option<Box<Waiting<Inner<S, Request, P>>>>
-    where
-        S: Service<Request> + Clone,
-    {
-        let tuning = &call.command().tuning;
-        let length = tuning.get(Setting::SemaphoreQueue, self.queue);
-        if length == 0 {
-            return None;
-        }
-        let place = Place::take(self.limit, length, tuning.get(Setting::SemaphoreMaxWait, self.max_wait), call)?;
-        Some(Box::new(Waiting::new(place, Forward::later(inner.clone(), request))))
+        self.args.start::<_, _, _, P>(CallInner, priority, inner, request, call)
     }
 }

@@ -30,8 +30,11 @@
 //! **Place.** Inside the fallback, so that a fallback holds no permit. It does not bound blocking work
 //! that outlives its timeout: a thread pool does.
 
+mod admit;
 mod layer;
+mod queue;
 
+pub(crate) use self::admit::{LimitArgs, Next, SemaphoreStep};
 pub use self::layer::SemaphoreLayer;
 use crate::call::Guarded;
 use crate::layers::limit::priority::Unranked;
