@@ -1,13 +1,13 @@
-//! This crate's layout as whole keys, such as `command.users.timeout.duration`.
+//! Reads this crate's settings from full dotted keys, such as `command.users.timeout.duration`.
 
-use super::format::{check_name, from_parser};
+use super::format::{check_name, parser_error};
 use super::pair::Pair;
 use super::schema::{TABLES, unknown_table};
 use super::text;
 use crate::settings::{Scope, Setting, Settings, SettingsError};
 
-/// Whether the key starts or ends as one of this layout does.
-pub(super) fn looks_like_ours(key: &str) -> bool {
+/// Returns whether the key starts with one of this crate's tables or ends with one of its settings.
+pub(super) fn may_be_own_layout(key: &str) -> bool {
     TABLES.contains(&first_part(key)) || Setting::ALL.iter().any(|setting| key.ends_with(setting.name()))
 }
 
@@ -15,19 +15,19 @@ pub(super) fn first_part(key: &str) -> &str {
     key.split('.').next().unwrap_or_default()
 }
 
-/// Lays one document's values over `settings`.
+/// Adds one document's values to `settings`, overriding those of earlier documents.
 pub(super) fn read(pairs: &[Pair], settings: &mut Settings) -> Result<(), SettingsError> {
     let mut own = Settings::new();
     for pair in pairs {
-        // A message may quote a name of any length.
-        enter(pair, &mut own).map_err(|error| pair.locate(from_parser(&error.to_string())))?;
+        // The message may quote a name of any length, so it has to be shortened.
+        insert(pair, &mut own).map_err(|error| pair.locate(parser_error(&error.to_string())))?;
     }
     own.iter().try_for_each(|(scope, setting, value)| settings.set(scope.clone(), setting, value.clone()))
 }
 
-fn enter(pair: &Pair, settings: &mut Settings) -> Result<(), SettingsError> {
+fn insert(pair: &Pair, settings: &mut Settings) -> Result<(), SettingsError> {
     let (scope, setting) = match look_up(&pair.key) {
-        // A table with nothing under it.
+        // An empty table arrives as a key with no value.
         Err(_) if pair.text.is_empty() => return Ok(()),
         found => found?,
     };
@@ -37,7 +37,7 @@ fn enter(pair: &Pair, settings: &mut Settings) -> Result<(), SettingsError> {
     settings.set(scope, setting, text::value(setting, &pair.text)?)
 }
 
-/// A name may hold dots, so the setting is found from the end.
+/// Splits a key into its scope and setting. A name may contain dots, so the setting is matched from the end.
 fn look_up(key: &str) -> Result<(Scope, Setting), SettingsError> {
     let (table, rest) = key.split_once('.').unwrap_or((key, ""));
     let split = |dots| rest.rmatch_indices('.').nth(dots).map(|(at, _)| (&rest[..at], &rest[at + 1..]));

@@ -1,4 +1,4 @@
-//! From the bytes of a file or node to [`Settings`].
+//! Parses the bytes of a file or node into [`Settings`].
 
 use std::fmt;
 use std::path::Path;
@@ -9,10 +9,10 @@ use super::properties::{self, PoolKeys};
 use super::{toml, yaml};
 use crate::settings::{Ignored, Settings, SettingsError};
 
-/// The most bytes that a file or node may hold: 1 MiB.
+/// The size limit of a file or node, in bytes: 1 MiB.
 pub const MAX_SIZE: usize = 1 << 20;
 
-/// How settings are written down.
+/// The format of a settings file or node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
@@ -24,7 +24,7 @@ pub enum Format {
     Yaml,
 }
 
-/// What a file or node says.
+/// The parsed content of a file or node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Document {
@@ -36,7 +36,7 @@ pub struct Document {
 }
 
 impl Document {
-    /// Whether this sets everything that `other` does, to whatever value.
+    /// Returns whether this document sets every key that `other` sets. The values may differ.
     pub(super) fn covers(&self, other: &Self) -> bool {
         self.pool_keys.has_all_of(&other.pool_keys)
             && other.settings.iter().all(|(scope, setting, _)| self.settings.get(scope.clone(), setting).is_some())
@@ -44,11 +44,11 @@ impl Document {
 }
 
 impl Format {
-    /// The format that a file's extension names.
+    /// Returns the format that a file's extension names.
     ///
     /// # Errors
     ///
-    /// If the extension is not `toml`, `properties`, `yaml` or `yml`, in any case.
+    /// Fails unless the extension is `toml`, `properties`, `yaml` or `yml`, in upper or lower case.
     pub fn of(path: impl AsRef<Path>) -> Result<Self, SettingsError> {
         match path.as_ref().extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("toml") => Ok(Self::Toml),
@@ -58,7 +58,7 @@ impl Format {
         }
     }
 
-    /// Reads and validates a whole document, in UTF-8 or in the encoding that its byte-order mark names.
+    /// Parses and validates a whole document. It must be in UTF-8, unless a byte-order mark names another encoding.
     ///
     /// ```
     /// use tower_hystrix::config::Format;
@@ -71,22 +71,22 @@ impl Format {
     ///
     /// # Errors
     ///
-    /// On the first bad key or value, with its line, or if there are more than [`MAX_SIZE`] bytes.
+    /// Fails at the first bad key or value, and names its line. Also fails if there are more than [`MAX_SIZE`] bytes.
     pub fn parse(self, content: impl AsRef<[u8]>) -> Result<Document, SettingsError> {
         self.parse_over(content.as_ref(), &PoolKeys::default())
     }
 
-    /// The same, for a document whose keys act together with those of the documents below it.
+    /// Like [`parse`](Self::parse), but combines the document's pool keys with those of the earlier documents.
     pub(super) fn parse_over(self, content: &[u8], below: &PoolKeys) -> Result<Document, SettingsError> {
         if content.len() > MAX_SIZE {
             return Err(SettingsError::new(format_args!("too large, expected at most {MAX_SIZE} bytes")));
         }
-        // A bad byte does no harm in a comment, and `check_name` refuses it in a name.
+        // Decoding is lossy. An invalid byte does no harm in a comment, and `check_name` refuses it in a name.
         let (text, ..) = encoding_rs::UTF_8.decode(content);
         if text.contains('\0') {
             return Err(SettingsError::new("found a zero byte, expected text in UTF-8"));
         }
-        // A name pasted with its accents apart would not match the one typed in code.
+        // A pasted name may have combining accents, and would then not match the same name typed in code.
         let text: String = text.nfc().collect();
         match self {
             Self::Toml => Ok(Document { settings: toml::parse(&text)?, ..Document::default() }),
@@ -96,12 +96,12 @@ impl Format {
     }
 }
 
-/// A parser's message, which may quote any amount of anything, as one short line.
-pub(super) fn from_parser(message: &str) -> SettingsError {
+/// Turns a parser's message, which may quote any part of the input, into an error of one short line.
+pub(super) fn parser_error(message: &str) -> SettingsError {
     SettingsError::new(message[..message.floor_char_boundary(1_000)].replace(char::is_control, " "))
 }
 
-/// Refuses a name that could never match the one in code.
+/// Refuses a name that was not valid UTF-8, since it could never match a name in code.
 pub(super) fn check_name(name: &str) -> Result<&str, SettingsError> {
     if name.contains(char::REPLACEMENT_CHARACTER) {
         return Err(SettingsError::new(format_args!("the name {} is not in UTF-8", Quoted(name))));
@@ -109,7 +109,7 @@ pub(super) fn check_name(name: &str) -> Result<&str, SettingsError> {
     Ok(name)
 }
 
-/// Text from a file as a message shows it: on one line, with no control characters, and not too long.
+/// Displays text from a file in a message: in backticks, with control characters escaped, and cut at 200 bytes.
 pub(super) struct Quoted<'a>(pub(super) &'a str);
 
 impl fmt::Display for Quoted<'_> {

@@ -13,32 +13,32 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! **Defaults.** The extension names the [`Format`]. An edit applies within half a second, or after a
-//! second if the file may be half written. A file holds at most [`MAX_SIZE`] bytes.
+//! **Defaults.** The file's extension decides its [`Format`]. An edit is applied within half a second, or after a
+//! second if the file may be half written. A file may hold at most [`MAX_SIZE`] bytes.
 //!
-//! **Reports.** Each changed value is a [`ChangeKind::Setting`](crate::metrics::ChangeKind::Setting). A bad or
-//! missing file is a [`ChangeKind::SettingsRefused`](crate::metrics::ChangeKind::SettingsRefused), and changes
-//! nothing. A key or a value that has no effect is logged once.
-//! [`Registry::settings_report`](crate::Registry::settings_report) lists all of these for as long as they last.
+//! **Reports.** Each changed value is reported as a [`ChangeKind::Setting`](crate::metrics::ChangeKind::Setting). A
+//! bad or missing file changes nothing, and is reported as a
+//! [`ChangeKind::SettingsRefused`](crate::metrics::ChangeKind::SettingsRefused). A key or value that has no effect is
+//! logged once. [`Registry::settings_report`](crate::Registry::settings_report) lists these problems until they are
+//! fixed.
 
 mod dotted;
 mod environment;
-mod feed;
 mod file;
 mod format;
 mod pair;
 mod properties;
+mod reloader;
 mod schema;
 mod text;
 mod toml;
-mod writer;
 mod yaml;
 
-pub use self::feed::Watch;
 pub use self::format::{Document, Format, MAX_SIZE};
+pub use self::reloader::Watch;
 #[cfg(feature = "zookeeper")]
 pub(crate) use self::{
-    feed::{Content, Feed, REVIEW_PERIOD, Raw},
     pair::Pair,
+    reloader::{Content, NO_EFFECT_CHECK_PERIOD, RawContent, Reloader},
 };
 pub use crate::settings::Ignored;

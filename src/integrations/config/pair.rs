@@ -1,4 +1,4 @@
-//! A whole key and its value as text, which is what properties, YAML, variables and nodes all come down to.
+//! A full key and its value as text. Properties, YAML, environment variables and nodes are all reduced to these.
 
 use super::format::Quoted;
 use crate::settings::{Ignored, SettingsError};
@@ -15,6 +15,7 @@ impl Pair {
         Self { line, key: trim(key), text: trim(text) }
     }
 
+    /// Adds this pair's key, and its line if known, to an error.
     pub(super) fn locate(&self, error: SettingsError) -> SettingsError {
         match self.line {
             Some(line) => error.at(format_args!("line {line} ({})", Quoted(&self.key))),
@@ -27,7 +28,8 @@ impl Pair {
     }
 }
 
-/// Joined files have a byte-order mark in the middle, and pasted text has spaces of no width.
+/// Also trims byte-order marks, which concatenated files have in the middle, and the zero-width spaces of pasted
+/// text.
 fn trim(text: &str) -> String {
     text.trim_matches(|edge: char| edge.is_whitespace() || matches!(edge, '\u{feff}' | '\u{200b}')).to_owned()
 }

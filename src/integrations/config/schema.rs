@@ -1,12 +1,11 @@
-//! [`Settings`] as serde sees them: `defaults`, then `group`, `command` and `pool` by name, each a table of
-//! settings.
+//! Deserializes [`Settings`]: a `defaults` table, and tables under `group`, `command` and `pool` for each name.
 
 use std::fmt;
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
 
 use super::format::{Quoted, check_name};
-use super::text::{self, refuse};
+use super::text::{self, invalid_value};
 use crate::settings::{Scope, Setting, Settings, SettingsError, Value, ValueKind};
 
 pub(super) const TABLES: [&str; 4] = ["defaults", "group", "command", "pool"];
@@ -21,24 +20,25 @@ pub(super) fn unknown_table(key: &str) -> SettingsError {
 impl<'de> Deserialize<'de> for Settings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut settings = Self::new();
-        Table { settings: &mut settings, place: Place::Root }.deserialize(deserializer)?;
+        TableVisitor { settings: &mut settings, position: Position::Root }.deserialize(deserializer)?;
         settings.check().map_err(de::Error::custom)?;
         Ok(settings)
     }
 }
 
-enum Place {
+/// Where the deserializer is in the document.
+enum Position {
     Root,
     /// Under `group`, `command` or `pool`, where keys are names.
     Names(fn(&str) -> Scope),
     Scope(Scope),
-    /// Under the part of a setting's name before the dot.
+    /// Under a section, such as `timeout` in `timeout.duration`.
     Section(Scope, String),
     Value(Scope, Setting),
 }
 
-impl Place {
-    fn enter(&self, key: &str) -> Result<Self, SettingsError> {
+impl Position {
+    fn child(&self, key: &str) -> Result<Self, SettingsError> {
         Ok(match self {
             Self::Root => match key {
                 "defaults" => Self::Scope(Scope::Defaults),
@@ -68,27 +68,27 @@ impl Place {
     }
 }
 
-/// A key is looked up while it is being read, so that the format can say where a bad one is.
-impl<'de> DeserializeSeed<'de> for &Place {
-    type Value = Place;
+/// Validates a key during deserialization, so that the format's parser can add the position of a bad key.
+impl<'de> DeserializeSeed<'de> for &Position {
+    type Value = Position;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Place, D::Error> {
-        self.enter(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Position, D::Error> {
+        self.child(&String::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }
 
-struct Table<'a> {
+struct TableVisitor<'a> {
     settings: &'a mut Settings,
-    place: Place,
+    position: Position,
 }
 
-impl Table<'_> {
+impl TableVisitor<'_> {
     fn set<E: de::Error>(
         self,
         found: de::Unexpected<'_>,
         value: impl FnOnce(Setting) -> Result<Value, SettingsError>,
     ) -> Result<(), E> {
-        let Place::Value(scope, setting) = self.place else { return Err(E::invalid_type(found, &self)) };
+        let Position::Value(scope, setting) = self.position else { return Err(E::invalid_type(found, &self)) };
         if self.settings.get(scope.clone(), setting).is_some() {
             return Err(E::custom(format_args!("{scope}: `{setting}` is given twice")));
         }
@@ -97,7 +97,7 @@ impl Table<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Table<'_> {
+impl<'de> DeserializeSeed<'de> for TableVisitor<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -105,31 +105,31 @@ impl<'de> DeserializeSeed<'de> for Table<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Table<'_> {
+impl<'de> Visitor<'de> for TableVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.place {
-            Place::Root | Place::Names(_) => f.write_str("a table"),
-            Place::Scope(scope) => write!(f, "a table of settings for {scope}"),
-            Place::Section(scope, section) => write!(f, "a table of `{section}.*` settings for {scope}"),
-            Place::Value(scope, setting) => write!(f, "{} for `{setting}` of {scope}", setting.kind()),
+        match &self.position {
+            Position::Root | Position::Names(_) => f.write_str("a table"),
+            Position::Scope(scope) => write!(f, "a table of settings for {scope}"),
+            Position::Section(scope, section) => write!(f, "a table of `{section}.*` settings for {scope}"),
+            Position::Value(scope, setting) => write!(f, "{} for `{setting}` of {scope}", setting.kind()),
         }
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        if let Place::Value(..) = self.place {
+        if let Position::Value(..) = self.position {
             return Err(de::Error::invalid_type(de::Unexpected::Map, &self));
         }
-        while let Some(place) = map.next_key_seed(&self.place)? {
-            map.next_value_seed(Table { settings: self.settings, place })?;
+        while let Some(position) = map.next_key_seed(&self.position)? {
+            map.next_value_seed(TableVisitor { settings: self.settings, position })?;
         }
         Ok(())
     }
 
     fn visit_bool<E: de::Error>(self, flag: bool) -> Result<(), E> {
         self.set(de::Unexpected::Bool(flag), |setting| {
-            // Some parsers of YAML turn `off` into false.
+            // Some YAML parsers turn `off` into `false`.
             let is_off = !flag && setting.is_optional() && setting.kind() != ValueKind::Flag;
             Ok(if is_off { Value::Off } else { flag.into() })
         })
@@ -138,14 +138,14 @@ impl<'de> Visitor<'de> for Table<'_> {
     fn visit_u64<E: de::Error>(self, count: u64) -> Result<(), E> {
         self.set(de::Unexpected::Unsigned(count), |setting| match setting.kind() {
             ValueKind::Count(..) => Ok(Value::Count(count)),
-            _ => Err(refuse(setting, count)),
+            _ => Err(invalid_value(setting, count)),
         })
     }
 
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<(), E> {
         match u64::try_from(number) {
             Ok(count) => self.visit_u64(count),
-            Err(_) => self.set(de::Unexpected::Signed(number), |setting| Err(refuse(setting, number))),
+            Err(_) => self.set(de::Unexpected::Signed(number), |setting| Err(invalid_value(setting, number))),
         }
     }
 
@@ -153,8 +153,8 @@ impl<'de> Visitor<'de> for Table<'_> {
         self.set(de::Unexpected::Str(text), |setting| text::value(setting, text))
     }
 
-    /// YAML's table with nothing under it.
+    /// In YAML, an empty table is a null.
     fn visit_unit<E: de::Error>(self) -> Result<(), E> {
-        if let Place::Value(..) = self.place { Err(E::invalid_type(de::Unexpected::Unit, &self)) } else { Ok(()) }
+        if let Position::Value(..) = self.position { Err(E::invalid_type(de::Unexpected::Unit, &self)) } else { Ok(()) }
     }
 }

@@ -1,4 +1,4 @@
-//! Values of this crate's settings, written as text.
+//! Parses the values of this crate's settings from text.
 
 use std::fmt;
 
@@ -17,10 +17,10 @@ pub(super) fn value(setting: Setting, text: &str) -> Result<Value, SettingsError
         ValueKind::Duration(_) => humantime::parse_duration(word).ok().map(Value::from),
         ValueKind::Name => Some(check_name(text)?.into()),
     };
-    value.ok_or_else(|| refuse(setting, Quoted(text)))
+    value.ok_or_else(|| invalid_value(setting, Quoted(text)))
 }
 
-/// The words that Archaius or Spring takes.
+/// Parses any of the words that Archaius or Spring accepts as a boolean.
 pub(super) fn flag(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "t" | "yes" | "y" | "on" | "1" => Some(true),
@@ -29,8 +29,9 @@ pub(super) fn flag(text: &str) -> Option<bool> {
     }
 }
 
-/// The error for a value of the wrong type. A bare number is the usual mistake for a duration.
-pub(super) fn refuse(setting: Setting, given: impl fmt::Display) -> SettingsError {
+/// Returns the error for a value of the wrong type. For a duration it adds an example, because the usual mistake is a
+/// bare number.
+pub(super) fn invalid_value(setting: Setting, given: impl fmt::Display) -> SettingsError {
     match setting.kind() {
         ValueKind::Duration(_) => setting.refuse(format_args!("{given}; write it like \"250ms\" or \"5s\"")),
         _ => setting.refuse(given),

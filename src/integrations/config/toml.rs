@@ -1,12 +1,13 @@
-//! TOML, in this crate's layout.
+//! Parses TOML in this crate's layout.
 
 use toml_parser::parser::{self, EventReceiver};
 use toml_parser::{ErrorSink, Source, Span};
 
-use super::format::{Quoted, from_parser};
+use super::format::{Quoted, parser_error};
 use crate::settings::{Settings, SettingsError};
 
-/// The layout needs four. The parser allows 80, each under a key of 80 parts, which overflows a thread's stack.
+/// The layout needs four levels. The parser's own limit is 80 levels, each with a key of 80 parts, which is enough to
+/// overflow a thread's stack.
 const MAX_DEPTH: usize = 6;
 
 pub(super) fn parse(text: &str) -> Result<Settings, SettingsError> {
@@ -16,8 +17,8 @@ pub(super) fn parse(text: &str) -> Result<Settings, SettingsError> {
         let error = SettingsError::new(format_args!("nested too deeply, expected at most {MAX_DEPTH} levels"));
         return Err(locate(error, text, offset));
     }
-    ::toml::from_str(text).map_err(|error| match (from_parser(error.message()), error.span()) {
-        // An error about the whole document has the empty span at its start.
+    ::toml::from_str(text).map_err(|error| match (parser_error(error.message()), error.span()) {
+        // An error about the whole document has the span `0..0`, and no line to show.
         (refusal, Some(span)) if span.end > 0 => locate(refusal, text, span.start),
         (refusal, _) => refusal,
     })

@@ -1,4 +1,4 @@
-//! Settings from ZooKeeper: a node of shared defaults, and under it a child for each application.
+//! Settings from ZooKeeper: one node of shared defaults, with a child node for each application.
 //!
 //! ```no_run
 //! use tower_hystrix::Registry;
@@ -6,17 +6,18 @@
 //!
 //! # async fn start(address: &str) -> Result<(), tower_hystrix::settings::SettingsError> {
 //! let registry = Registry::new();
-//! // Follows /hystrix, and /hystrix/storefront over it.
+//! // Watches /hystrix, and /hystrix/storefront, which overrides it.
 //! registry.watch_zookeeper(ZooKeeper::new(address, "/hystrix", "storefront")).await?;
 //! # Ok(()) }
 //! ```
 //!
-//! **Defaults.** Each node holds one TOML document, as a [file](crate::config) does. Children named after
-//! Hystrix's keys are read as Archaius keeps them, a value in each. A node that does not exist says nothing.
-//! Nodes are only ever read. While ZooKeeper is out of reach the last settings stay in force, and a lost
-//! session is replaced.
+//! **Defaults.** Each node holds one TOML document, as a [file](crate::config) does. Child nodes that are named after
+//! Hystrix's keys are also read, with one value in each, as Archaius stores them. A missing node counts as empty.
+//! Nothing is ever written to ZooKeeper. While it is unreachable, the last settings stay in force, and a lost session
+//! is replaced.
 //!
-//! **Reports.** As a file does. An outage is logged when the session is given up, and again when it ends.
+//! **Reports.** Changes and refusals are reported as they are for a [file](crate::config). An outage is logged when
+//! the session is given up, and again when the outage ends.
 
 mod nodes;
 mod session;
@@ -29,7 +30,7 @@ use zookeeper_client::{Connector, Error};
 
 use self::session::Session;
 use crate::command::registry::Registry;
-use crate::integrations::config::{Feed, Format, Raw, Watch};
+use crate::integrations::config::{Format, RawContent, Reloader, Watch};
 use crate::settings::SettingsError;
 
 /// Where in ZooKeeper the settings are. See the [module](self).
@@ -37,7 +38,7 @@ use crate::settings::SettingsError;
 #[must_use = "pass it to `Registry::watch_zookeeper`"]
 pub struct ZooKeeper {
     address: String,
-    /// The defaults, then the application's node.
+    /// The path of the defaults, and then the path of the application's node.
     paths: [String; 2],
     format: Format,
     connector: Connector,
@@ -45,7 +46,7 @@ pub struct ZooKeeper {
 }
 
 impl ZooKeeper {
-    /// The node at `path`, and its child `application` over it.
+    /// Reads the defaults from the node at `path`, and overrides from its child `application`.
     ///
     /// `address` is a connection string: `host:port`, or several with commas between, then an optional chroot.
     pub fn new(address: &str, path: &str, application: &str) -> Self {
@@ -77,8 +78,8 @@ impl ZooKeeper {
         self
     }
 
-    /// With `true`, a ZooKeeper that is out of reach at the start is no error. The application then runs
-    /// without these settings until it answers.
+    /// Sets whether the application may start while ZooKeeper is unreachable. If so, it runs without these settings
+    /// until ZooKeeper answers. The default is `false`.
     pub fn may_start_offline(mut self, may: bool) -> Self {
         self.may_start_offline = may;
         self
@@ -98,21 +99,23 @@ impl fmt::Debug for ZooKeeper {
 impl Registry {
     /// Applies two ZooKeeper nodes now, and again whenever they change. See [`zookeeper`](crate::zookeeper).
     ///
-    /// Each node becomes a [source](Self::source), named `zookeeper:` and its path. The properties under it
-    /// are another, which ends in `/*` and gives way to the node. They are watched from a tokio task,
-    /// which runs until [`Watch::stop`].
+    /// Each node becomes a [source](Self::source) named `zookeeper:PATH`. The properties in its children become the
+    /// source `zookeeper:PATH/*`, which the node itself overrides. A tokio task watches them until [`Watch::stop`] is
+    /// called.
     ///
     /// # Errors
     ///
-    /// If ZooKeeper is out of reach, or a node may not be read or is not valid. Neither is applied then.
+    /// Fails if ZooKeeper is unreachable, access to a node is denied, or a node is not valid. Neither node is applied
+    /// in that case.
     pub async fn watch_zookeeper(&self, zookeeper: ZooKeeper) -> Result<Watch, SettingsError> {
         let names =
             |path: &String| [format!("zookeeper:{}/*", path.trim_end_matches('/')), format!("zookeeper:{path}")];
         let documents = zookeeper.paths.iter().flat_map(names).map(|name| (name, zookeeper.format));
-        let (mut feed, stopped) = Feed::new(self, documents);
+        let (mut reloader, stopped) = Reloader::new(self, documents);
         let session = match Session::open(&zookeeper).await {
             Ok((session, contents)) => {
-                feed.start(contents.into_iter().map(|content| content.unwrap_or(Ok(Raw::Pairs(Vec::new())))))?;
+                reloader
+                    .start(contents.into_iter().map(|content| content.unwrap_or(Ok(RawContent::Pairs(Vec::new())))))?;
                 Ok(session)
             }
             Err(error)
@@ -127,8 +130,8 @@ impl Registry {
                 )));
             }
         };
-        let watch = feed.watch();
-        tokio::spawn(Abortable::new(session::follow(zookeeper, session, feed), stopped));
+        let watch = reloader.watch();
+        tokio::spawn(Abortable::new(session::watch_nodes(zookeeper, session, reloader), stopped));
         Ok(watch)
     }
 }

@@ -5,44 +5,46 @@ use std::net::IpAddr;
 use futures_util::future::{self, FutureExt};
 use zookeeper_client::Error;
 
-use super::session::{Session, pause};
-use crate::integrations::config::{Content, MAX_SIZE, Pair, Raw};
+use super::session::{Session, retry_delay};
+use crate::integrations::config::{Content, MAX_SIZE, Pair, RawContent};
 use crate::settings::SettingsError;
 
-/// The most children of a node that holds properties.
+/// The limit on the number of children of a node that holds properties.
 const MAX_CHILDREN: usize = 10_000;
-/// How many are asked for at once.
+/// How many children are read concurrently.
 const BATCH: usize = 32;
 
 impl Session {
-    /// The properties under the node, and then its document. `None` leaves a source as it is.
+    /// Returns the properties in the node's children, and then its own document. `None` means that the source should
+    /// stay as it is.
     pub(super) async fn read_node(&mut self, path: &str) -> Result<[Option<Content>; 2], Error> {
-        // The watch comes first, so that no change falls between the two. This kind is set even on a missing
-        // node, and the server makes up for what it missed while the connection was down.
+        // Set the watch before reading, so that no change is missed in between. An existence watch also works on a
+        // missing node, and the server fires it for changes that happened while the connection was down.
         let read = async {
             let (_, watcher) = self.client.check_and_watch_stat(path).await?;
-            self.alarms.push(watcher.changed().map(drop).boxed());
+            self.triggers.push(watcher.changed().map(drop).boxed());
             let (data, _) = self.client.get_data(path).await?;
             Ok((self.read_properties(path).await?, data))
         };
         let (properties, data) = match read.await {
             Ok(contents) => contents,
-            Err(Error::NoNode) => (Ok(Raw::Pairs(Vec::new())), Vec::new()),
-            Err(Error::NoAuth) => return Ok([None, Some(Err(self.forbidden()))]),
+            Err(Error::NoNode) => (Ok(RawContent::Pairs(Vec::new())), Vec::new()),
+            Err(Error::NoAuth) => return Ok([None, Some(Err(self.access_denied()))]),
             Err(error) => return Err(error),
         };
-        // Curator, which Archaius uses, fills a node that is created with no data with its client's address.
-        let is_filler = str::from_utf8(&data).is_ok_and(|text| text.parse::<IpAddr>().is_ok());
-        Ok([Some(properties), Some(Ok(Raw::Text(if is_filler { Vec::new() } else { data })))])
+        // If a node is created with no data, Curator (which Archaius uses) fills it with the client's IP address.
+        let is_curator_default = str::from_utf8(&data).is_ok_and(|text| text.parse::<IpAddr>().is_ok());
+        Ok([Some(properties), Some(Ok(RawContent::Text(if is_curator_default { Vec::new() } else { data })))])
     }
 
-    /// Archaius's layout: each child's name is a key, and its data the value.
+    /// Reads Archaius's layout, in which each child's name is a key and its data is the value.
     async fn read_properties(&mut self, path: &str) -> Result<Content, Error> {
         let (mut names, watcher) = self.client.list_and_watch_children(path).await?;
-        self.alarms.push(watcher.changed().map(drop).boxed());
-        let is_ours = |name: &str| name.split('.').next() == Some("hystrix");
-        // The other children are other applications' documents, or keys that only a placeholder could need.
-        if !names.iter().any(|name| is_ours(name)) {
+        self.triggers.push(watcher.changed().map(drop).boxed());
+        let is_hystrix_key = |name: &str| name.split('.').next() == Some("hystrix");
+        // Children with other names are other applications' documents or values for placeholders, so they are worth
+        // reading only beside a Hystrix key.
+        if !names.iter().any(|name| is_hystrix_key(name)) {
             names.clear();
         }
         let too_large = || {
@@ -59,12 +61,12 @@ impl Session {
             for (name, read) in batch.iter().zip(future::join_all(reads).await) {
                 match read {
                     Ok((data, _, watcher)) => {
-                        self.alarms.push(watcher.changed().map(drop).boxed());
+                        self.triggers.push(watcher.changed().map(drop).boxed());
                         size += name.len() + data.len();
                         pairs.push(Pair::new(None, name, &String::from_utf8_lossy(&data)));
                     }
-                    Err(Error::NoAuth) if is_ours(name) => {
-                        return Ok(Err(self.forbidden().at(format_args!("{name:?}"))));
+                    Err(Error::NoAuth) if is_hystrix_key(name) => {
+                        return Ok(Err(self.access_denied().at(format_args!("{name:?}"))));
                     }
                     Err(Error::NoAuth | Error::NoNode) => {}
                     Err(error) => return Err(error),
@@ -74,12 +76,12 @@ impl Session {
                 return too_large();
             }
         }
-        Ok(Ok(Raw::Pairs(pairs)))
+        Ok(Ok(RawContent::Pairs(pairs)))
     }
 
-    fn forbidden(&mut self) -> SettingsError {
-        // No watch tells of a change to a node's access list.
-        self.alarms.push(pause().boxed());
+    fn access_denied(&mut self) -> SettingsError {
+        // No watch fires when a node's access list changes, so try again after a delay.
+        self.triggers.push(retry_delay().boxed());
         SettingsError::new(format_args!("cannot be read: {}", Error::NoAuth))
     }
 }

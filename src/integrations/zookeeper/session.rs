@@ -1,4 +1,4 @@
-//! Reads the nodes through one session after another.
+//! Watches the nodes, and opens a new session whenever one fails.
 
 use std::time::Duration;
 
@@ -6,23 +6,23 @@ use futures_util::future::{self, BoxFuture};
 use zookeeper_client::{Client, Error};
 
 use super::ZooKeeper;
-use crate::integrations::config::{Content, Feed, REVIEW_PERIOD};
+use crate::integrations::config::{Content, NO_EFFECT_CHECK_PERIOD, Reloader};
 
-/// What each source holds now, if that is known.
+/// The current content of each source, or `None` where it is unknown.
 type Contents = Vec<Option<Content>>;
 
 pub(super) struct Session {
     pub(super) client: Client,
-    /// Each ends when a node is worth reading again.
-    pub(super) alarms: Vec<BoxFuture<'static, ()>>,
+    /// The nodes are read again as soon as any of these futures completes.
+    pub(super) triggers: Vec<BoxFuture<'static, ()>>,
 }
 
 impl Session {
     pub(super) async fn open(zookeeper: &ZooKeeper) -> Result<(Self, Contents), Error> {
         let client = zookeeper.connector.clone().connect(&zookeeper.address).await?;
-        // A new session may be with a server that lags behind what the last one saw.
+        // The new session's server may lag behind the previous session's server.
         client.sync(&zookeeper.paths[0]).await?;
-        let mut session = Self { client, alarms: Vec::new() };
+        let mut session = Self { client, triggers: Vec::new() };
         let contents = session.read(&zookeeper.paths).await?;
         Ok((session, contents))
     }
@@ -35,36 +35,36 @@ impl Session {
         Ok(contents)
     }
 
-    /// Follows the nodes until the session fails.
-    async fn follow(mut self, paths: &[String], feed: &mut Feed) -> Error {
+    /// Applies each change of the nodes until the session fails.
+    async fn watch_nodes(mut self, paths: &[String], reloader: &mut Reloader) -> Error {
         loop {
-            let mut alarm = future::select_all(self.alarms.drain(..));
-            while tokio::time::timeout(REVIEW_PERIOD, &mut alarm).await.is_err() {
-                feed.review();
+            let mut trigger = future::select_all(self.triggers.drain(..));
+            while tokio::time::timeout(NO_EFFECT_CHECK_PERIOD, &mut trigger).await.is_err() {
+                reloader.log_no_effect();
             }
-            drop(alarm);
+            drop(trigger);
             match self.read(paths).await {
-                Ok(contents) => update(feed, contents),
+                Ok(contents) => update(reloader, contents),
                 Err(error) => return error,
             }
         }
     }
 }
 
-pub(super) async fn follow(zookeeper: ZooKeeper, mut session: Result<Session, Error>, mut feed: Feed) {
+pub(super) async fn watch_nodes(zookeeper: ZooKeeper, mut session: Result<Session, Error>, mut reloader: Reloader) {
     let address = &zookeeper.address;
     loop {
         let error = match session {
-            Ok(session) => session.follow(&zookeeper.paths, &mut feed).await,
+            Ok(session) => session.watch_nodes(&zookeeper.paths, &mut reloader).await,
             Err(error) => error,
         };
         tracing::warn!(?address, %error, "no session with ZooKeeper; keeping the last settings");
         session = loop {
-            pause().await;
+            retry_delay().await;
             match Session::open(&zookeeper).await {
                 Ok((session, contents)) => {
                     tracing::info!(?address, "following ZooKeeper again");
-                    update(&mut feed, contents);
+                    update(&mut reloader, contents);
                     break Ok(session);
                 }
                 Err(error) => tracing::debug!(?address, %error, "still no session with ZooKeeper"),
@@ -73,15 +73,15 @@ pub(super) async fn follow(zookeeper: ZooKeeper, mut session: Result<Session, Er
     }
 }
 
-fn update(feed: &mut Feed, contents: Contents) {
+fn update(reloader: &mut Reloader, contents: Contents) {
     for (index, content) in contents.into_iter().enumerate() {
         if let Some(content) = content {
-            feed.update(index, content);
+            reloader.update(index, content);
         }
     }
 }
 
-/// Of random length, so that a fleet does not come back all at once.
-pub(super) fn pause() -> tokio::time::Sleep {
+/// Sleeps for a random time, so that the processes of a fleet do not all retry at once.
+pub(super) fn retry_delay() -> tokio::time::Sleep {
     tokio::time::sleep(Duration::from_millis(fastrand::u64(500..1_500)))
 }

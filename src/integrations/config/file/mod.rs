@@ -1,62 +1,64 @@
-//! Watches files by reading them, which sees through renames, symlinks and network file systems alike.
+//! Watches files by polling them, which also works across renames, symlinks and network file systems.
 
 #[cfg(test)]
 mod tests;
+mod write_detector;
 
 use std::io::{self, Read, Seek};
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 use std::{fs, mem, thread};
 
-use super::feed::{Content, Feed, REVIEW_PERIOD, Raw};
-use super::writer::Writer;
+use self::write_detector::WriteDetector;
+use super::reloader::{Content, NO_EFFECT_CHECK_PERIOD, RawContent, Reloader};
 use super::{Format, MAX_SIZE, Watch};
 use crate::command::registry::Registry;
 use crate::settings::SettingsError;
 
-/// Real time, not tokio's: settings must arrive even when the runtime is what is sick.
-const PERIOD: Duration = Duration::from_millis(200);
+/// This is real time and not tokio's, because settings must arrive even when the runtime is stuck.
+const POLL_PERIOD: Duration = Duration::from_millis(200);
 
-/// How many periods new content must stand still: if it looks whole, if it may be half written, and if its
-/// writer never closes the file.
-const WHOLE: u32 = 1;
-const DOUBTFUL: u32 = 5;
-const LEFT_OPEN: u32 = 150;
+/// For how many polls new content must stay unchanged before it is applied, if it looks complete.
+const WAIT_IF_COMPLETE: u32 = 1;
+/// The wait for content that may be half written.
+const WAIT_IF_PARTIAL: u32 = 5;
+/// The wait for a file that its writer has not closed.
+const WAIT_IF_OPEN: u32 = 150;
 
 impl Registry {
     /// Applies a `.toml`, `.properties`, `.yaml` or `.yml` file now, and again whenever it changes. See
     /// [`config`](crate::config).
     ///
-    /// The file becomes a [source](Self::source), named by its path. It is watched from a thread of its own,
-    /// which needs no runtime and runs until [`Watch::stop`].
+    /// The file becomes a [source](Self::source), named by its path. A dedicated thread watches it until
+    /// [`Watch::stop`] is called, so no runtime is needed.
     ///
     /// # Errors
     ///
-    /// If the file cannot be read or is not valid. Nothing is applied then.
+    /// Fails if the file cannot be read or is not valid. Nothing is applied in that case.
     pub fn watch_file(&self, path: impl AsRef<Path>) -> Result<Watch, SettingsError> {
         self.watch_files([path])
     }
 
-    /// As [`watch_file`](Self::watch_file) for a stack of files, later over earlier.
+    /// Like [`watch_file`](Self::watch_file), but for several files. Later files override earlier ones.
     ///
     /// Hystrix's keys that size a pool together, such as `maxQueueSize` and `queueSizeRejectionThreshold`,
     /// may be spread over these files.
     ///
     /// # Errors
     ///
-    /// If any file cannot be read or is not valid. None is applied then.
+    /// Fails if any file cannot be read or is not valid. No file is applied in that case.
     pub fn watch_files(&self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Watch, SettingsError> {
-        let mut files = Files::open(self, paths)?;
-        let watch = files.feed.watch();
+        let mut files = FileWatcher::open(self, paths)?;
+        let watch = files.reloader.watch();
         let watching = move || {
             for period in 1_u128.. {
-                thread::sleep(PERIOD);
-                if files.feed.is_stopped() {
+                thread::sleep(POLL_PERIOD);
+                if files.reloader.is_stopped() {
                     break;
                 }
-                files.look();
-                if period.is_multiple_of(REVIEW_PERIOD.as_millis() / PERIOD.as_millis()) {
-                    files.feed.review();
+                files.poll();
+                if period.is_multiple_of(NO_EFFECT_CHECK_PERIOD.as_millis() / POLL_PERIOD.as_millis()) {
+                    files.reloader.log_no_effect();
                 }
             }
         };
@@ -67,99 +69,101 @@ impl Registry {
     }
 }
 
-struct Files {
-    feed: Feed,
-    files: Vec<File>,
+struct FileWatcher {
+    reloader: Reloader,
+    files: Vec<WatchedFile>,
 }
 
-struct File {
+struct WatchedFile {
     path: PathBuf,
-    writer: Writer,
+    write_detector: WriteDetector,
     content: Content,
-    /// For how many periods the content has stood still.
-    age: u32,
-    /// For how many periods in a row the content has been new to the feed.
-    behind: u32,
-    /// The file that the content was read from, while that is not applied.
+    /// For how many polls the content has not changed.
+    unchanged_for: u32,
+    /// For how many polls in a row the content has differed from what the reloader last received.
+    pending_for: u32,
+    /// The open file that `content` came from. It is kept only until that content is applied.
     handle: Option<fs::File>,
 }
 
-impl Files {
+impl FileWatcher {
     fn open(registry: &Registry, paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, SettingsError> {
         let (mut documents, mut files) = (Vec::new(), Vec::new());
         for path in paths {
             let name = path.as_ref().display().to_string();
             let format = Format::of(&path).map_err(|error| error.at(&name))?;
-            // The working directory may change.
+            // The path must stay valid if the working directory changes.
             let path = path::absolute(path).map_err(|error| SettingsError::new(error).at(&name))?;
-            let mut file = File {
+            let mut file = WatchedFile {
                 path,
-                writer: Writer::new(),
-                content: Ok(Raw::Text(Vec::new())),
-                age: 0,
-                behind: 0,
+                write_detector: WriteDetector::new(),
+                content: Ok(RawContent::Text(Vec::new())),
+                unchanged_for: 0,
+                pending_for: 0,
                 handle: None,
             };
-            file.look();
+            file.poll();
             documents.push((name, format));
             files.push(file);
         }
-        let (mut feed, _) = Feed::new(registry, documents);
-        feed.start(files.iter().map(|file| file.content.clone()))?;
-        Ok(Self { feed, files })
+        let (mut reloader, _) = Reloader::new(registry, documents);
+        reloader.start(files.iter().map(|file| file.content.clone()))?;
+        Ok(Self { reloader, files })
     }
 
-    fn look(&mut self) {
+    fn poll(&mut self) {
         for (index, file) in self.files.iter_mut().enumerate() {
-            let (is_busy, replaced) = file.look();
-            if self.feed.is_latest(index, &file.content) {
-                (file.behind, file.handle) = (0, None);
+            let (is_busy, replaced) = file.poll();
+            if self.reloader.is_latest(index, &file.content) {
+                (file.pending_for, file.handle) = (0, None);
                 continue;
             }
-            file.behind = file.behind.saturating_add(1);
-            // A file that changes all the time never stands still, and must not wait for ever.
-            let is_overdue = file.age == 0 && file.behind > DOUBTFUL;
-            let is_due = file.age >= if is_busy { LEFT_OPEN } else { DOUBTFUL }
-                || ((file.age == WHOLE || is_overdue) && self.feed.looks_whole(index, &file.content));
+            file.pending_for = file.pending_for.saturating_add(1);
+            // A file that changes between any two polls must still be applied eventually.
+            let is_overdue = file.unchanged_for == 0 && file.pending_for > WAIT_IF_PARTIAL;
+            let is_due = file.unchanged_for >= if is_busy { WAIT_IF_OPEN } else { WAIT_IF_PARTIAL }
+                || ((file.unchanged_for == WAIT_IF_COMPLETE || is_overdue)
+                    && self.reloader.looks_complete(index, &file.content));
             if is_due {
-                self.feed.update(index, file.content.clone());
+                self.reloader.update(index, file.content.clone());
             } else if let Some(replaced) = replaced.filter(|_| is_overdue) {
-                self.feed.update(index, replaced);
+                self.reloader.update(index, replaced);
             }
         }
     }
 }
 
-impl File {
-    /// Reads the file again. Returns whether it is being written, and the content before if another file has
-    /// taken the place of that one, which is then known to be complete.
-    fn look(&mut self) -> (bool, Option<Content>) {
+impl WatchedFile {
+    /// Reads the file again, and returns whether it is being written.
+    ///
+    /// If another file has replaced it, this also returns the previous content, which is then known to be complete.
+    fn poll(&mut self) -> (bool, Option<Content>) {
         let (content, handle) = match open(&self.path).and_then(|mut file| Ok((read(&mut file)?, file))) {
             // On Windows, an open file can make a rename fail.
             Ok((raw, file)) => (Ok(raw), cfg!(unix).then_some(file)),
             Err(error) => (Err(SettingsError::new(format_args!("cannot be read: {error}"))), None),
         };
-        self.age = if content == self.content { self.age.saturating_add(1) } else { 0 };
+        self.unchanged_for = if content == self.content { self.unchanged_for.saturating_add(1) } else { 0 };
         let before = mem::replace(&mut self.content, content);
-        let old = mem::replace(&mut self.handle, handle).filter(|_| self.age == 0);
+        let old = mem::replace(&mut self.handle, handle).filter(|_| self.unchanged_for == 0);
         let replaced = old.and_then(|mut old| read(&mut old).ok()).map(Ok).filter(|again| *again == before);
-        // After the read, so that it knows of whatever wrote what was read.
-        (self.writer.is_busy(&self.path), replaced)
+        // This check comes after the read, so that it sees every write that the read saw.
+        (self.write_detector.is_busy(&self.path), replaced)
     }
 }
 
 fn open(path: &Path) -> io::Result<fs::File> {
-    // Opening a pipe would wait for its writer.
+    // Opening a pipe would block until it has a writer.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
     fs::File::open(path)
 }
 
-/// Reads one byte past the limit at most, which is enough for the file to be refused.
-fn read(file: &mut fs::File) -> io::Result<Raw> {
+/// Reads at most one byte past the size limit, which is enough to refuse the file.
+fn read(file: &mut fs::File) -> io::Result<RawContent> {
     let mut bytes = Vec::new();
     file.rewind()?;
     file.take(MAX_SIZE as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(Raw::Text(bytes))
+    Ok(RawContent::Text(bytes))
 }

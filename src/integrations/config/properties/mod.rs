@@ -1,4 +1,4 @@
-//! Hystrix's keys, and Java's properties files.
+//! Reads Java properties files, and translates Hystrix's keys into settings.
 
 mod key;
 mod placeholder;
@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use java_properties::{LineContent, PropertiesIter};
 
-use self::key::Key;
+use self::key::ParsedKey;
 pub(super) use self::key::from_variable;
 pub(super) use self::placeholder::Placeholders;
 pub(crate) use self::pool::PoolKeys;
@@ -27,15 +27,15 @@ pub(super) fn parse(text: &str, below: &PoolKeys) -> Result<Document, SettingsEr
     interpret(&read(text)?, below)
 }
 
-/// What Hystrix's keys among these say. Of equal keys only the last counts, as in Java.
+/// Translates the Hystrix keys among `pairs`. If a key is repeated, only its last value counts, as in Java.
 pub(super) fn interpret(pairs: &[Pair], below: &PoolKeys) -> Result<Document, SettingsError> {
     let placeholders = Placeholders::new(pairs);
     let last: BTreeMap<_, _> = pairs.iter().enumerate().map(|(index, pair)| (&pair.key, index)).collect();
     let (mut document, mut keys) = (Document::default(), Vec::new());
     for (_, pair) in pairs.iter().enumerate().filter(|(index, pair)| last[&pair.key] == *index) {
         let Some(key) = key::look_up(&pair.key).map_err(|error| pair.locate(error))? else { continue };
-        if let Key::Known(scope, meaning) = &key {
-            expand_and_enter(scope, *meaning, &pair.text, &placeholders, &mut document)
+        if let ParsedKey::Known(scope, meaning) = &key {
+            expand_and_insert(scope, *meaning, &pair.text, &placeholders, &mut document)
                 .map_err(|error| pair.locate(error))?;
         }
         keys.push((pair, key));
@@ -45,10 +45,12 @@ pub(super) fn interpret(pairs: &[Pair], below: &PoolKeys) -> Result<Document, Se
     document.pool_keys.size_pools(&all, &mut document.settings)?;
     let mut guesses = 0..MAX_GUESSES;
     document.ignored.extend(keys.into_iter().filter_map(|(pair, key)| match key {
-        Key::Known(_, Meaning::NoEffect(reason)) => Some(pair.ignored(reason)),
-        Key::Known(scope, Meaning::Pool(pool_key)) => all.why_idle(&scope, pool_key).map(|reason| pair.ignored(reason)),
-        Key::Known(..) => None,
-        Key::Unknown { reason, typo } => {
+        ParsedKey::Known(_, Meaning::NoEffect(reason)) => Some(pair.ignored(reason)),
+        ParsedKey::Known(scope, Meaning::Pool(pool_key)) => {
+            all.why_no_effect(&scope, pool_key).map(|reason| pair.ignored(reason))
+        }
+        ParsedKey::Known(..) => None,
+        ParsedKey::Unknown { reason, typo } => {
             let likely = typo.filter(|_| guesses.next().is_some()).and_then(|typo| typo.likely());
             Some(Ignored { likely, ..pair.ignored(reason) })
         }
@@ -65,7 +67,8 @@ fn read(text: &str) -> Result<Vec<Pair>, SettingsError> {
         match parsed.map(|line| (line.line_number(), line.consume_content())) {
             Ok((line, LineContent::KVPair(key, text))) => pairs.push(Pair::new(Some(line), &key, &text)),
             Ok((_, LineContent::Comment(_))) => {}
-            // The parser also refuses a `\u` that Java takes, as in a comment. Only our own lines matter.
+            // The parser also refuses some `\u` escapes that Java accepts, such as in a comment. Report the error
+            // only on a line with a Hystrix key.
             Err(error) => {
                 let line = error.line_number().unwrap_or(1);
                 if let Some(ours) = lines.get(line - 1).filter(|text| text.trim_start().starts_with("hystrix.")) {
@@ -78,7 +81,7 @@ fn read(text: &str) -> Result<Vec<Pair>, SettingsError> {
     Ok(pairs)
 }
 
-fn expand_and_enter(
+fn expand_and_insert(
     scope: &Scope,
     meaning: Meaning,
     written: &str,
@@ -86,19 +89,20 @@ fn expand_and_enter(
     document: &mut Document,
 ) -> Result<(), SettingsError> {
     match placeholders.expand(written) {
-        // The error quotes what is written, since what it stands for may be a secret.
-        Ok(text) if text != written => enter(scope, meaning, &text, document).map_err(|_| {
-            let error =
-                enter(scope, meaning, written, document).err().unwrap_or_else(|| value::refuse("a bare name", written));
+        // The error quotes the placeholder and not its value, which may be a secret.
+        Ok(text) if text != written => insert(scope, meaning, &text, document).map_err(|_| {
+            let error = insert(scope, meaning, written, document)
+                .err()
+                .unwrap_or_else(|| value::invalid_value("a bare name", written));
             SettingsError::new(format_args!("{error}, which stands for something else"))
         }),
-        // Archaius leaves a placeholder that it cannot resolve as it is, which will do for a name.
+        // Archaius keeps an unresolved placeholder as literal text, which is still valid as a name.
         Err(error) if !matches!(meaning, Meaning::PoolName | Meaning::NoEffect(_)) => Err(error),
-        _ => enter(scope, meaning, written, document),
+        _ => insert(scope, meaning, written, document),
     }
 }
 
-fn enter(scope: &Scope, meaning: Meaning, text: &str, document: &mut Document) -> Result<(), SettingsError> {
+fn insert(scope: &Scope, meaning: Meaning, text: &str, document: &mut Document) -> Result<(), SettingsError> {
     let (setting, value) = match meaning {
         Meaning::Alias(setting) if document.settings.get(scope.clone(), setting).is_some() => return Ok(()),
         Meaning::Flag(setting) | Meaning::Alias(setting) => (setting, Value::Flag(value::flag(text)?)),

@@ -1,4 +1,4 @@
-//! `${key}` and `${key:default}` in a value, as Spring and Archaius read them.
+//! Expands `${key}` and `${key:default}` in a value, as Spring and Archaius do.
 
 use std::collections::HashMap;
 use std::env;
@@ -7,8 +7,9 @@ use crate::integrations::config::format::Quoted;
 use crate::integrations::config::pair::Pair;
 use crate::settings::{SettingsError, variable_form};
 
-/// The most placeholders that one value may lead to, and the longest text that one may stand for.
+/// The most placeholders that may be expanded for one value, nested ones included.
 const MAX_STEPS: usize = 32;
+/// The longest text that one placeholder may expand to, in bytes.
 const MAX_LENGTH: usize = 1_024;
 
 pub(crate) struct Placeholders<'a>(HashMap<&'a str, &'a str>);
@@ -31,7 +32,7 @@ impl<'a> Placeholders<'a> {
             let (name, default) =
                 find_outside_braces(inside, ':').map_or((inside, None), |(name, rest)| (name, Some(rest)));
             let value = match (self.look_up(&self.expand_within(name, steps)?), default) {
-                // Archaius's way to name a variable.
+                // Archaius reads `${env:NAME}` as the environment variable `NAME`.
                 (None, Some(variable)) if name == "env" && env::var_os(variable).is_some() => env::var(variable).ok(),
                 (value, _) => value.or(default.map(str::to_owned)),
             };
@@ -47,20 +48,21 @@ impl<'a> Placeholders<'a> {
         Ok(expanded + rest)
     }
 
-    /// As in Spring, the environment comes first, where `read.timeout` may be written `READ_TIMEOUT`.
+    /// Looks in the environment first and then in the document, as Spring does. In the environment, `read.timeout`
+    /// may be written `READ_TIMEOUT`.
     fn look_up(&self, name: &str) -> Option<String> {
         let variable = [name, &variable_form(name)].into_iter().find_map(|name| env::var(name).ok());
         variable.or_else(|| self.0.get(name).map(|&text| text.to_owned()))
     }
 }
 
-/// The text before the first placeholder, inside it and after it.
+/// Returns the text before, inside and after the first placeholder.
 fn split(text: &str) -> Option<(&str, &str, &str)> {
     let (before, rest) = text.split_once("${")?;
     find_outside_braces(rest, '}').map(|(inside, after)| (before, inside, after))
 }
 
-/// The text on each side of the first `wanted` that is not inside braces.
+/// Splits the text at the first `wanted` character that is not inside braces.
 fn find_outside_braces(text: &str, wanted: char) -> Option<(&str, &str)> {
     let mut depth = 0_isize;
     let at = text.find(|character| {

@@ -1,5 +1,5 @@
-//! Hystrix sizes a pool with five keys, each of which falls back to its `default` by itself. Here they
-//! become `pool.threads` and `pool.queue`.
+//! Translates the five keys with which Hystrix sizes a pool into `pool.threads` and `pool.queue`. Each of the five
+//! falls back to its `default` value separately.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use self::PoolKey::{Core, Diverge, Maximum, Queue, Threshold};
 use super::value;
 use crate::settings::{Scope, Setting, Settings, SettingsError, Value};
 
-/// What Hystrix takes for `coreSize` and `maximumSize` when they are not given.
+/// Hystrix's default for `coreSize` and `maximumSize`.
 const HYSTRIX_THREADS: u64 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +39,7 @@ impl PoolKeys {
         self.0.insert((scope, key), value);
     }
 
-    /// These keys, laid over those of the documents below.
+    /// Returns these keys merged with those of the earlier documents, which they override.
     pub(crate) fn over(&self, below: &Self) -> Self {
         Self(below.0.iter().chain(&self.0).map(|(key, value)| (key.clone(), *value)).collect())
     }
@@ -48,28 +48,28 @@ impl PoolKeys {
         other.0.keys().all(|key| self.0.contains_key(key))
     }
 
-    /// Sets the size of each pool that `self` bears on. `all` is `self` over the documents below.
+    /// Sets the size of each pool that `self` affects. `all` is `self` merged with the earlier documents.
     pub(super) fn size_pools(&self, all: &Self, settings: &mut Settings) -> Result<(), SettingsError> {
         for pool in all.pools() {
-            // A pool that only inherits gets no override, which would beat its argument in code.
-            let bears_on = |keys| all.has(pool, keys) && (self.has(pool, keys) || self.has(&Scope::Defaults, keys));
+            // A pool that only inherits its keys gets no override, since an override would beat its argument in code.
+            let affects = |keys| all.has(pool, keys) && (self.has(pool, keys) || self.has(&Scope::Defaults, keys));
             let thread_keys: &[_] = if all.diverges(pool) { &[Core, Maximum, Diverge] } else { &[Core, Diverge] };
-            if let Some(threads) = all.threads(pool).filter(|_| bears_on(thread_keys)) {
+            if let Some(threads) = all.threads(pool).filter(|_| affects(thread_keys)) {
                 if threads == 0 {
                     let expected = "`coreSize` may be 0 only with `allowMaximumSizeToDivergeFromCoreSize`";
                     return Err(SettingsError::new(expected).at(pool));
                 }
                 settings.set(pool.clone(), Setting::PoolThreads, Value::Count(threads))?;
             }
-            if let Some(queue) = all.queue(pool).filter(|_| bears_on(&[Queue, Threshold])) {
+            if let Some(queue) = all.queue(pool).filter(|_| affects(&[Queue, Threshold])) {
                 settings.set(pool.clone(), Setting::PoolQueue, Value::Count(queue))?;
             }
         }
         Ok(())
     }
 
-    /// Why a key changes no pool, if that is for want of another key.
-    pub(super) fn why_idle(&self, scope: &Scope, key: PoolKey) -> Option<&'static str> {
+    /// If a key has no effect because another key is missing, returns the reason.
+    pub(super) fn why_no_effect(&self, scope: &Scope, key: PoolKey) -> Option<&'static str> {
         let (works, reason): (fn(&Self, &Scope) -> bool, _) = match key {
             Maximum => (Self::diverges, "as in Hystrix, it needs `allowMaximumSizeToDivergeFromCoreSize=true`"),
             Diverge => (|keys, pool| keys.threads(pool).is_some(), "it needs a `coreSize` or a `maximumSize`"),
@@ -103,7 +103,8 @@ impl PoolKeys {
         Some(if self.diverges(pool) { core.max(maximum) } else { core })
     }
 
-    /// Hystrix's own threshold of 5 is left out: it turns a queue of 100 into one of 5 without a word.
+    /// Returns the queue's size. Hystrix's default threshold of 5 is not applied, because it would silently turn a
+    /// queue of 100 into a queue of 5.
     fn queue(&self, pool: &Scope) -> Option<u64> {
         Some(self.get(pool, Queue)?.min(self.get(pool, Threshold).unwrap_or(u64::MAX)))
     }

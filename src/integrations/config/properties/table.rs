@@ -7,10 +7,10 @@ use crate::settings::Setting;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Meaning {
     Flag(Setting),
-    /// Another name for a flag, which gives way to the proper one.
+    /// Another name for a flag. If both names are given, the proper name wins.
     Alias(Setting),
     Count(Setting),
-    /// A threshold, for which Hystrix also takes zero.
+    /// A threshold. Hystrix also accepts zero, which becomes one here.
     AtLeastOne(Setting),
     Millis(Setting),
     Minutes(Setting),

@@ -1,15 +1,15 @@
-//! What a misspelt key of Hystrix's was meant to be.
+//! Suggests the Hystrix key that a misspelt key was meant to be.
 
 use super::key::Family;
 
-/// What follows a family's word in a key that Hystrix does not have.
+/// An unknown key: its family, and the text after `hystrix.FAMILY.`.
 pub(super) struct Typo<'a>(pub(super) &'static Family, pub(super) &'a str);
 
 impl Typo<'_> {
-    /// The whole key that was meant, if one is near enough.
+    /// Returns the most similar valid key, if any is similar enough.
     pub(super) fn likely(&self) -> Option<String> {
         let (family, rest) = (self.0, Some(self.1).filter(|rest| rest.len() <= 300)?);
-        // The property may start after any dot, or at once if the name was left out.
+        // The property may start after any dot, or at the very start if the name was left out.
         let starts = rest.rmatch_indices('.').take(6).map(|(dot, _)| (&rest[..dot], &rest[dot + 1..]));
         let guesses = starts.chain([("default", rest)]).flat_map(|(name, given)| {
             family.properties.iter().map(move |&(property, _)| (distance(given, property), name.len(), name, property))
@@ -19,7 +19,8 @@ impl Typo<'_> {
     }
 }
 
-/// Edits as a percentage of the length. A property that ends rightly is near, whatever parts it lacks.
+/// Returns the edit distance as a percentage of the length. A property whose last part is right counts as close,
+/// however many other parts are missing.
 fn distance(given: &str, property: &str) -> usize {
     let word = |part: Option<&str>| part.unwrap_or_default().replace(['-', '_'], "").to_ascii_lowercase();
     let [given_start, start] = [given, property].map(|key| word(key.split('.').next()));
@@ -36,7 +37,7 @@ pub(super) fn resembles(given: &str, word: &str) -> bool {
     given.len().abs_diff(word.len()) <= 2 && edits(given, word) <= 2
 }
 
-/// The Levenshtein distance, blind to case.
+/// Returns the Levenshtein distance, ignoring case.
 fn edits(from: &str, to: &str) -> usize {
     strsim::levenshtein(&from.to_ascii_lowercase(), &to.to_ascii_lowercase())
 }

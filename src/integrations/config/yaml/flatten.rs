@@ -1,17 +1,17 @@
-//! Turns each document into whole keys and their values, as Spring does.
+//! Flattens each YAML document into full dotted keys and their values, as Spring does.
 
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
-use crate::integrations::config::format::{MAX_SIZE, Quoted, from_parser};
+use crate::integrations::config::format::{MAX_SIZE, Quoted, parser_error};
 use crate::integrations::config::pair::Pair;
 use crate::settings::SettingsError;
 
 const MAX_DEPTH: usize = 32;
 const MAX_NODES: usize = 100_000;
-/// The most bytes of keys and values, once aliases are replaced and each key is written out whole.
+/// The size limit of all keys and values, after aliases are expanded and each key is written out in full.
 const MAX_EXPANDED: usize = 8 * MAX_SIZE;
 
 pub(super) fn documents(text: &str) -> Result<Vec<Vec<Pair>>, SettingsError> {
@@ -20,10 +20,10 @@ pub(super) fn documents(text: &str) -> Result<Vec<Vec<Pair>>, SettingsError> {
             max_depth: MAX_DEPTH,
             max_nodes: MAX_NODES,
             max_total_scalar_bytes: MAX_EXPANDED,
-            // A block that every command shares is no attack, and the limits above bound what aliases can do.
+            // It is normal for every command to share one anchor, and the limits above already bound alias expansion.
             enforce_alias_anchor_ratio: false,
         },
-        // Only the setting knows whether `off` or `n` is a flag.
+        // Whether `off` or `n` is a boolean depends on the setting, so they stay text here.
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
@@ -33,13 +33,13 @@ pub(super) fn documents(text: &str) -> Result<Vec<Vec<Pair>>, SettingsError> {
         if error.original_error().budget_breach().is_some() {
             return too_large();
         }
-        from_parser(&error.render_with_formatter(&UserMessageFormatter))
+        parser_error(&error.render_with_formatter(&UserMessageFormatter))
     })?;
-    let mut room = MAX_EXPANDED;
+    let mut budget = MAX_EXPANDED;
     let flatten = |root| {
         let mut pairs = Vec::new();
         match root {
-            Node::Map(_) => root.flatten("", 1, &mut pairs, &mut room)?,
+            Node::Map(_) => root.flatten("", 1, &mut pairs, &mut budget)?,
             Node::Text(text) if text.is_empty() => {}
             Node::Text(text) => return Err(not_keys(Quoted(&text))),
             Node::List(_) => return Err(not_keys("a list")),
@@ -67,19 +67,19 @@ enum Node {
 }
 
 impl Node {
-    fn flatten(self, key: &str, line: usize, pairs: &mut Vec<Pair>, room: &mut usize) -> Result<(), SettingsError> {
-        *room = room.checked_sub(key.len()).ok_or_else(too_large)?;
+    fn flatten(self, key: &str, line: usize, pairs: &mut Vec<Pair>, budget: &mut usize) -> Result<(), SettingsError> {
+        *budget = budget.checked_sub(key.len()).ok_or_else(too_large)?;
         match self {
             Self::Text(text) => pairs.push(Pair::new(Some(line), key, &text)),
             Self::List(items) => {
                 for (index, item) in items.into_iter().enumerate() {
-                    item.flatten(&format!("{key}[{index}]"), line, pairs, room)?;
+                    item.flatten(&format!("{key}[{index}]"), line, pairs, budget)?;
                 }
             }
             Self::Map(entries) => {
                 let dot = if key.is_empty() { "" } else { "." };
                 for (part, node) in entries {
-                    node.flatten(&format!("{key}{dot}{}", part.value), part.defined.line() as usize, pairs, room)?;
+                    node.flatten(&format!("{key}{dot}{}", part.value), part.defined.line() as usize, pairs, budget)?;
                 }
             }
         }
@@ -122,7 +122,7 @@ impl<'de> Visitor<'de> for NodeVisitor {
         self.visit_str(&number.to_string())
     }
 
-    /// With its point, so that `2.000` is refused as a count and not read as 2.
+    /// Keeps the decimal point, so that `2.000` is refused as a count and not read as 2.
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<Node, E> {
         self.visit_str(&format!("{number:?}"))
     }

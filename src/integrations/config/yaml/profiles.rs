@@ -1,4 +1,4 @@
-//! Which documents of a Spring file apply.
+//! Selects the documents of a Spring file that apply under the active profiles.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -8,18 +8,18 @@ use crate::integrations::config::pair::Pair;
 use crate::integrations::config::properties::Placeholders;
 use crate::settings::{Ignored, SettingsError};
 
-/// The keys that tie a document to profiles, since Spring Boot 2.4 and before it.
+/// The keys that restrict a document to profiles: the key since Spring Boot 2.4, and the older key.
 const CONDITIONS: [&str; 2] = ["spring.config.activate.on-profile", "spring.profiles"];
 const PLATFORM: &str = "spring.config.activate.on-cloud-platform";
 
-/// The pairs of the documents that apply, in order, and Hystrix's keys in the others.
+/// Returns the pairs of the documents that apply, in order, and the Hystrix keys of the other documents.
 pub(super) fn select(documents: Vec<Vec<Pair>>) -> Result<(Vec<Pair>, Vec<Ignored>), SettingsError> {
-    let active = active(&documents);
+    let active = active_profiles(&documents);
     let (mut pairs, mut ignored) = (Vec::new(), Vec::new());
     for document in documents {
-        let mut ours = document.iter().filter(|pair| first_part(&pair.key) == "hystrix").peekable();
-        let reason = match holds(&document, &active) {
-            Err(error) if ours.peek().is_some() => return Err(error),
+        let mut hystrix_pairs = document.iter().filter(|pair| first_part(&pair.key) == "hystrix").peekable();
+        let reason = match is_active(&document, &active) {
+            Err(error) if hystrix_pairs.peek().is_some() => return Err(error),
             _ if values(&document, PLATFORM).next().is_some() => {
                 "its document is for a cloud platform, and none is detected here"
             }
@@ -29,12 +29,12 @@ pub(super) fn select(documents: Vec<Vec<Pair>>) -> Result<(Vec<Pair>, Vec<Ignore
                 continue;
             }
         };
-        ignored.extend(ours.map(|pair| pair.ignored(reason)));
+        ignored.extend(hystrix_pairs.map(|pair| pair.ignored(reason)));
     }
     Ok((pairs, ignored))
 }
 
-/// The key's value, or the items of its list.
+/// Returns the key's value, or its items if it is a list.
 fn values<'a>(pairs: &'a [Pair], key: &'a str) -> impl Iterator<Item = &'a Pair> {
     let has_key =
         move |pair: &&Pair| pair.key.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('['));
@@ -49,7 +49,7 @@ fn split(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|name| !name.is_empty())
 }
 
-fn active(documents: &[Vec<Pair>]) -> BTreeSet<String> {
+fn active_profiles(documents: &[Vec<Pair>]) -> BTreeSet<String> {
     let unconditional = documents.iter().filter(|document| conditions(document).next().is_none());
     let shared: Vec<_> = unconditional.clone().flatten().cloned().collect();
     let placeholders = Placeholders::new(&shared);
@@ -69,7 +69,7 @@ fn active(documents: &[Vec<Pair>]) -> BTreeSet<String> {
     if active.is_empty() {
         active.insert("default".into());
     }
-    // Bounded, since each name is a search of the file.
+    // The loop is bounded, because expanding each profile group searches the whole file.
     let mut unexpanded: Vec<_> = active.iter().cloned().collect();
     for _ in 0..100 {
         let Some(group) = unexpanded.pop() else { break };
@@ -79,8 +79,9 @@ fn active(documents: &[Vec<Pair>]) -> BTreeSet<String> {
     active
 }
 
-/// Whether the document has no condition, or one that holds, such as `prod`, `dev, test` or `prod & !eu`.
-fn holds(document: &[Pair], active: &BTreeSet<String>) -> Result<bool, SettingsError> {
+/// Returns whether the document has no profile condition, or a condition that is met. Conditions look like `prod`,
+/// `dev, test` or `prod & !eu`.
+fn is_active(document: &[Pair], active: &BTreeSet<String>) -> Result<bool, SettingsError> {
     if let Some(pair) = conditions(document).find(|pair| pair.text.contains(['(', ')'])) {
         return Err(pair.locate(SettingsError::new("expected profiles joined by `,`, `|` or `&`, with no brackets")));
     }

@@ -1,4 +1,4 @@
-//! Tells whether a program is in the middle of writing a file. Only Linux says.
+//! Detects whether a program is in the middle of writing a file. This works only on Linux.
 
 use std::path::Path;
 
@@ -6,28 +6,28 @@ use std::path::Path;
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
 
 #[cfg(target_os = "linux")]
-pub(super) struct Writer {
-    /// `None` if the user's share of inotify instances is used up.
+pub(super) struct WriteDetector {
+    /// `None` if the user's limit of inotify instances has been reached.
     inotify: Option<Inotify>,
     file: Option<WatchDescriptor>,
     is_open: bool,
 }
 
 #[cfg(target_os = "linux")]
-impl Writer {
+impl WriteDetector {
     pub(super) fn new() -> Self {
         Self { inotify: Inotify::init().ok(), file: None, is_open: false }
     }
 
-    /// Whether the file has been written since the last call, or is still open after a write.
+    /// Returns whether the file has been written since the last call, or is still open after a write.
     pub(super) fn is_busy(&mut self, path: &Path) -> bool {
         let Some(inotify) = &mut self.inotify else { return false };
-        // A watch follows the inode, and the path may lead to another by now.
+        // A watch follows the inode, and the path may point to a different inode by now.
         let file = inotify.watches().add(path, WatchMask::MODIFY | WatchMask::CLOSE_WRITE).ok();
         if file != self.file {
             self.is_open = false;
             if let Some(old) = std::mem::replace(&mut self.file, file) {
-                // This fails if the old file is deleted, which has removed its watch.
+                // This fails only if the old file was deleted, which has already removed its watch.
                 let _ = inotify.watches().remove(old);
             }
         }
@@ -45,10 +45,10 @@ impl Writer {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) struct Writer;
+pub(super) struct WriteDetector;
 
 #[cfg(not(target_os = "linux"))]
-impl Writer {
+impl WriteDetector {
     pub(super) fn new() -> Self {
         Self
     }
