@@ -1,9 +1,9 @@
-//! The page's files, which are part of the binary.
+//! The page's files, which are embedded in the binary.
 
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 
-/// One module, since an `import` cannot name a file by query.
+/// The scripts are joined into one module, because files are served by query and `import` cannot use such a URL.
 const SCRIPT: &str = concat!(
     include_str!("page/format.js"),
     include_str!("page/dom.js"),
@@ -19,9 +19,10 @@ const SCRIPT: &str = concat!(
 );
 const STYLE: &str = concat!(include_str!("page/page.css"), include_str!("page/card.css"));
 
-/// Even if a name did become markup, it could run nothing and reach nobody.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
-                      base-uri 'none'; form-action 'none'";
+/// The content security policy. Even if a name were rendered as markup, it could not run a script or reach another
+/// host.
+const CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
+                   base-uri 'none'; form-action 'none'";
 
 pub(super) fn respond(query: Option<&str>) -> Response {
     let (content_type, text) = match query {
@@ -32,7 +33,7 @@ pub(super) fn respond(query: Option<&str>) -> Response {
     let headers = [
         (header::CONTENT_TYPE, content_type),
         (header::CACHE_CONTROL, "no-cache"),
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, CSP),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
     (headers, text).into_response()

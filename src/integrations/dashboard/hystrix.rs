@@ -1,4 +1,4 @@
-//! The records of Hystrix's event stream, with its field names in its order.
+//! Builds the records of Hystrix's event stream, with the same field names in the same order.
 
 use std::fmt::Write;
 use std::time::{Duration, SystemTime};
@@ -15,9 +15,9 @@ use crate::settings::{Origin, Setting, Value};
 const PERCENTILES: &[f64] = &[0.0, 25.0, 50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 100.0];
 const WINDOW: &str = "propertyValue_metricsRollingStatisticalWindowInMilliseconds";
 
-struct Record(Vec<(&'static str, Json)>);
+struct StreamRecord(Vec<(&'static str, Json)>);
 
-impl Serialize for Record {
+impl Serialize for StreamRecord {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
     }
@@ -33,13 +33,13 @@ pub(super) fn events(snapshot: &Snapshot) -> Vec<u8> {
         push_event(&mut events, &record);
     }
     if events.is_empty() {
-        // Only a write finds out that a subscriber has vanished.
+        // A subscriber that has vanished is noticed only when a write fails.
         events.extend_from_slice(b"ping: \n\n");
     }
     events
 }
 
-fn command_record(command: &CommandSnapshot, now: u64) -> Record {
+fn command_record(command: &CommandSnapshot, now: u64) -> StreamRecord {
     let CommandSnapshot { rolling, callers, latency, health, .. } = command;
     let group = command.group.as_ref().unwrap_or(&command.name);
     let (flag, number) = (|setting| flag(command, setting), |setting| number(command, setting));
@@ -54,10 +54,10 @@ fn command_record(command: &CommandSnapshot, now: u64) -> Record {
         callers[Received::Error]
     };
 
-    Record(vec![
+    StreamRecord(vec![
         ("type", "HystrixCommand".into()),
-        ("name", safe(&command.name)),
-        ("group", safe(group)),
+        ("name", escape_name(&command.name)),
+        ("group", escape_name(group)),
         ("currentTime", now.into()),
         ("isCircuitBreakerOpen", command.circuit.is_open().into()),
         ("errorPercentage", health.error_percent().into()),
@@ -65,7 +65,7 @@ fn command_record(command: &CommandSnapshot, now: u64) -> Record {
         ("requestCount", health.calls.into()),
         ("rollingCountBadRequests", rolling[Outcome::BadRequest].into()),
         ("rollingCountCollapsedRequests", rolling[Action::Collapsed].into()),
-        // Emits count the items of an observable, and a call here has one answer.
+        // Hystrix counts the items of an observable as emits. A call here has only one answer.
         ("rollingCountEmit", 0.into()),
         ("rollingCountExceptionsThrown", thrown.into()),
         ("rollingCountFailure", rolling[Outcome::Failure].into()),
@@ -103,15 +103,15 @@ fn command_record(command: &CommandSnapshot, now: u64) -> Record {
         ("propertyValue_requestCacheEnabled", flag(Setting::RequestCacheEnabled)),
         ("propertyValue_requestLogEnabled", flag(Setting::RequestLogEnabled)),
         ("reportingHosts", 1.into()),
-        ("threadPool", safe(command.thread_pool().unwrap_or(group))),
+        ("threadPool", escape_name(command.thread_pool().unwrap_or(group))),
     ])
 }
 
-fn pool_record(pool: &PoolSnapshot, now: u64) -> Record {
-    let peak = least_peak(pool.active, &pool.run_time, pool.window).min(pool.peak_threads.max(pool.active));
-    Record(vec![
+fn pool_record(pool: &PoolSnapshot, now: u64) -> StreamRecord {
+    let peak = peak_lower_bound(pool.active, &pool.run_time, pool.window).min(pool.peak_threads.max(pool.active));
+    StreamRecord(vec![
         ("type", "HystrixThreadPool".into()),
-        ("name", safe(&pool.name)),
+        ("name", escape_name(&pool.name)),
         ("currentTime", now.into()),
         ("currentActiveCount", pool.active.into()),
         ("currentCompletedTaskCount", pool.lifetime.completed.into()),
@@ -130,11 +130,11 @@ fn pool_record(pool: &PoolSnapshot, now: u64) -> Record {
     ])
 }
 
-fn collapser_record(command: &CommandSnapshot, now: u64) -> Record {
+fn collapser_record(command: &CommandSnapshot, now: u64) -> StreamRecord {
     let sizes = &command.batch_sizes;
-    Record(vec![
+    StreamRecord(vec![
         ("type", "HystrixCollapser".into()),
-        ("name", safe(&command.name)),
+        ("name", escape_name(&command.name)),
         ("currentTime", now.into()),
         ("rollingCountRequestsBatched", command.rolling[Action::Collapsed].into()),
         ("rollingCountBatches", sizes.count().into()),
@@ -148,24 +148,25 @@ fn collapser_record(command: &CommandSnapshot, now: u64) -> Record {
     ])
 }
 
-/// Hystrix's dashboard puts names into its markup as they are. Each byte of a character that could matter
-/// there becomes `~` and two hex digits, so names that differ still do.
-fn safe(name: &str) -> Json {
-    let mut safe = String::with_capacity(name.len());
+/// Escapes a name, because Hystrix's dashboard inserts names into its HTML unescaped. Each byte of an unsafe
+/// character becomes `~` and two hex digits, so different names stay different.
+fn escape_name(name: &str) -> Json {
+    let mut escaped = String::with_capacity(name.len());
     for character in name.chars() {
         if character.is_alphanumeric() || " -_./:{}".contains(character) {
-            safe.push(character);
+            escaped.push(character);
         } else {
             for byte in character.encode_utf8(&mut [0; 4]).bytes() {
-                write!(safe, "~{byte:02X}").expect("a string takes any text");
+                write!(escaped, "~{byte:02X}").expect("a string takes any text");
             }
         }
     }
-    safe.into()
+    escaped.into()
 }
 
-/// A pool keeps no peak. It was no lower than now, nor than the mean.
-fn least_peak(now: u64, busy: &Latency, window: Duration) -> u64 {
+/// Estimates the peak of active threads, which a pool does not record. The peak was at least the current number, and
+/// at least the mean over the window.
+fn peak_lower_bound(now: u64, busy: &Latency, window: Duration) -> u64 {
     now.max(busy.sum().div_duration_f64(window).ceil() as u64)
 }
 
@@ -173,12 +174,13 @@ fn percentiles(percents: &[f64], at: impl Fn(f64) -> Option<u64>) -> Json {
     percents.iter().map(|&percent| (percent.to_string(), at(percent).unwrap_or(0))).collect()
 }
 
-/// False where the command has no such layer.
+/// Returns a boolean setting, or false if the command does not have that layer.
 fn flag(command: &CommandSnapshot, setting: Setting) -> Json {
     (command.setting(setting) == Some(&Value::Flag(true))).into()
 }
 
-/// A count or milliseconds. Zero where there is none, since a null makes the dashboard drop the record.
+/// Returns a count, or a duration in milliseconds. A missing value becomes zero, because Hystrix's dashboard drops a
+/// record that has a null.
 fn number(command: &CommandSnapshot, setting: Setting) -> Json {
     match command.setting(setting) {
         Some(&Value::Count(count)) => count.into(),
@@ -190,12 +192,12 @@ fn number(command: &CommandSnapshot, setting: Setting) -> Json {
 fn pool_override(command: &CommandSnapshot) -> Json {
     let named = command.settings.iter().find(|in_force| in_force.setting == Setting::ThreadPoolName);
     match named.map(|named| (&named.value, &named.origin)) {
-        Some((Value::Name(name), Origin::Override(_) | Origin::Group(_))) => safe(name),
+        Some((Value::Name(name), Origin::Override(_) | Origin::Group(_))) => escape_name(name),
         _ => Json::Null,
     }
 }
 
-/// To the nearest, since a latency is known to 2% and 10 ms must not read as 9.
+/// Rounds to the nearest millisecond. Latencies are accurate to 2%, so truncating could show 10 ms as 9.
 fn millis(duration: Duration) -> u64 {
     (duration.as_secs_f64() * 1e3).round() as u64
 }

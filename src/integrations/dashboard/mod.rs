@@ -12,18 +12,21 @@
 //!     .route("/hystrix.stream", dashboard.stream());
 //! ```
 //!
-//! Both are read-only and open no port. They show names and settings to whoever can reach them, so put
-//! them behind your own authentication or on an internal port.
+//! The page and the stream are read-only and open no port of their own. They show names and settings to anyone who
+//! can reach them, so put them behind your own authentication or on an internal port.
 //!
-//! **Defaults.** An update every second, to at most 32 subscribers. One more gets a 503.
+//! **Defaults.** An update is sent every second, to at most 32 subscribers. Further subscribers get a 503.
 //!
-//! **Shutdown.** A graceful shutdown waits for every response, and a stream has no end. Call
-//! [`Dashboard::close`] when it begins.
+//! **Reports.** The page shows each command's circuit, outcomes, latency and settings, each thread pool, and a
+//! timeline of changes.
+//!
+//! **Shutdown.** A graceful shutdown waits for every response to end, and these streams never do. Call
+//! [`Dashboard::close`] when the shutdown begins.
 
 mod assets;
-mod edits;
-mod feed;
+mod frame;
 mod hystrix;
+mod recent_changes;
 mod rows;
 mod subscribers;
 
@@ -35,7 +38,7 @@ use axum::Router;
 use axum::http::Uri;
 use axum::routing::{MethodRouter, get};
 
-use self::feed::Feed;
+use self::frame::FrameEncoder;
 use self::subscribers::Subscribers;
 use crate::command::registry::Registry;
 
@@ -49,7 +52,7 @@ pub struct Dashboard {
 }
 
 impl Dashboard {
-    /// A dashboard for this registry.
+    /// Creates a dashboard for this registry.
     #[must_use]
     pub fn new(registry: &Registry) -> Self {
         Self { title: None, subscribers: Subscribers::new(registry) }
@@ -61,7 +64,7 @@ impl Dashboard {
         Self { title: Some(title.into()), ..self }
     }
 
-    /// Sets the time between updates. The page's charts cover sixty of them.
+    /// Sets the time between updates. The default is one second. The page's charts cover sixty updates.
     ///
     /// # Panics
     ///
@@ -75,7 +78,7 @@ impl Dashboard {
         self
     }
 
-    /// Sets how many pages and readers of the stream may be connected at once, all together.
+    /// Sets how many pages and readers of the stream may be connected at once, in total. The default is 32.
     ///
     /// # Panics
     ///
@@ -88,17 +91,18 @@ impl Dashboard {
         self
     }
 
-    /// The page, to mount at any path.
+    /// Returns a router that serves the page, which you can mount at any path.
     ///
-    /// It asks for everything at its own address, by query, so it also works behind a proxy that rewrites
-    /// paths. With [`Router::nest_service`] that address may end in a slash, and with [`Router::nest`] not.
+    /// The page loads its script, style and data from its own URL with a query string, so it also works behind a
+    /// proxy that rewrites paths. [`Router::nest_service`] serves that URL with or without a trailing slash, and
+    /// [`Router::nest`] only without.
     pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
         let Self { title, subscribers } = self.clone();
         let page = move |uri: Uri| {
             future::ready(match uri.query() {
                 Some("events") => {
-                    let mut feed = Feed::new(title, subscribers.period);
-                    subscribers.subscribe(move |registry| feed.next(registry))
+                    let mut encoder = FrameEncoder::new(title, subscribers.period);
+                    subscribers.subscribe(move |registry| encoder.next(registry))
                 }
                 query => assets::respond(query),
             })
@@ -106,13 +110,14 @@ impl Dashboard {
         Router::new().route("/", get(page))
     }
 
-    /// The server-sent events that Hystrix served at `/hystrix.stream`, for its dashboard and for Turbine.
+    /// Returns a route for the server-sent events that Hystrix served at `/hystrix.stream`, which Hystrix's dashboard
+    /// and Turbine read.
     pub fn stream<S: Clone + Send + Sync + 'static>(&self) -> MethodRouter<S> {
         let subscribers = self.subscribers.clone();
         get(move || future::ready(subscribers.subscribe(|registry| hystrix::events(&registry.snapshot()))))
     }
 
-    /// How many pages and readers of the stream are connected.
+    /// Returns how many pages and readers of the stream are connected.
     #[must_use]
     pub fn subscribers(&self) -> usize {
         self.subscribers.count()

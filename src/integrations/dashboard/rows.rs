@@ -1,4 +1,4 @@
-//! The timeline and the settings as the page is sent them.
+//! Encodes the timeline and the settings for the page.
 
 use std::collections::HashMap;
 
@@ -19,7 +19,8 @@ pub(super) struct SettingRow {
     overridden: bool,
 }
 
-/// The distinct settings of one frame. Most commands have the same, so they refer to them by position.
+/// The distinct settings of one frame. Most commands have the same settings, so each command refers to these rows by
+/// index.
 #[derive(Default)]
 pub(super) struct SettingRows {
     pub(super) rows: Vec<SettingRow>,
@@ -63,7 +64,7 @@ pub(super) fn refusals(report: &SettingsReport) -> Vec<Json> {
     report.refused.iter().map(row).collect()
 }
 
-/// The first of the values and keys that have no effect, and how many there are.
+/// Encodes the first values and keys that have no effect, and their total number.
 pub(super) fn no_effect(report: &SettingsReport) -> Json {
     let values = report.no_effect.iter().map(ToString::to_string);
     let keys = report.ignored.iter().map(|(source, key)| format!("{source}: {key}"));
@@ -84,7 +85,7 @@ fn describe(change: &Change) -> Json {
             "error": opening.as_ref().and_then(|opening| Some(&*opening.latest_error.as_ref()?.text)),
         }),
         ChangeKind::Setting(SettingChange { source, scope, setting, old, new, no_effect }) => {
-            // Named as the page's filter names them.
+            // These are the field names of the page's filter.
             let (scope, subject) = match scope {
                 Scope::Defaults => ("defaults", ""),
                 Scope::Group(name) => ("group", &**name),

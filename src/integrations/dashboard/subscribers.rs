@@ -1,6 +1,7 @@
 //! Admits subscribers, and turns snapshots into their server-sent events.
 //!
-//! A snapshot is taken only when a connection has room for it, so one that is not read costs nothing more.
+//! A snapshot is taken only when a connection is ready for more data, so a subscriber that stops reading causes no
+//! further work.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -21,26 +22,27 @@ pub(super) struct Subscribers {
     registry: Registry,
     pub(super) period: Duration,
     pub(super) limit: usize,
-    shared: Arc<Shared>,
+    shared: Arc<SubscriberState>,
 }
 
 #[derive(Debug, Default)]
-struct Shared {
-    taken: AtomicUsize,
+struct SubscriberState {
+    connected: AtomicUsize,
     closed: SetOnce<()>,
 }
 
-struct Subscriber(Arc<Shared>);
+/// Counts as one subscriber until it is dropped.
+struct SubscriberGuard(Arc<SubscriberState>);
 
-impl Subscriber {
+impl SubscriberGuard {
     async fn until_closed(self) {
         self.0.closed.wait().await;
     }
 }
 
-impl Drop for Subscriber {
+impl Drop for SubscriberGuard {
     fn drop(&mut self) {
-        self.0.taken.fetch_sub(1, Relaxed);
+        self.0.connected.fetch_sub(1, Relaxed);
     }
 }
 
@@ -50,7 +52,7 @@ impl Subscribers {
     }
 
     pub(super) fn count(&self) -> usize {
-        self.shared.taken.load(Relaxed)
+        self.shared.connected.load(Relaxed)
     }
 
     pub(super) fn close(&self) {
@@ -58,29 +60,29 @@ impl Subscribers {
         let _ = self.shared.closed.set(());
     }
 
-    /// A stream of what `render` makes of the registry in each period, the first at once.
+    /// Responds with an event stream that calls `render` at once, and then once in each period.
     pub(super) fn subscribe(&self, render: impl FnMut(&Registry) -> Vec<u8> + Send + 'static) -> Response {
         if self.shared.closed.initialized() {
             return (StatusCode::SERVICE_UNAVAILABLE, "the dashboard has been closed\n").into_response();
         }
-        if self.shared.taken.fetch_update(Relaxed, Relaxed, |taken| (taken < self.limit).then_some(taken + 1)).is_err()
-        {
+        let admit = |connected| (connected < self.limit).then_some(connected + 1);
+        if self.shared.connected.fetch_update(Relaxed, Relaxed, admit).is_err() {
             let reason = format!("the dashboard is at its limit of {} subscribers\n", self.limit);
             return (StatusCode::SERVICE_UNAVAILABLE, reason).into_response();
         }
-        let closed = Subscriber(self.shared.clone()).until_closed();
+        let closed = SubscriberGuard(self.shared.clone()).until_closed();
         let events = self.registry.clone().read_every(self.period, render).take_until(closed);
         let headers = [
             (header::CONTENT_TYPE, "text/event-stream;charset=UTF-8"),
             (header::CACHE_CONTROL, "no-store, no-transform"),
-            // Or nginx holds the events back until its buffer is full.
+            // Without this header, nginx holds the events back until its buffer is full.
             (HeaderName::from_static("x-accel-buffering"), "no"),
         ];
         (headers, Body::from_stream(events.map(Ok::<_, Infallible>))).into_response()
     }
 }
 
-/// Appends one event. JSON escapes line breaks, so no name can end it early.
+/// Appends one server-sent event. JSON escapes line breaks, so a name cannot end the event early.
 pub(super) fn push_event(events: &mut Vec<u8>, record: &impl Serialize) {
     events.extend_from_slice(b"data: ");
     serde_json::to_writer(&mut *events, record).expect("a record has only strings for keys");

@@ -1,4 +1,4 @@
-//! A registry's metrics through the [`metrics`] facade, to whichever recorder is installed.
+//! Exports a registry's metrics through the [`metrics`] facade, to whichever recorder is installed.
 //!
 //! ```
 //! use std::time::Duration;
@@ -11,8 +11,10 @@
 //! # }
 //! ```
 //!
-//! The metrics have the names that Prometheus gets, and `docs/metrics.md` lists them. The facade cannot ask
-//! for a value, so each round reads one snapshot and records what is new. Calls pay nothing for it.
+//! **Defaults.** Nothing is recorded until you call [`Exporter::run`] or [`Exporter::publish`]. The facade cannot
+//! poll for values, so each `publish` reads one snapshot and records what has changed. This adds no cost to calls.
+//!
+//! **Reports.** The metrics have the same names as in Prometheus. `docs/metrics.md` lists them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -20,30 +22,30 @@ use std::time::Duration;
 use metrics::{Label, Unit};
 use tokio::time::{self, MissedTickBehavior};
 
-use super::growth::{Growth, Tracker};
-use super::{Kind, Labels, METRICS, Metric};
+use super::delta::{Delta, DeltaTracker};
+use super::{Labels, METRICS, Metric, MetricKind};
 use crate::command::registry::Registry;
 
-/// Records every command and pool of a registry, those that come later included. See the [module](self).
+/// Records every command and pool of a registry, including those that are created later. See the [module](self).
 ///
-/// Keep one for a registry, since each would count every call.
+/// Use only one exporter for a registry, because each exporter counts every call.
 #[derive(Debug)]
 pub struct Exporter {
-    tracker: Tracker,
+    tracker: DeltaTracker,
 }
 
 impl Exporter {
-    /// An exporter that has recorded nothing yet.
+    /// Creates an exporter that has recorded nothing yet.
     #[must_use]
     pub fn new(registry: &Registry) -> Self {
-        Self { tracker: Tracker::new(registry) }
+        Self { tracker: DeltaTracker::new(registry) }
     }
 
-    /// Records what has happened since the last time, and each gauge's value now.
+    /// Records the counts and times that are new since the last call, and each gauge's current value.
     pub fn publish(&mut self) {
-        let growth = self.tracker.advance();
+        let delta = self.tracker.advance();
         for metric in METRICS {
-            record(metric, &growth);
+            record(metric, &delta);
         }
     }
 
@@ -62,38 +64,41 @@ impl Exporter {
     }
 }
 
-/// Each histogram's name and the upper bounds of its buckets, which only a recorder's own builder can set.
+/// Returns each histogram's name and the upper bounds of its buckets. The facade cannot set buckets, so pass these to
+/// your recorder's builder.
 pub fn buckets() -> impl Iterator<Item = (String, &'static [f64])> {
     METRICS.iter().filter_map(|metric| match metric.kind {
-        Kind::Histogram(bounds, _) => Some((name(metric), bounds)),
+        MetricKind::Histogram(bounds, _) => Some((name(metric), bounds)),
         _ => None,
     })
 }
 
-fn record(metric: &Metric, growth: &Growth) {
+fn record(metric: &Metric, delta: &Delta) {
     let name = name(metric);
     match metric.kind {
-        Kind::Counter(read) => {
+        MetricKind::Counter(read) => {
             metrics::describe_counter!(name.clone(), metric.help);
-            // Also with no gain, so that a counter is there from zero and `rate` sees the first failure.
-            for (of, gain) in growth.counter(read) {
-                metrics::counter!(name.clone(), labels(&of)).increment(gain);
+            // Increment by zero too, so that a counter exists from the start and Prometheus's `rate` sees the first
+            // failure.
+            for (series, increase) in delta.counter(read) {
+                metrics::counter!(name.clone(), labels(&series)).increment(increase);
             }
         }
-        Kind::Gauge(read) => {
+        MetricKind::Gauge(read) => {
             metrics::describe_gauge!(name.clone(), metric.help);
-            // A series cannot be removed, and a command that is gone must not stay open or busy.
-            let mut values: BTreeMap<_, _> = read(&growth.before).into_iter().map(|(of, _)| (of, 0)).collect();
-            values.extend(read(&growth.now));
-            for (of, value) in values {
-                metrics::gauge!(name.clone(), labels(&of)).set(value as f64);
+            // The facade cannot remove a series, so set a removed command's gauges to zero. Otherwise it would look
+            // open or busy for ever.
+            let mut values: BTreeMap<_, _> = read(&delta.before).into_iter().map(|(series, _)| (series, 0)).collect();
+            values.extend(read(&delta.now));
+            for (series, value) in values {
+                metrics::gauge!(name.clone(), labels(&series)).set(value as f64);
             }
         }
-        Kind::Histogram(_, read) => {
+        MetricKind::Histogram(_, read) => {
             let unit = if metric.is_in_seconds() { Unit::Seconds } else { Unit::Count };
             metrics::describe_histogram!(name.clone(), unit, metric.help);
-            for (of, values) in growth.histogram(read) {
-                let histogram = metrics::histogram!(name.clone(), labels(&of));
+            for (series, values) in delta.histogram(read) {
+                let histogram = metrics::histogram!(name.clone(), labels(&series));
                 for (value, count) in values {
                     histogram.record_many(value, count as usize);
                 }
@@ -104,7 +109,7 @@ fn record(metric: &Metric, growth: &Growth) {
 
 fn name(metric: &Metric) -> String {
     let unit = if metric.is_in_seconds() { "_seconds" } else { "" };
-    let total = if matches!(metric.kind, Kind::Counter(_)) { "_total" } else { "" };
+    let total = if matches!(metric.kind, MetricKind::Counter(_)) { "_total" } else { "" };
     format!("{}{unit}{total}", metric.name.replace('.', "_"))
 }
 

@@ -1,7 +1,7 @@
-//! The one definition of each exported metric, which every exporter reads.
+//! Defines each exported metric once, for all exporters.
 
 #[cfg(any(feature = "metrics", feature = "opentelemetry"))]
-mod growth;
+mod delta;
 #[cfg(feature = "metrics")]
 pub mod metrics_facade;
 #[cfg(feature = "opentelemetry")]
@@ -14,33 +14,35 @@ pub(crate) use self::table::METRICS;
 use crate::metrics::{CommandSnapshot, PoolSnapshot, Snapshot};
 
 pub(crate) struct Metric {
-    /// In OpenTelemetry's form. Prometheus has underscores for the dots, and adds the unit and `_total`.
+    /// The name in OpenTelemetry's form. For Prometheus, dots become underscores, and the unit and `_total` are
+    /// added.
     pub(crate) name: &'static str,
-    /// In UCUM, as OpenTelemetry wants it.
+    /// The unit in UCUM notation, which OpenTelemetry requires.
     pub(crate) unit: &'static str,
     pub(crate) help: &'static str,
-    pub(crate) kind: Kind,
+    pub(crate) kind: MetricKind,
 }
 
 const SECONDS: &str = "s";
 
-/// What a metric is, and how to read its series from a snapshot.
+/// A metric's type, with the function that reads its series from a snapshot.
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub(crate) enum MetricKind {
     Counter(Read<u64>),
     Gauge(Read<u64>),
-    /// The upper bounds of the buckets are the same in every process, so that instances add up.
-    Histogram(&'static [f64], Read<Seen>),
+    /// Holds the buckets' upper bounds. They are the same in every process, so that histograms of several instances
+    /// can be added.
+    Histogram(&'static [f64], Read<Observations>),
 }
 
 pub(crate) type Read<T> = fn(&Snapshot) -> Series<'_, T>;
 pub(crate) type Series<'a, T> = Vec<(Labels<'a>, T)>;
-/// The first is the name of the command or pool.
+/// The labels of one series. The first label is the name of the command or pool.
 pub(crate) type Labels<'a> = Vec<(&'static str, &'a str)>;
 
-/// All that a histogram has seen since its command or pool was created.
-pub(crate) struct Seen {
-    /// Each value, in rising order, and how often.
+/// Everything that a histogram has recorded since its command or pool was created.
+pub(crate) struct Observations {
+    /// Each value with its count, in ascending order of value.
     pub(crate) values: Vec<(f64, u64)>,
     #[cfg_attr(
         not(feature = "prometheus"),
@@ -61,12 +63,12 @@ fn labels_of(command: &CommandSnapshot) -> Labels<'_> {
     [("command", &*command.name)].into_iter().chain(group).collect()
 }
 
-/// A series for each command that has a value.
+/// Returns a series for each command for which `read` gives a value.
 fn per_command<T>(snapshot: &Snapshot, read: impl Fn(&CommandSnapshot) -> Option<T>) -> Series<'_, T> {
     snapshot.commands.iter().filter_map(|command| Some((labels_of(command), read(command)?))).collect()
 }
 
-/// A series for each command and each of `kinds`, which `label` tells apart.
+/// Returns a series for each command and each of `kinds`. The kind's name is the value of `label`.
 fn per_command_and<'a, K: Copy>(
     snapshot: &'a Snapshot,
     label: &'static str,

@@ -1,11 +1,12 @@
 //! Every exported metric.
 
-use super::Kind::{Counter, Gauge, Histogram};
-use super::{Metric, SECONDS, Seen, per_command, per_command_and, per_pool};
+use super::MetricKind::{Counter, Gauge, Histogram};
+use super::{Metric, Observations, SECONDS, per_command, per_command_and, per_pool};
 use crate::metrics::{self, CircuitState, Latency, Received};
 use crate::outcome::{Action, Outcome};
 
-/// Closest together where timeouts are usually set, since a percentile is only as fine as its bucket.
+/// Bucket bounds in seconds. They are densest around common timeouts, because a percentile is only as precise as its
+/// bucket.
 const TIMES: &[f64] = &[
     0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0, 1.5, 2.5,
     5.0, 10.0, 30.0, 60.0,
@@ -149,7 +150,7 @@ pub(crate) const METRICS: &[Metric] = &[
     },
 ];
 
-/// Ordered so that `max` finds a fleet's worst circuit, and `>= 2` those that reject calls.
+/// Numbers the states so that `max` finds a fleet's worst circuit, and `>= 2` finds the circuits that reject calls.
 fn severity(state: CircuitState) -> u64 {
     match state {
         CircuitState::Closed => 0,
@@ -160,12 +161,12 @@ fn severity(state: CircuitState) -> u64 {
     }
 }
 
-fn times(latency: &Latency) -> Seen {
+fn times(latency: &Latency) -> Observations {
     let values = latency.iter().map(|(time, count)| (time.as_secs_f64(), count)).collect();
-    Seen { values, sum: latency.sum().as_secs_f64() }
+    Observations { values, sum: latency.sum().as_secs_f64() }
 }
 
-fn sizes(sizes: &metrics::Histogram) -> Seen {
+fn sizes(sizes: &metrics::Histogram) -> Observations {
     let values: Vec<_> = sizes.iter().map(|(size, count)| (size as f64, count)).collect();
-    Seen { sum: values.iter().fold(0.0, |sum, &(size, count)| sum + size * count as f64), values }
+    Observations { sum: values.iter().fold(0.0, |sum, &(size, count)| sum + size * count as f64), values }
 }

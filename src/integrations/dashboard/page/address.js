@@ -1,8 +1,9 @@
-// The filter, the theme and the view live in the address, so that a reload keeps them and a link shares them.
+// The filter, the theme and the view are stored in the URL's hash, so that a reload keeps them and a link shares
+// them.
 
-const addressed = (key) => new URLSearchParams(location.hash.slice(1)).get(key) ?? "";
+const hashParam = (key) => new URLSearchParams(location.hash.slice(1)).get(key) ?? "";
 
-/** Whether the latest entry in the browser's history was typed. Typing on changes it, and adds no other. */
+/** Whether the latest history entry came from typing. Further typing replaces that entry and adds no new one. */
 let isTyped = false;
 
 function navigate(key, value, typed = false) {
@@ -15,7 +16,7 @@ function navigate(key, value, typed = false) {
 }
 
 /** Sets a value, or removes it if it is set already. */
-const toggle = (key, value) => navigate(key, addressed(key) === value ? "" : value);
+const toggle = (key, value) => navigate(key, hashParam(key) === value ? "" : value);
 
 addEventListener("hashchange", () => (isTyped = false));
 

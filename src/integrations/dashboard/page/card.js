@@ -31,9 +31,9 @@ class Card {
   history = new History();
   view = instantiate("card");
   near = false;
-  /** What the filter looks at. */
+  /** The values that the filter is matched against. */
   fields = {};
-  /** What `show` last fixed, which stays while the page is paused. */
+  /** The data as of the last `show`. It does not change while the page is paused. */
   #shown = null;
 
   constructor({ name }) {
@@ -52,7 +52,7 @@ class Card {
     this.history.add(command, frame);
   }
 
-  /** Makes the latest update the one that the card shows. */
+  /** Displays the data of the latest update. */
   show() {
     const { command, diagnosis, frame, view } = this;
     const { name, group, pool, circuit } = command;
@@ -111,7 +111,10 @@ function drawAdvice(view, advice) {
   setText(view.reasoning, suggestions.map(({ text }) => text).join("\n"));
 }
 
-/** The counts in the window, and a zero for each band that is only further back in the chart. */
+/**
+ * Returns the legend's tags: the counts in the window, and a zero for each band that appears only earlier in the
+ * chart.
+ */
 function legend({ outcomes, window }, history, drawnBands) {
   const all = Object.entries(OUTCOMES);
   const counted = new Set(all.filter(([outcome]) => outcomes[outcome]).map(([, [, band]]) => band));

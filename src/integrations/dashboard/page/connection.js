@@ -1,9 +1,12 @@
-// The stream of frames, and getting it back when it is lost.
+// Receives the stream of frames, and reconnects when it is lost.
 
 const RETRY_AFTER = 1000;
 /** The first frame has every setting, and can take long on a poor connection. */
 const FIRST_FRAME_WITHIN = 30_000;
-/** A browser allows a host six connections. A hidden tab holds none, and gets a frame this often for its title. */
+/**
+ * A browser allows only six connections to a host, so a hidden tab disconnects. It fetches one frame this often to
+ * update its title.
+ */
 const HIDDEN_EVERY = 10_000;
 
 /** Calls `onFrame` with each frame, and `onLost` with the reason whenever the stream is lost. */

@@ -1,16 +1,16 @@
-// How sick a command is, and why, in words.
+// Decides how healthy a command is, and explains why in words.
 
-/** Sickest first. Each has a shape of its own in the style sheet. */
+/** The states, worst first. Each has its own shape in the style sheet. */
 const STATES = ["open", "failing", "degraded", "pending", "healthy", "idle"];
 
-/** The shares of calls in trouble from which a command is failing or degraded. */
+/** A command is failing or degraded when at least this fraction of its calls is in trouble. */
 const FAILING = 0.25;
 const DEGRADED = 0.02;
 
 const FAULTS = ["failure", "timeout"];
 const REJECTIONS = ["semaphore_full", "pool_full", "rate_limited"];
 
-/** What a caller can get in place of an answer. */
+/** The verb and object that describe each thing that a caller can receive instead of an answer. */
 const RECEIVED = {
   error: ["get", "an error"],
   nothing: ["give", "up waiting"],
@@ -24,7 +24,7 @@ const isOn = (command, layer) => settingOf(command, `${layer}.enabled`) === "tru
 const hasBreaker = (command) => settingOf(command, "breaker.enabled") !== undefined;
 const countOf = (counts, names) => sum(names.map((name) => counts[name] ?? 0));
 
-/** The calls that were cancelled while an answer was overdue. An attempt that loses to a hedge is not one. */
+/** Counts the calls that were cancelled while an answer was overdue. Attempts that lost to a hedge do not count. */
 function cutShort({ outcomes, callers, kept_waiting }) {
   const unanswered = countOf(callers, ["nothing", "error", "fallback", "stale"]);
   return kept_waiting ? Math.min(outcomes.cancelled ?? 0, unanswered) : 0;
@@ -34,9 +34,11 @@ function diagnose(command) {
   const { circuit, outcomes, callers } = command;
   const [calls, served] = [outcomes, callers].map((counts) => sum(Object.values(counts)));
   const share = (part, all) => (all ? (part ?? 0) / all : 0);
-  // A few callers always leave. Many who leave after an unusual wait mean a hang, whatever the breaker makes of it.
+  // A few callers always leave. If many leave after an unusually long wait, the service hangs, even if the breaker
+  // has not noticed.
   const left = share(cutShort(command), served);
-  // Rejections, and the errors that they cause further out, are trouble also where the breaker overlooks them.
+  // Rejections, and the errors that they cause in enclosing commands, count here even though the breaker ignores
+  // them.
   const trouble = Math.max(
     share(command.errors, command.judged),
     share(countOf(outcomes, REJECTIONS), calls),
@@ -48,7 +50,7 @@ function diagnose(command) {
   if (["open", "half_open", "forced_open"].includes(circuit)) state = "open";
   else if (trouble >= FAILING) state = "failing";
   else if (Math.max(trouble, share(command.slow, command.judged)) >= DEGRADED) state = "degraded";
-  // Hung calls or long streams. Either way, they must not pass for silence.
+  // These are hung calls or long streams. In both cases the command must not look idle.
   else if (calls === 0 && command.in_flight > 0) state = "pending";
   else if (calls === 0) state = "idle";
 
@@ -62,17 +64,17 @@ function diagnose(command) {
 
   const isErrorCurrent = countOf(outcomes, FAULTS) > 0 || command.errors > 0 || command.opened;
   const error = sick && isErrorCurrent ? command.latest_error : null;
-  const notice = unheeded(command);
-  // Coarse, so that cards do not swap places with every update.
+  const notice = noEffectNotice(command);
+  // The rank is coarse, so that cards do not swap places with every update.
   const rank = STATES.indexOf(state) * 10 - (state === "failing" ? Math.floor(trouble * 4) : 0) - (notice ? 1 : 0);
   const words = { reason: reasons.join(" "), badge: badge(command, state), impact: sick ? impact(callers, served) : "" };
   return { state, rank, notice, error, ...words };
 }
 
-/** Moves each command ahead of those whose trouble it causes. */
+/** Ranks each command ahead of the commands that fail because of it. */
 function rankCausesFirst(cards) {
   for (const card of cards.values()) {
-    // Commands can blame each other in a circle.
+    // The chain of causes can be a cycle.
     const seen = new Set([card]);
     for (let effect = card, cause; (cause = cards.get(effect.diagnosis.error?.caused_by)); effect = cause) {
       if (seen.has(cause)) break;
@@ -82,8 +84,8 @@ function rankCausesFirst(cards) {
   }
 }
 
-/** Says so if somebody has opened or forced a circuit that no call passes through. */
-function unheeded(command) {
+/** Returns a notice if the circuit was opened or forced, but has no effect because the breaker is missing or off. */
+function noEffectNotice(command) {
   const wanted = command.circuit_without_effect;
   if (wanted) {
     const act = { forced_open: "Forcing it open", forced_closed: "Forcing it closed" }[wanted] ?? "Opening it";
@@ -108,7 +110,7 @@ function badge(command, state) {
   }
 }
 
-/** The two largest kinds of trouble. */
+/** Returns a sentence for each of the one or two most frequent kinds of trouble. */
 function causes(command, calls) {
   const { outcomes } = command;
   const tried = calls - countOf(outcomes, ["circuit_open", "cache_hit"]);
@@ -116,11 +118,12 @@ function causes(command, calls) {
     if (count >= tried) return outcomes.circuit_open ? "Every call let through" : "Every call";
     return tried < 20 ? `${count} of ${tried} calls` : `${percent(count, tried)} of calls`;
   };
-  // A value that has just been changed is not the one that these calls met, and an adaptive limit always changes.
-  const steady = (name, value) => (command.edited.includes(name) ? null : value);
-  const limit = isOn(command, "adaptive") ? null : steady("semaphore.limit", command.limit);
-  const pool = steady("thread_pool.name", command.pool);
-  const slow = steady("breaker.slow_call", settingOf(command, "breaker.slow_call"));
+  // Do not quote a setting that has just changed, because these calls ran with its old value. An adaptive limit
+  // changes all the time.
+  const unlessEdited = (name, value) => (command.edited.includes(name) ? null : value);
+  const limit = isOn(command, "adaptive") ? null : unlessEdited("semaphore.limit", command.limit);
+  const pool = unlessEdited("thread_pool.name", command.pool);
+  const slow = unlessEdited("breaker.slow_call", settingOf(command, "breaker.slow_call"));
   const kinds = [
     [outcomes.failure, "failed"],
     [outcomes.timeout, `timed out${command.timed_out_after ? ` after ${command.timed_out_after}` : ""}`],
@@ -131,11 +134,11 @@ function causes(command, calls) {
     [command.slow, slow ? `took over ${slow}` : "took too long"],
   ];
   const largest = kinds.filter(([count]) => count > 0).sort(([a], [b]) => b - a);
-  const worth = largest.slice(0, 2).filter(([count]) => count * 10 >= largest[0][0]);
-  return worth.map(([count, what]) => `${share(count)} ${what}.`);
+  const frequent = largest.slice(0, 2).filter(([count]) => count * 10 >= largest[0][0]);
+  return frequent.map(([count, what]) => `${share(count)} ${what}.`);
 }
 
-/** What callers got, worst first. */
+/** Describes what callers received, worst first. */
 function impact(callers, served) {
   const kinds = Object.entries(RECEIVED).filter(([kind]) => callers[kind]);
   const sentences = kinds.map(([kind, [verb, what]]) => {

@@ -1,8 +1,8 @@
-// The only ways that data gets into the page. All of them set text, so a name is never markup.
+// All data enters the page through these functions. They only set text, so a name is never parsed as markup.
 
 const byId = (id) => document.getElementById(id);
 
-/** Leaves unchanged text alone, so that a selection in it survives. */
+/** Sets a node's text only if it differs, so that the user's selection survives. */
 function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
@@ -14,7 +14,7 @@ function element(tag, className, ...children) {
   return node;
 }
 
-/** A copy of a template, and its `data-part` elements by name. */
+/** Clones a template, and returns its root and its `data-part` elements by name. */
 function instantiate(id) {
   const root = byId(id).content.firstElementChild.cloneNode(true);
   const parts = [...root.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part]);
@@ -31,7 +31,7 @@ function setList(parent, items, build) {
   parent.replaceChildren(...items.map(build));
 }
 
-/** Each tag is a label, a value and a class. */
+/** Fills a list with tags. Each tag is an array of a label, a value and a CSS class. */
 function setTags(list, tags) {
   setList(list, tags, ([label, value, style = ""]) => element("li", style, `${label} `, element("b", "", value)));
 }
@@ -47,7 +47,7 @@ function setSettings(view, settings) {
   setText(view.summary, overridden ? `Settings · ${overridden} overridden` : "Settings");
   view.summary.classList.toggle("overridden", overridden > 0);
   if (!view.details.open) return;
-  // What somebody chose comes first.
+  // Overrides come first, and built-in defaults last.
   const rank = ({ overridden, origin }) => (overridden ? 0 : origin === "built in" ? 2 : 1);
   setList(view.settings, settings.toSorted((a, b) => rank(a) - rank(b)), (setting) => {
     const cells = [setting.name, setting.value, setting.origin].map((text) => element("td", "", text));
@@ -55,8 +55,11 @@ function setSettings(view, settings) {
   });
 }
 
-/** Makes `nodes` the children of `parent`. A move loses focus and selection, so few move, and not the focused one. */
-function arrange(parent, nodes) {
+/**
+ * Makes `nodes` the children of `parent`. Moving a node loses its focus and selection, so this moves few nodes, and
+ * never the focused one.
+ */
+function setChildren(parent, nodes) {
   const children = [...parent.children];
   const positions = new Map(nodes.map((node, index) => [node, index]));
   const focus = children.findIndex((child) => positions.has(child) && child.contains(document.activeElement));
@@ -67,7 +70,8 @@ function arrange(parent, nodes) {
   });
   let place = parent.firstElementChild;
   nodes.forEach((node, index) => {
-    // One card that has become healthier waits for its turn, where all the others would have to pass it.
+    // If one card has to move down, remove it and insert it later. Otherwise every card that passes it would have to
+    // move.
     if (place?.nextElementSibling === node && nodes[index + 1] !== place && place !== children[focus]) {
       place.remove();
       place = node;
@@ -78,8 +82,8 @@ function arrange(parent, nodes) {
   for (const [sheet, top] of scrolled) if (sheet.scrollTop !== top) sheet.scrollTop = top;
 }
 
-/** Has `views` follow `items` by name: keeps the known, creates the new and forgets the rest. */
-function follow(views, items, create) {
+/** Returns a map with a view for each item, by name. It reuses the views in `views` and creates the missing ones. */
+function syncViews(views, items, create) {
   return new Map(items.map((item) => [item.name, views.get(item.name) ?? create(item)]));
 }
 

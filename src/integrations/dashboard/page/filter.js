@@ -1,13 +1,14 @@
-// The filter's terms. A word matches part of any field, and `name:users` or `name:"a b"` the whole of one.
+// Parses the filter. A bare word matches part of any field. `name:users` or `name:"a b"` matches a whole field
+// exactly.
 
 const TERM = /(name|group|pool|state):(?:"((?:[^"\\]|\\.)*)"|(\S+))|\S+/gs;
 
-/** The term that picks exactly this value. */
+/** Returns the filter term that matches exactly this value. */
 function exactly(field, value) {
   return /^[^\s"]+$/.test(value) ? `${field}:${value}` : `${field}:"${value.replace(/["\\]/g, "\\$&")}"`;
 }
 
-/** A test of whether an object's fields match every term. */
+/** Returns a function that tests whether an object's fields match every term. */
 function parseFilter(text) {
   const terms = [...text.matchAll(TERM)].map(([word, field, quoted, bare]) => {
     const [value, part] = [bare ?? quoted?.replace(/\\(.)/gs, "$1"), word.toLowerCase()];

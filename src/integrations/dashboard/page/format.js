@@ -1,4 +1,4 @@
-// Numbers and times as people read them.
+// Formats numbers and times for display.
 
 const NONE = "–";
 
@@ -23,10 +23,10 @@ function duration(millis, digits = threeDigits) {
   return `${amount(millis / 3_600_000)} h`;
 }
 
-/** Latencies are known to 2%, so a third digit would be noise. */
+/** Formats a latency with two digits. Latencies are accurate to 2%, so a third digit would be noise. */
 const latency = (millis) => (millis === null ? NONE : duration(millis, twoDigits));
 
-/** Rounded down as the breaker does, and never 0% unless there are none. */
+/** Formats a percentage, rounded down as the breaker does. It shows 0% only if `part` is zero. */
 function percent(part, all) {
   if (!all) return NONE;
   const share = Math.min(100, (part * 100) / all);

@@ -19,11 +19,12 @@ const OUTCOMES = {
 };
 const BANDS = [...new Set(Object.values(OUTCOMES).map(([, band]) => band))];
 
-/** The time that a window's counts are from, which is less than the window just after a start. */
-const covered = (window, { at, started }) => (at < started ? window : Math.min(window, Math.max(1, at - started)));
+/** Returns the time span that a window's counts cover. Just after a start, that is shorter than the window. */
+const coveredSpan = (window, { at, started }) =>
+  at < started ? window : Math.min(window, Math.max(1, at - started));
 
 class History {
-  /** Each has a start, an end, a count for each band, and the p99 of the window at its end. */
+  /** Each sample has a start, an end, a count for each band, and the window's p99 at its end. */
   #samples = [];
   #last = null;
 
@@ -32,7 +33,8 @@ class History {
     const [last, previous] = [this.#last, this.#samples.at(-1)];
     this.#last = { at, period, started, lifetime: command.lifetime, seen: { ...last?.seen, ...command.lifetime } };
     const grown = (outcome) => (command.lifetime[outcome] ?? 0) - (last.lifetime[outcome] ?? 0);
-    // Otherwise the page has just opened or woken, or the counts have begun again, and only the window is known.
+    // The history breaks if the page has just opened or woken, or the counts were reset. Only the window's counts are
+    // known then.
     const continues = last?.started === started && at >= last.at && at - last.at < SLOTS * period;
     const fresh = !continues || Object.keys(OUTCOMES).some((outcome) => grown(outcome) < 0);
     const counts = BANDS.map(() => 0);
@@ -41,10 +43,10 @@ class History {
     }
     const sample = { to: at, counts, p99: command.latency[2], fresh };
     if (fresh) {
-      const from = at - covered(command.window, frame);
+      const from = at - coveredSpan(command.window, frame);
       this.#samples = [...this.#samples.filter(({ to }) => to <= from), { ...sample, from }];
     } else if (previous.to - previous.from < period / 2) {
-      // A late update makes the next sample too short to give a rate.
+      // After a late update, the next sample is too short to give a rate, so merge it with the one that follows.
       const both = counts.map((count, band) => count + previous.counts[band]);
       this.#samples.splice(-1, 1, { ...sample, from: previous.from, counts: both, fresh: previous.fresh });
     } else {
@@ -60,12 +62,12 @@ class History {
     return copy;
   }
 
-  /** Whether this outcome has ever been counted, also before a restart. */
+  /** Returns whether this outcome has ever been counted, even before a restart. */
   hasSeen(outcome) {
     return outcome in this.#last.seen;
   }
 
-  /** Calls a second over the last few updates. A longer average stands in only until there is one. */
+  /** Returns the calls per second over the last few updates. Until there are any, it returns the window's average. */
   rate() {
     const { at, period } = this.#last;
     const counted = this.#samples.slice(this.#samples.findLastIndex(({ fresh }) => fresh) + 1);
@@ -74,13 +76,13 @@ class History {
     return (sum(recent.flatMap(({ counts }) => counts)) * 1000) / Math.max(1, at - recent[0].from);
   }
 
-  /** A line as an SVG path where the service started, if the chart goes back that far. */
+  /** Returns an SVG path that marks when the service started, if the chart goes back that far. */
   start({ width, height }) {
     const x = this.#x(this.#last.started, width);
     return x > 0 ? `M${x.toFixed(1)} 0V${height}` : "";
   }
 
-  /** Stacked bars as an SVG path for each band, and the rate at the top of the chart. */
+  /** Returns the stacked bars as one SVG path for each band, and the rate at the top of the chart. */
   chart({ width, height }) {
     const { period } = this.#last;
     const x = (time) => this.#x(time, width);
@@ -102,7 +104,7 @@ class History {
     return { paths, peak };
   }
 
-  /** The p99 as an SVG path, which breaks where there were no calls, and its highest value. */
+  /** Returns the p99 as an SVG path, with gaps where there were no calls, and its highest value. */
   trend({ width, height }) {
     const peak = Math.max(0, ...this.#samples.map(({ p99 }) => p99));
     const steps = this.#samples.map(({ from, to, p99, fresh }, index) => {

@@ -4,10 +4,10 @@ const CONNECTIONS = { connecting: "Connecting", live: "Live", paused: "Paused", 
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
-/** What the latest frame said, and what the page shows. They differ while it is paused. */
+/** The data of the latest frame, and the data on screen. They differ while the page is paused. */
 const latest = { frame: null, cards: new Map() };
 const shown = { frame: null, cards: [], pools: new Map(), rows: [] };
-/** Why the stream was lost, for as long as it is. */
+/** Why the stream was lost, or null while it is connected. */
 let lost = null;
 /** Whether a frame has come since the tab was last brought to the front. */
 let isCurrent = false;
@@ -18,7 +18,7 @@ function receive(frame) {
     owner.settings &&= owner.settings.map((position) => frame.settings[position]);
   }
   frame.changes ??= latest.frame.changes;
-  latest.cards = follow(latest.cards, frame.commands, (command) => new Card(command));
+  latest.cards = syncViews(latest.cards, frame.commands, (command) => new Card(command));
   for (const command of frame.commands) latest.cards.get(command.name).update(command, frame);
   rankCausesFirst(latest.cards);
   latest.frame = frame;
@@ -38,7 +38,7 @@ function show() {
     card.show();
     nearScreen.observe(card.view.root);
   }
-  const pools = follow(shown.pools, frame.pools, createPool);
+  const pools = syncViews(shown.pools, frame.pools, createPool);
   for (const pool of frame.pools) drawPool(pools.get(pool.name), pool, frame);
   Object.assign(shown, { frame, cards, pools, rows: timelineRows(frame) });
   setText(byId("title"), frame.title ?? "Circuits");
@@ -49,40 +49,40 @@ function show() {
 }
 
 /** A button for each state, which filters by it. */
-const tallies = STATES.map((state) => {
-  const tally = element("button", "badge");
-  tally.dataset.state = state;
-  tally.addEventListener("click", () => toggle("filter", exactly("state", state)));
-  return tally;
+const stateButtons = STATES.map((state) => {
+  const button = element("button", "badge");
+  button.dataset.state = state;
+  button.addEventListener("click", () => toggle("filter", exactly("state", state)));
+  return button;
 });
 
 const countIn = (state) => shown.cards.filter((card) => card.fields.state === state).length;
 
 function applyFilter() {
-  for (const tally of tallies) {
-    const { state } = tally.dataset;
-    const [count, isPressed] = [countIn(state), addressed("filter") === exactly("state", state)];
-    tally.hidden = count === 0 && !isPressed;
-    tally.setAttribute("aria-pressed", isPressed);
-    setText(tally, `${count} ${state}`);
+  for (const button of stateButtons) {
+    const { state } = button.dataset;
+    const [count, isPressed] = [countIn(state), hashParam("filter") === exactly("state", state)];
+    button.hidden = count === 0 && !isPressed;
+    button.setAttribute("aria-pressed", isPressed);
+    setText(button, `${count} ${state}`);
   }
 
-  const matches = parseFilter(addressed("filter"));
+  const matches = parseFilter(hashParam("filter"));
   const cards = shown.cards.filter((card) => matches(card.fields));
-  arrange(byId("cards"), cards.map((card) => card.view.root));
+  setChildren(byId("cards"), cards.map((card) => card.view.root));
   byId("no-commands").hidden = shown.cards.length > 0 || shown.frame === null;
   byId("no-match").hidden = cards.length > 0 || shown.cards.length === 0;
 
   const used = new Set(cards.map((card) => card.fields.pool));
   const pools = [...shown.pools].filter(([pool]) => matches({ pool }) || used.has(pool)).map(([, view]) => view.root);
   pools.sort((a, b) => STATES.indexOf(a.dataset.state) - STATES.indexOf(b.dataset.state));
-  arrange(byId("pools"), pools);
+  setChildren(byId("pools"), pools);
   byId("pool-section").hidden = pools.length === 0;
 
   drawTimeline(relevantRows(shown.rows, cards.map((card) => card.fields), matches));
 }
 
-/** The connection's state, in the header, the banner and the tab's title. */
+/** Shows the connection's state in the header, the banner and the tab's title. */
 function showStatus() {
   const state = lost ? "lost" : !isCurrent ? "connecting" : paused ? "paused" : "live";
   byId("connection").dataset.state = document.body.dataset.connection = state;
@@ -96,22 +96,22 @@ function showStatus() {
   document.title = [...(state === "live" ? worst : [CONNECTIONS[state]]), byId("title").textContent].join(" · ");
 }
 
-function followAddress() {
-  const dark = addressed("theme") ? addressed("theme") === "dark" : prefersDark.matches;
+function applyHash() {
+  const dark = hashParam("theme") ? hashParam("theme") === "dark" : prefersDark.matches;
   document.documentElement.dataset.theme = dark ? "dark" : "light";
   setText(byId("theme"), dark ? "Light" : "Dark");
-  document.body.dataset.view = addressed("view");
-  setText(byId("view"), addressed("view") === "timeline" ? "Commands" : "Timeline");
-  if (byId("filter").value !== addressed("filter")) byId("filter").value = addressed("filter");
+  document.body.dataset.view = hashParam("view");
+  setText(byId("view"), hashParam("view") === "timeline" ? "Commands" : "Timeline");
+  if (byId("filter").value !== hashParam("filter")) byId("filter").value = hashParam("filter");
   applyFilter();
 }
 
-addEventListener("hashchange", followAddress);
+addEventListener("hashchange", applyHash);
 document.addEventListener("visibilitychange", () => {
   isCurrent &&= document.hidden;
   showStatus();
 });
-prefersDark.addEventListener("change", followAddress);
+prefersDark.addEventListener("change", applyHash);
 byId("filter").addEventListener("input", ({ target }) => navigate("filter", target.value, true));
 byId("older").addEventListener("click", () => navigate("rows", "all"));
 byId("view").addEventListener("click", () => {
@@ -127,9 +127,9 @@ byId("pause").addEventListener("click", () => {
   if (!paused && latest.frame) show();
   showStatus();
 });
-byId("summary").prepend(...tallies);
+byId("summary").prepend(...stateButtons);
 
-followAddress();
+applyHash();
 subscribe(receive, (why) => {
   lost = why;
   showStatus();

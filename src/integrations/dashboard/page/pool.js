@@ -25,7 +25,7 @@ function drawPool(view, pool, frame) {
   setBar(view.queueBar, pool.queued, pool.max_queued);
   setText(view.queue, `${amount(pool.queued)} of ${amount(pool.max_queued)}`);
   const facts = [
-    ["jobs/s", amount((pool.started * 1000) / covered(pool.window, frame))],
+    ["jobs/s", amount((pool.started * 1000) / coveredSpan(pool.window, frame))],
     ["p99 wait", latency(pool.queue_time[2])],
     ["p99 run", latency(pool.run_time[2])],
   ];

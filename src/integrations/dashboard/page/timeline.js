@@ -1,6 +1,6 @@
 // The changes of circuits and settings, and the banners for settings that are refused or have no effect.
 
-/** As many rows as are worth reading, until somebody asks for the rest. */
+/** How many rows are shown until the user asks for the older ones. */
 const ROWS_SHOWN = 50;
 
 const CIRCUIT_MOVES = {
@@ -37,14 +37,17 @@ function timelineRow(change, commands) {
   return row;
 }
 
-/** Newest first. */
+/** Returns the timeline's rows, newest first. */
 function timelineRows({ started, changes, commands }) {
   const named = new Map(commands.map((command) => [command.name, command]));
   const start = { at: started, state: "started", title: "Service started", text: "", detail: "" };
   return [start, ...changes.map((change) => timelineRow(change, named))].reverse();
 }
 
-/** Keeps what bears on everything or on these commands, and the whole story of anything with a row that matches. */
+/**
+ * Keeps the rows that affect all commands or these commands. If any row matches the filter, all rows with the same
+ * subject are kept too.
+ */
 function relevantRows(rows, commands, matches) {
   const wanted = new Set(commands.flatMap((command) => ["name", "group", "pool"].map((of) => `${of}:${command[of]}`)));
   for (const { scope, subject, state, text } of rows) {
@@ -56,7 +59,7 @@ function relevantRows(rows, commands, matches) {
 }
 
 function drawTimeline(rows) {
-  const drawnRows = addressed("rows") === "all" ? rows : rows.slice(0, ROWS_SHOWN);
+  const drawnRows = hashParam("rows") === "all" ? rows : rows.slice(0, ROWS_SHOWN);
   byId("older").hidden = drawnRows.length === rows.length;
   setText(byId("older"), `Show ${amount(rows.length - drawnRows.length)} older`);
   setList(byId("timeline"), drawnRows, ({ at, state, title, text, detail, why = "" }) => {

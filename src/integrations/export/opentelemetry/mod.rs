@@ -1,4 +1,4 @@
-//! A registry's metrics through an OpenTelemetry [`Meter`].
+//! Exports a registry's metrics through an OpenTelemetry [`Meter`].
 //!
 //! ```
 //! use tower_hystrix::Registry;
@@ -8,13 +8,13 @@
 //! tower_hystrix::opentelemetry::register(&registry, &opentelemetry::global::meter("tower-hystrix"));
 //! ```
 //!
-//! The metrics are those that Prometheus gets, and `docs/metrics.md` lists them. Each collection reads
-//! one snapshot, so calls pay nothing for it.
+//! **Defaults.** The provider decides when to collect. Each collection reads one snapshot, so exporting adds no cost
+//! to calls.
 //!
-//! The collecting thread adds what is new since the last collection to ordinary counters and histograms, so
-//! counts stay true when a command is removed and made again. A histogram gets a value for each call, each
-//! within 2%. A counter appears with its first count, since the SDK keeps 2,000 series of an instrument unless
-//! a view allows more.
+//! **Reports.** The metrics are the same as in Prometheus. `docs/metrics.md` lists them. Each collection adds what is
+//! new to ordinary counters and histograms, so counts stay correct when a command is removed and created again. A
+//! histogram gets one value for each call, accurate to 2%. A counter's series appears only once it is above zero,
+//! because the SDK keeps at most 2,000 series for an instrument unless a view allows more.
 
 mod reader;
 
@@ -25,24 +25,24 @@ use opentelemetry::metrics::Meter;
 
 use self::reader::{Instrument, Reader};
 use crate::command::registry::Registry;
-use crate::integrations::export::{Kind, Labels, METRICS, Metric};
+use crate::integrations::export::{Labels, METRICS, Metric, MetricKind};
 
-/// Reports every command and pool of `registry`, those that come later included, for as long as the
-/// meter's provider lives. Call it once for a registry and a provider.
+/// Reports every command and pool of `registry`, including those that are created later, for as long as the meter's
+/// provider lives. Call this only once for each registry and provider.
 pub fn register(registry: &Registry, meter: &Meter) {
     let instruments = METRICS.iter().filter_map(|&Metric { name, unit, help, kind }| match kind {
-        Kind::Counter(read) => {
+        MetricKind::Counter(read) => {
             Some(Instrument::Counter(meter.u64_counter(name).with_unit(unit).with_description(help).build(), read))
         }
-        Kind::Histogram(bounds, read) => {
+        MetricKind::Histogram(bounds, read) => {
             let histogram = meter.f64_histogram(name).with_unit(unit).with_description(help);
             Some(Instrument::Histogram(histogram.with_boundaries(bounds.to_vec()).build(), read))
         }
-        Kind::Gauge(_) => None,
+        MetricKind::Gauge(_) => None,
     });
     let reader = Arc::new(Reader::new(registry, instruments.collect()));
     for &Metric { name, unit, help, kind } in METRICS {
-        let Kind::Gauge(read) = kind else { continue };
+        let MetricKind::Gauge(read) = kind else { continue };
         let reader = reader.clone();
         let gauge = meter.u64_observable_gauge(name).with_unit(unit).with_description(help);
         let gauge = gauge.with_callback(move |observer| {

@@ -1,4 +1,4 @@
-//! One snapshot for all the callbacks of a collection, and the counts and histograms that follow from it.
+//! Shares one snapshot among the gauge callbacks of a collection, and updates counters and histograms from it.
 
 use std::sync::Arc;
 
@@ -6,32 +6,35 @@ use opentelemetry::metrics::{Counter, Histogram};
 
 use super::attributes;
 use crate::command::registry::Registry;
-use crate::integrations::export::growth::{Growth, Tracker};
-use crate::integrations::export::{Read, Seen};
+use crate::integrations::export::delta::{Delta, DeltaTracker};
+use crate::integrations::export::{Observations, Read};
 use crate::metrics::Snapshot;
 use crate::runtime::sync::Mutex;
 
-/// An instrument that is told what is new. An observed counter would fall when a command is made again.
+/// A synchronous instrument, which is given increments. An observable counter would fall when a command is removed
+/// and created again.
 pub(super) enum Instrument {
     Counter(Counter<u64>, Read<u64>),
-    Histogram(Histogram<f64>, Read<Seen>),
+    Histogram(Histogram<f64>, Read<Observations>),
 }
 
 pub(super) struct Reader {
     instruments: Vec<Instrument>,
-    latest: Mutex<Latest>,
+    latest: Mutex<ReaderState>,
 }
 
-struct Latest {
-    tracker: Tracker,
+struct ReaderState {
+    tracker: DeltaTracker,
     snapshot: Arc<Snapshot>,
-    /// The SDK does not say when a collection begins, but a gauge that asks again shows it.
+    /// The gauges that have read `snapshot`. The SDK does not announce a new collection, but one has begun when a
+    /// gauge reads for the second time.
     read_by: Vec<&'static str>,
 }
 
 impl Reader {
     pub(super) fn new(registry: &Registry, instruments: Vec<Instrument>) -> Self {
-        let latest = Latest { tracker: Tracker::new(registry), snapshot: Arc::default(), read_by: Vec::new() };
+        let latest =
+            ReaderState { tracker: DeltaTracker::new(registry), snapshot: Arc::default(), read_by: Vec::new() };
         Self { instruments, latest: Mutex::new(latest) }
     }
 
@@ -41,26 +44,27 @@ impl Reader {
             latest.read_by.push(gauge);
             return latest.snapshot.clone();
         }
-        // Taken under the lock, so that two readers' snapshots are in order and no call is recorded twice.
-        let growth = latest.tracker.advance();
-        latest.snapshot = growth.now.clone();
+        // The snapshot is taken under the lock, so that concurrent collections get theirs in order and no call is
+        // recorded twice.
+        let delta = latest.tracker.advance();
+        latest.snapshot = delta.now.clone();
         latest.read_by = vec![gauge];
         drop(latest);
-        self.instruments.iter().for_each(|instrument| instrument.record(&growth));
-        growth.now
+        self.instruments.iter().for_each(|instrument| instrument.record(&delta));
+        delta.now
     }
 }
 
 impl Instrument {
-    fn record(&self, growth: &Growth) {
+    fn record(&self, delta: &Delta) {
         match self {
             Self::Counter(counter, read) => {
-                for (labels, gain) in growth.counter(*read).filter(|(_, gain)| *gain > 0) {
-                    counter.add(gain, &attributes(&labels));
+                for (labels, increase) in delta.counter(*read).filter(|(_, increase)| *increase > 0) {
+                    counter.add(increase, &attributes(&labels));
                 }
             }
             Self::Histogram(histogram, read) => {
-                for (labels, values) in growth.histogram(*read) {
+                for (labels, values) in delta.histogram(*read) {
                     let attributes = attributes(&labels);
                     for (value, count) in values {
                         (0..count).for_each(|_| histogram.record(value, &attributes));

@@ -7,7 +7,7 @@ use prometheus_client::encoding::prometheus_text::{CONTENT_TYPE, encode};
 use super::Collector;
 use crate::command::registry::Registry;
 
-/// Answers a scrape with this registry's metrics, in Prometheus's text format.
+/// Returns an axum route that serves this registry's metrics in Prometheus's text format.
 ///
 /// ```
 /// use axum::Router;

@@ -1,4 +1,4 @@
-//! A registry's metrics for Prometheus.
+//! Exports a registry's metrics to Prometheus.
 //!
 //! ```
 //! use tower_hystrix::{Registry, prometheus};
@@ -15,10 +15,13 @@
 //! # Ok::<_, std::fmt::Error>(())
 //! ```
 //!
-//! With no metrics of your own and the `axum` feature, route `/metrics` to `handler(&registry)`.
+//! If you use axum and have no metrics of your own, enable the `axum` feature and route `/metrics` to
+//! `handler(&registry)`.
 //!
-//! Each scrape reads one snapshot, so calls pay nothing for it. Counters are there from zero, so that
-//! `rate` sees the first failure too. `docs/metrics.md` lists the metrics.
+//! **Defaults.** Each scrape reads one snapshot, so exporting adds no cost to calls.
+//!
+//! **Reports.** `docs/metrics.md` lists the metrics. Every counter is exported from zero, so that `rate` also sees
+//! the first failure.
 
 #[cfg(feature = "axum")]
 mod handler;
@@ -32,7 +35,7 @@ use prometheus_client::registry::Unit;
 #[cfg(feature = "axum")]
 pub use self::handler::handler;
 use crate::command::registry::Registry;
-use crate::integrations::export::{Kind, METRICS, Metric, Seen, Series};
+use crate::integrations::export::{METRICS, Metric, MetricKind, Observations, Series};
 
 /// Adds every command and pool of a registry to a `prometheus_client` registry. See the [module](self).
 #[derive(Clone, Debug)]
@@ -41,7 +44,7 @@ pub struct Collector {
 }
 
 impl Collector {
-    /// A collector for this registry, commands and pools that come later included.
+    /// Creates a collector for this registry. It also covers commands and pools that are created later.
     #[must_use]
     pub fn new(registry: &Registry) -> Self {
         Self { registry: registry.clone() }
@@ -52,16 +55,18 @@ impl prometheus_client::collector::Collector for Collector {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let (snapshot, encoder) = (&self.registry.snapshot(), &mut encoder);
         METRICS.iter().try_for_each(|metric| match metric.kind {
-            Kind::Counter(read) => family(encoder, metric, MetricType::Counter, &read(snapshot), |series, count| {
-                series.encode_counter::<NoLabelSet, _, u64>(count, None)
-            }),
-            Kind::Gauge(read) => family(encoder, metric, MetricType::Gauge, &read(snapshot), |series, &value| {
+            MetricKind::Counter(read) => {
+                family(encoder, metric, MetricType::Counter, &read(snapshot), |series, count| {
+                    series.encode_counter::<NoLabelSet, _, u64>(count, None)
+                })
+            }
+            MetricKind::Gauge(read) => family(encoder, metric, MetricType::Gauge, &read(snapshot), |series, &value| {
                 series.encode_gauge(&value)
             }),
-            Kind::Histogram(bounds, read) => {
-                family(encoder, metric, MetricType::Histogram, &read(snapshot), |series, seen| {
-                    let count = seen.values.iter().map(|(_, count)| count).sum();
-                    series.encode_histogram::<NoLabelSet>(seen.sum, count, &buckets(bounds, seen), None)
+            MetricKind::Histogram(bounds, read) => {
+                family(encoder, metric, MetricType::Histogram, &read(snapshot), |series, observed| {
+                    let count = observed.values.iter().map(|(_, count)| count).sum();
+                    series.encode_histogram::<NoLabelSet>(observed.sum, count, &buckets(bounds, observed), None)
                 })
             }
         })
@@ -83,10 +88,10 @@ fn family<T>(
     series.iter().try_for_each(|(labels, value)| encode(&mut family.encode_family(labels)?, value))
 }
 
-/// Each upper bound, and how many values are within it and not within the one before.
-fn buckets(bounds: &[f64], seen: &Seen) -> Vec<(f64, u64)> {
+/// Returns each bucket's upper bound and its count. The counts are not cumulative.
+fn buckets(bounds: &[f64], observed: &Observations) -> Vec<(f64, u64)> {
     let mut buckets: Vec<_> = bounds.iter().chain(&[f64::INFINITY]).map(|&bound| (bound, 0)).collect();
-    for &(value, count) in &seen.values {
+    for &(value, count) in &observed.values {
         buckets[bounds.partition_point(|&bound| bound < value)].1 += count;
     }
     buckets

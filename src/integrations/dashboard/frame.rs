@@ -1,4 +1,5 @@
-//! What the page is sent: figures in every frame, and settings and the timeline only when they have changed.
+//! Builds the frames that are sent to the page. Every frame has the figures, but settings and the timeline are sent
+//! only when they have changed.
 //!
 //! Times are in milliseconds.
 
@@ -9,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::edits::Edits;
+use super::recent_changes::RecentChanges;
 use super::rows::{self, SettingRow, SettingRows};
 use super::subscribers::push_event;
 use super::unix_millis;
@@ -17,8 +18,8 @@ use crate::command::registry::Registry;
 use crate::metrics::{Advice, CircuitState, CommandSnapshot, Counts, Latency, PoolSnapshot};
 use crate::settings::{InForce, Value};
 
-/// One page's subscription.
-pub(super) struct Feed {
+/// Encodes the frames for one page, and remembers what that page has been sent.
+pub(super) struct FrameEncoder {
     title: Option<Arc<str>>,
     period: Duration,
     sent_settings: HashMap<Arc<str>, Vec<InForce>>,
@@ -28,11 +29,11 @@ pub(super) struct Feed {
 #[derive(Serialize)]
 struct Frame<'a> {
     title: Option<&'a str>,
-    /// When the registry was created, which also tells the page of a restart.
+    /// When the registry was created. The page detects a restart by a change of this value.
     started: u64,
     at: u64,
     period: f64,
-    commands: Vec<Command<'a>>,
+    commands: Vec<CommandRow<'a>>,
     pools: Vec<Json>,
     settings: Vec<SettingRow>,
     changes: Option<Vec<Json>>,
@@ -40,9 +41,10 @@ struct Frame<'a> {
     no_effect: Json,
 }
 
-/// Not a `Json`, since there can be thousands in a frame. For the same reason, what most lack is left out.
+/// One command in a frame. A frame can have thousands, so this is a struct and not a `Json`, and fields that are
+/// usually empty are skipped.
 #[derive(Serialize)]
-struct Command<'a> {
+struct CommandRow<'a> {
     name: &'a str,
     group: Option<&'a str>,
     pool: Option<&'a str>,
@@ -69,7 +71,7 @@ struct Command<'a> {
     lifetime: BTreeMap<&'static str, u64>,
     actions: BTreeMap<&'static str, u64>,
     callers: BTreeMap<&'static str, u64>,
-    /// The longest wait of a caller who gave up, if answers used to come sooner.
+    /// The longest wait of a caller who gave up, if that is longer than the p99 of the answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     kept_waiting: Option<f64>,
     latency: [Option<f64>; 3],
@@ -82,22 +84,23 @@ struct Command<'a> {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     has_recovered: bool,
     edited: Vec<&'static str>,
+    /// Indices into the frame's `settings`, or `None` if the page has these settings already.
     settings: Option<Vec<usize>>,
 }
 
-impl Feed {
+impl FrameEncoder {
     pub(super) fn new(title: Option<Arc<str>>, period: Duration) -> Self {
         Self { title, period, sent_settings: HashMap::new(), sent_sequence: None }
     }
 
     pub(super) fn next(&mut self, registry: &Registry) -> Vec<u8> {
         let (now, snapshot, timeline) = (SystemTime::now(), registry.snapshot(), registry.timeline_in_full());
-        let (edits, mut settings) = (Edits::new(&timeline, now), SettingRows::default());
+        let (recent, mut settings) = (RecentChanges::new(&timeline, now), SettingRows::default());
 
         let mut sent = std::mem::take(&mut self.sent_settings);
         let commands = snapshot.commands.iter().map(|snapshot| {
             let known = sent.remove(&snapshot.name).filter(|known| *known == snapshot.settings);
-            let command = command(snapshot, &edits, known.is_none().then(|| settings.positions(&snapshot.settings)));
+            let command = command(snapshot, &recent, known.is_none().then(|| settings.positions(&snapshot.settings)));
             self.sent_settings.insert(snapshot.name.clone(), known.unwrap_or_else(|| snapshot.settings.clone()));
             command
         });
@@ -123,10 +126,14 @@ impl Feed {
     }
 }
 
-fn command<'a>(command: &'a CommandSnapshot, edits: &Edits<'_>, settings: Option<Vec<usize>>) -> Command<'a> {
+fn command<'a>(
+    command: &'a CommandSnapshot,
+    recent: &RecentChanges<'_>,
+    settings: Option<Vec<usize>>,
+) -> CommandRow<'a> {
     let outcomes = |counts: &Counts| counts.outcomes().map(|(outcome, count)| (outcome.name(), count)).collect();
     let usual = command.answer_latency.percentile(99.0).unwrap_or_default();
-    Command {
+    CommandRow {
         name: &command.name,
         group: command.group.as_deref(),
         pool: command.thread_pool(),
@@ -159,13 +166,13 @@ fn command<'a>(command: &'a CommandSnapshot, edits: &Edits<'_>, settings: Option
             if shortest == longest { shortest.to_string() } else { format!("{shortest} to {longest}") }
         }),
         advice: command.advice.iter().map(advice).collect(),
-        has_recovered: edits.has_recovered(command),
-        edited: edits.recent(command),
+        has_recovered: recent.has_recovered(command),
+        edited: recent.changed_settings(command),
         settings,
     }
 }
 
-/// A warning has no value to suggest.
+/// Encodes advice. `suggests` is null for a warning.
 fn advice(advice: &Advice) -> Json {
     let suggests = match advice {
         Advice::Timeout { suggested, .. } => Some(format!("timeout {suggested:?}")),
