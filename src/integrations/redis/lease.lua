@@ -1,5 +1,7 @@
--- Settles one process's last lease on a quota, and gives it a new one. docs/quotas.md describes what is stored.
--- Times are microseconds on the server's clock. Lua's numbers hold those exactly, but print them with an exponent.
+-- Replaces one process's last lease on a quota with the calls that it made, and grants it a new lease. The arguments
+-- and the result are `LeaseRequest` and `LeaseReply` in script.rs, and docs/quotas.md describes what is stored. Times
+-- are microseconds on the server's clock. Lua's numbers hold them exactly but print them with an exponent, so `text`
+-- formats them.
 local key = KEYS[1]
 local function arg(index) return tonumber(ARGV[index]) end
 local function text(number) return string.format('%.0f', number) end
@@ -33,7 +35,8 @@ local function add(at, count)
   return slot
 end
 
--- A process that knew another `created` has to report all of its calls again before it gets more.
+-- If the process knows a different `created`, the key was lost. It must then report all of its calls again before it
+-- gets a new lease.
 local created = other.created or now
 local owed = math.max(0, (other.owed or 0) - math.max(0, now - (other.owed_at or now)) * calls / period)
 if known ~= 0 and known ~= created then
@@ -53,7 +56,8 @@ for _, count in pairs(counts) do
   used = used + count
 end
 
--- How soon there is room for this many calls, but no later than `most`, and how much room there is then.
+-- Returns the delay until there is room for `count` calls, which is at most `most`, and how much room there is after
+-- that delay.
 local function room_for(count, most)
   if burst > 0 then
     local delay = math.min(most, math.ceil(math.max(0, owed + math.min(count, burst) - burst) * period / calls))
@@ -72,11 +76,12 @@ local function room_for(count, most)
   return delay, room
 end
 
--- A lease may start a little later. Processes then take turns, where the busiest would take all room as it comes free.
+-- A lease may start after a short delay, so that processes take turns. Otherwise the busiest process would take all
+-- the room as it comes free.
 local delay, room = room_for(wanted, max_delay)
 local granted = math.max(0, math.min(wanted, room))
 if granted == 0 then delay = 0 end
--- Leased calls count as made at the last moment at which they can be.
+-- Leased calls are counted at the end of the lease, which is the latest time at which they can be made.
 local slot = add(now + lease, kept + granted)
 used, owed = used + granted, owed + granted
 local wait = delay > 0 and delay or room_for(1, 2 ^ 50)
@@ -92,7 +97,7 @@ for slot in pairs(changed) do
   end
 end
 redis.call('HSET', key, 'created', text(created))
--- A bucket's count is kept until it has filled up again.
+-- A token bucket's key must live until the bucket has refilled.
 local life = math.max(period, math.min(burst * period / calls, 2 ^ 50)) + 2 * slice + 2 * lease
 redis.call('PEXPIRE', key, text(math.ceil(life / 1000)))
 return { created, granted, delay, slot, used, burst > 0 and math.ceil(owed) or used, wait }

@@ -1,4 +1,4 @@
-//! Decides each call from a lease where it can, and sends the requests that keep leases coming.
+//! Decides each call from the current lease where possible, and sends the requests that renew leases.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::time::sleep_until;
 
 use super::RedisStore;
-use super::account::Account;
+use super::lease_state::LeaseState;
 use super::script::{LEASE, stored_name};
 use crate::command::{Environment, State};
 use crate::layers::limit::rate_limit::Key;
@@ -22,9 +22,9 @@ pub(super) struct SharedLedger {
     command: Arc<str>,
     environment: Arc<Environment>,
     limit: Box<str>,
-    accounts: Table<Account>,
-    /// The bits of a moving average of this process's share over all keys, or zero before the first.
-    usual_share: AtomicU64,
+    states: Table<LeaseState>,
+    /// A moving average of this process's share over all keys, as `f64` bits. It is zero until a share is known.
+    average_share: AtomicU64,
 }
 
 impl SharedLedger {
@@ -34,136 +34,142 @@ impl SharedLedger {
             command: command.name().clone(),
             environment: command.environment.clone(),
             limit: limit.into(),
-            accounts: Table::new(is_keyed),
-            usual_share: 0.into(),
+            states: Table::new(is_keyed),
+            average_share: 0.into(),
         }
     }
 
-    /// Also says whether a request is needed.
-    fn decide(&self, account: &mut Account, claim: &Claim) -> (Decision, bool) {
-        let is_away = self.store.link.is_away();
-        let known = account.check(claim).filter(|_| !is_away);
-        let is_alone = known.is_none() && (is_away || claim.is_late);
-        let usual = self.usual_share().unwrap_or(1.0);
-        let keeps_to_share = is_alone || self.is_recovering(account, claim.now);
+    /// Decides a call, and also returns whether a request to the server is needed.
+    fn decide(&self, state: &mut LeaseState, claim: &Claim) -> (Decision, bool) {
+        let is_away = self.store.server.is_away();
+        let known = state.check(claim).filter(|_| !is_away);
+        let decides_locally = known.is_none() && (is_away || claim.is_late);
+        let average = self.average_share().unwrap_or(1.0);
+        let is_limited_to_share = decides_locally || self.is_recovering(state, claim.now);
         let room = match known {
             Some(Err(wait)) => Err(wait),
-            None if is_alone && !is_away && account.is_tight(claim) => {
-                Err(account.time_to_turn(claim).max(self.store.max_wait))
+            None if decides_locally && !is_away && state.is_nearly_spent(claim) => {
+                Err(state.min_wait(claim).max(self.store.max_wait))
             }
-            _ if keeps_to_share => account.share.check(claim, usual),
+            _ if is_limited_to_share => state.share.check(claim, average),
             _ => Ok(()),
         };
         if let Err(wait) = room {
-            // Calls that were made alone must be reported even if no more can be made.
-            return (Decision::Refused(wait), !is_away && account.has_unleased());
+            // Calls that were made without a lease must be reported, even if no more can be made.
+            return (Decision::Refused(wait), !is_away && state.has_unleased());
         }
-        if known.is_none() && !is_alone {
-            return (Decision::Pending(account.await_reply(claim), self.store.max_wait), true);
+        if known.is_none() && !decides_locally {
+            return (Decision::Pending(state.await_reply(claim), self.store.max_wait), true);
         }
-        if keeps_to_share {
-            account.share.spend(claim, usual);
+        if is_limited_to_share {
+            state.share.spend(claim, average);
         }
-        account.spend(claim, !is_alone);
-        (Decision::Admitted, !is_alone && account.is_running_out(claim))
+        state.spend(claim, !decides_locally);
+        (Decision::Admitted, !decides_locally && state.is_running_out(claim))
     }
 
-    fn announce(&self, error: Option<String>) {
+    /// Reports the start of an outage with its error, or the end of the outage with `None`.
+    fn report_outage(&self, error: Option<String>) {
         let hub = &self.environment.hub;
         hub.enter(ChangeKind::SharedQuota { command: self.command.clone(), error: error.map(Into::into) });
         hub.deliver();
     }
 
-    fn is_recovering(&self, account: &Account, now: Tick) -> bool {
-        now < account.recovered_at || self.store.link.is_recovering(now)
+    fn is_recovering(&self, state: &LeaseState, now: Tick) -> bool {
+        now < state.recovered_at || self.store.server.is_recovering(now)
     }
 
-    fn usual_share(&self) -> Option<f64> {
-        Some(self.usual_share.load(Relaxed)).filter(|bits| *bits != 0).map(f64::from_bits)
+    fn average_share(&self) -> Option<f64> {
+        Some(self.average_share.load(Relaxed)).filter(|bits| *bits != 0).map(f64::from_bits)
     }
 
-    /// A reply that takes longer than a lease lasts is of no use.
+    /// Returns a request's timeout in nanoseconds. A reply is useful while a call still waits or the lease still
+    /// lasts.
     fn timeout(&self) -> u64 {
         self.store.max_wait.max(LEASE)
     }
 
-    /// Whether the caller is the one to send a request. The mark lapses, in case its task is dropped with its runtime.
-    fn begin_request(&self, account: &mut Account, now: Tick) -> bool {
-        let is_free = now >= account.asking_until;
+    /// Marks a request as under way, and returns `false` if one already is. The mark expires, in case the request's
+    /// task is dropped with its runtime.
+    fn begin_request(&self, state: &mut LeaseState, now: Tick) -> bool {
+        let is_free = now >= state.request_deadline;
         if is_free {
-            account.asking_until = now + 4 * self.timeout();
+            state.request_deadline = now + 4 * self.timeout();
         }
         is_free
     }
 
-    /// Renews a lease, and settles it when it is over, unless another request has done so by then.
+    /// Renews a lease. When the lease ends, this reports how much of it was used, unless a later request has done so.
     async fn renew(self: Arc<Self>, id: u64, name: Arc<str>, rate: Rate) {
-        while let Some(asked_at) = self.exchange(id, &name, rate).await {
-            sleep_until((asked_at + LEASE).to_instant()).await;
-            let is_due = |account: &mut Account| {
-                account.asked_at == asked_at && account.needs_settling(rate) && self.begin_request(account, Tick::now())
+        while let Some(requested_at) = self.send_request(id, &name, rate).await {
+            sleep_until((requested_at + LEASE).to_instant()).await;
+            let is_due = |state: &mut LeaseState| {
+                state.requested_at == requested_at
+                    && state.needs_settling(rate)
+                    && self.begin_request(state, Tick::now())
             };
-            if self.store.link.is_away() || self.accounts.update(id, is_due) != Some(true) {
+            if self.store.server.is_away() || self.states.update(id, is_due) != Some(true) {
                 return;
             }
         }
     }
 
-    /// Gives the time of the request, if it was answered.
-    async fn exchange(&self, id: u64, name: &Arc<str>, rate: Rate) -> Option<Tick> {
-        let (request, asked_at) =
-            self.accounts.update(id, |account| (Arc::new(account.request(Tick::now(), rate)), account.asked_at))?;
+    /// Sends one request and applies its reply. Returns when the request was made, or `None` if it got no reply.
+    async fn send_request(&self, id: u64, name: &Arc<str>, rate: Rate) -> Option<Tick> {
+        let (request, requested_at) =
+            self.states.update(id, |state| (Arc::new(state.request(Tick::now(), rate)), state.requested_at))?;
         let reply = self
             .store
-            .link
-            .ask(name.clone(), rate, request.clone(), self.timeout(), |error| self.announce(error))
+            .server
+            .send(name.clone(), rate, request.clone(), self.timeout(), |error| self.report_outage(error))
             .await;
-        let replies = self.accounts.update(id, |account| {
+        let replies = self.states.update(id, |state| {
             let now = Tick::now();
-            match reply.map(|reply| account.receive(&request, reply, now)) {
-                // While the others are still reporting, the server's count is too low to tell a share from.
-                Some(Some(share)) if !self.is_recovering(account, now) => {
-                    account.share.fraction = Some(share);
-                    let usual = self.usual_share().map_or(share, |usual| usual + (share - usual) / 16.0);
-                    self.usual_share.store(usual.max(f64::MIN_POSITIVE).to_bits(), Relaxed);
+            match reply.map(|reply| state.receive(&request, reply, now)) {
+                // During recovery other processes are still reporting, so the server's count is too low to compute a
+                // share from.
+                Some(Some(share)) if !self.is_recovering(state, now) => {
+                    state.share.fraction = Some(share);
+                    let average = self.average_share().map_or(share, |average| average + (share - average) / 16.0);
+                    self.average_share.store(average.max(f64::MIN_POSITIVE).to_bits(), Relaxed);
                 }
                 Some(_) => {}
-                None => account.fail(&request, rate),
+                None => state.fail(&request, rate),
             }
-            account.asking_until = now;
-            account.replies.take()
+            state.request_deadline = now;
+            state.replies.take()
         });
-        // Closing the channel wakes the calls that wait, here where no lock is held.
+        // Closing the channel wakes the waiting calls, so do it after the lock is released.
         drop(replies);
-        reply.map(|_| asked_at)
+        reply.map(|_| requested_at)
     }
 }
 
 impl Ledger for Arc<SharedLedger> {
     fn take(&self, key: &Key, claim: &Claim) -> Option<Decision> {
         let &Claim { id, now, rate, max_keys, .. } = claim;
-        let decide = |account: &mut Account| {
-            let (decision, needs_request) = self.decide(account, claim);
+        let decide = |state: &mut LeaseState| {
+            let (decision, needs_request) = self.decide(state, claim);
             if !matches!(decision, Decision::Pending(..)) {
-                account.demand.count(now);
+                state.demand.count(now);
             }
-            (decision, needs_request && self.begin_request(account, now))
+            (decision, needs_request && self.begin_request(state, now))
         };
-        let (decision, asks) = self.accounts.visit(id, max_keys, |account| account.is_idle(now, rate), decide)?;
-        // Requests are tasks of their own, so that no call waits for one that it does not need.
+        let (decision, sends_request) = self.states.visit(id, max_keys, |state| state.is_idle(now, rate), decide)?;
+        // Each request runs in its own task, so that a call waits only if it needs the reply.
         let name = || stored_name(&self.store.prefix, &self.command, &self.limit, key).into();
-        if asks {
+        if sends_request {
             tokio::spawn(self.clone().renew(id, name(), rate));
-        } else if self.store.link.is_away() && self.store.link.take_probe(now) {
+        } else if self.store.server.is_away() && self.store.server.claim_probe(now) {
             let (this, name) = (self.clone(), name());
             tokio::spawn(async move {
-                this.store.link.probe(name, rate, this.timeout(), |error| this.announce(error)).await;
+                this.store.server.probe(name, rate, this.timeout(), |error| this.report_outage(error)).await;
             });
         }
         Some(decision)
     }
 
     fn refund(&self, id: u64, at: Tick, rate: Rate) {
-        self.accounts.update(id, |account| account.refund(at, rate));
+        self.states.update(id, |state| state.refund(at, rate));
     }
 }

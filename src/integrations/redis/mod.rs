@@ -11,21 +11,23 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Processes share a quota if they give it the same command name, and the same [name](RateLimitLayer::named) or the
-//! same rate in code. Use a connection that reconnects by itself, such as the `redis` crate's `ConnectionManager`.
+//! Processes share a quota if their commands have the same name, and their limits have the same
+//! [name](RateLimitLayer::named). Limits with no name must have the same rate in code. Use a connection that
+//! reconnects by itself, such as the `redis` crate's `ConnectionManager`.
 //!
-//! **Defaults.** A call waits at most 5 ms for Redis. A busy process leases calls in batches, so most wait for
-//! nothing. While Redis is away, each process keeps to its last share of the quota. `docs/quotas.md` says exactly
-//! what holds then, and gives the stored format.
+//! **Defaults.** A call waits at most 5 ms for Redis. A busy process leases calls in batches, so most calls do not
+//! wait at all. While Redis is unreachable, each process stays within its last share of the quota. `docs/quotas.md`
+//! gives the exact guarantees during an outage, and the stored format.
 //!
-//! **Reports.** One warning when Redis goes away, and one line when it is back. [`RedisStore::is_away`] says which
-//! is the case.
+//! **Reports.** The start and the end of an outage are each logged once, and reported as a
+//! [`ChangeKind::SharedQuota`](crate::metrics::ChangeKind::SharedQuota). [`RedisStore::is_away`] gives the current
+//! state.
 
-mod account;
 mod demand;
+mod lease_state;
 mod ledger;
-mod link;
 mod script;
+mod server;
 mod share;
 
 use std::fmt;
@@ -35,47 +37,49 @@ use std::time::Duration;
 use redis::aio::ConnectionLike;
 
 use self::ledger::SharedLedger;
-use self::link::Link;
+use self::server::Server;
 use crate::command::State;
 use crate::layers::limit::rate_limit::RateLimitLayer;
 use crate::layers::limit::rate_limit::ledger::{Ledger, Store};
 use crate::runtime::clock::nanos;
 
-/// A connection to Redis or Valkey, and how quotas use it. See the [module](self).
+/// A connection to Redis or Valkey, with the options for the quotas that use it. See the [module](self).
 ///
-/// Clones share the knowledge of whether the server is away, so give one store to all layers.
+/// Give clones of one store to all layers, so that they all know when the server is unreachable.
 #[derive(Clone)]
 pub struct RedisStore {
-    link: Arc<Link>,
+    server: Arc<Server>,
     prefix: Arc<str>,
     max_wait: u64,
 }
 
 impl RedisStore {
-    /// A store on this connection.
+    /// Creates a store that uses this connection.
     #[must_use]
     pub fn new(connection: impl ConnectionLike + Clone + Send + Sync + 'static) -> Self {
-        Self { link: Arc::new(Link::new(connection)), prefix: "hystrix".into(), max_wait: 5_000_000 }
+        Self { server: Arc::new(Server::new(connection)), prefix: "hystrix".into(), max_wait: 5_000_000 }
     }
 
-    /// Sets what the stored keys start with, to keep applications on one server apart. The default is `hystrix`.
+    /// Sets the prefix of the stored keys, which separates applications that use one server. The default is
+    /// `hystrix`.
     #[must_use]
     pub fn prefix(mut self, prefix: &str) -> Self {
         self.prefix = prefix.into();
         self
     }
 
-    /// Sets how long a call waits for the server before its process decides alone. The default is 5 ms.
+    /// Sets how long a call waits for the server before the process decides by itself. The default is 5 ms.
     #[must_use]
     pub fn max_wait(mut self, max_wait: Duration) -> Self {
         self.max_wait = nanos(max_wait);
         self
     }
 
-    /// Whether the server has stopped answering, so that this process keeps to its last share of each quota.
+    /// Returns whether the server has stopped answering. If so, this process stays within its last share of each
+    /// quota.
     #[must_use]
     pub fn is_away(&self) -> bool {
-        self.link.is_away()
+        self.server.is_away()
     }
 }
 
@@ -102,7 +106,8 @@ impl Store for RedisStore {
 }
 
 impl<P, R, K> RateLimitLayer<P, R, K> {
-    /// Shares the quota, or that of each key, with other processes. See the [module](crate::redis).
+    /// Shares the quota with other processes. If there is a quota for each key, each is shared. See the
+    /// [module](crate::redis).
     ///
     /// `store` is a connection or a [`RedisStore`]. Calls must then be made inside a tokio runtime.
     #[must_use]

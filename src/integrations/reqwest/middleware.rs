@@ -1,5 +1,8 @@
-//! The rest of a middleware chain is borrowed for one request, while a stack is built once and owns its service. So
-//! that service hands each attempt back to the request's own future, which sends it.
+//! Runs the layers inside a reqwest-middleware chain.
+//!
+//! The rest of the chain (`Next`) is only borrowed for one request, but a stack of layers is built once and must own
+//! its inner service. That service therefore passes each attempt over a channel to the request's own future, which
+//! sends it through `Next`.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -30,7 +33,7 @@ struct Attempt {
 pub struct ReqwestMiddleware<S>(S);
 
 impl<S> ReqwestMiddleware<S> {
-    /// Takes one layer, a tuple of them, or a `ServiceBuilder`.
+    /// Creates the middleware from one layer, a tuple of layers, or a `ServiceBuilder`.
     #[must_use]
     pub fn new(layers: impl Layer<NextMiddleware, Service = S>) -> Self {
         Self(layers.layer(NextMiddleware))
@@ -48,14 +51,15 @@ where
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
-        let asked = request.url().clone();
+        let request_url = request.url().clone();
         let mut request = convert::request_to_http(request)?;
         let (sender, mut attempts) = mpsc::unbounded_channel::<Attempt>();
-        // The layers look for marks such as `Idempotent` on the request.
+        // The layers look for extensions such as `Idempotent` on the request itself.
         request.extensions_mut().extend(extensions.clone());
         request.extensions_mut().insert(sender);
 
-        // `map_err` drops the call first. `Oneshot` keeps one that has failed, which may still share its error.
+        // `recover` needs the only reference to the error, and a failed `Oneshot` may still hold one. `map_err` drops
+        // the `Oneshot` before it calls `recover`.
         let mut call = pin!(self.0.clone().oneshot(request).map_err(recover));
         let mut sending = FuturesUnordered::new();
         let result = poll_fn(|cx| {
@@ -69,18 +73,19 @@ where
             result
         })
         .await;
-        result.map(|response| convert::response_from_http(response, asked))
+        result.map(|response| convert::response_from_http(response, request_url))
     }
 }
 
-/// Sends an attempt until the layers give up on it. Returns the extensions as later middleware left them.
+/// Sends an attempt, and cancels it if the layers stop waiting. Returns the extensions as later middleware left them.
 async fn send(attempt: Attempt, next: Next<'_>, mut extensions: Extensions) -> Option<Extensions> {
     let Attempt { request, mut answer } = attempt;
     let result = match select(pin!(answer.closed()), next.run(request, &mut extensions)).await {
         Either::Left(_) => return None,
         Either::Right((result, _)) => result,
     };
-    // This error is transparent, so a classifier would not find reqwest's inside it.
+    // Unwrap the error. Its `source` skips the inner error, so a classifier would not find reqwest's error in the
+    // chain.
     let result = result.map_err(|error| match error {
         reqwest_middleware::Error::Reqwest(error) => error.carry(),
         reqwest_middleware::Error::Middleware(error) => error.carry(),
@@ -95,7 +100,7 @@ fn recover(error: Error) -> reqwest_middleware::Error {
     }
 }
 
-/// The service under the layers of a [`ReqwestMiddleware`]: the rest of the chain.
+/// The innermost service of a [`ReqwestMiddleware`], which passes each request to the rest of the chain.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct NextMiddleware;
@@ -115,7 +120,8 @@ impl Service<Request<Body>> for NextMiddleware {
             let attempts = attempts.ok_or("a layer has dropped the request's extensions")?;
             let (answer, answered) = oneshot::channel();
             let _ = attempts.send(Attempt { request, answer });
-            // A cache's shared call can outlive the request that was sending it, which is no fault of the server's.
+            // A cache's shared call can outlive the request that was sending it. That must not count as the server's
+            // failure.
             answered.unwrap_or_else(|_| Err(UseFallback.into())).await
         })
         .boxed()

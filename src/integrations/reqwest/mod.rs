@@ -1,4 +1,4 @@
-//! The layers of an [`http_client`](crate::Registry::http_client) command around reqwest's client.
+//! Puts the layers of an [`http_client`](crate::Registry::http_client) command around reqwest's client.
 //!
 //! ```
 //! use std::time::Duration;
@@ -15,8 +15,14 @@
 //! let client = reqwest_middleware::ClientBuilder::new(reqwest::Client::new()).with(ReqwestMiddleware::new(layers)).build();
 //! ```
 //!
-//! The layers see an `http::Request<`[`Body`](crate::http::Body)`>`, so retries, caches and keys work as they do for
-//! any HTTP client. The caller gets reqwest's own response, with its true `url()`, and reqwest's own error.
+//! **Defaults.** The layers see an `http::Request<`[`Body`](crate::http::Body)`>`, so retries, caches and keys work
+//! as they do for any HTTP client. The caller gets reqwest's own response, with the correct `url()`, and reqwest's
+//! own error.
+//!
+//! **Reports.** The adapters add nothing to what the layers report.
+//!
+//! **Place.** Pass all of the command's layers to [`ReqwestLayer::new`] or [`ReqwestMiddleware::new`]. In a
+//! middleware chain, the middleware that is added later runs once for each attempt.
 
 mod convert;
 mod middleware;

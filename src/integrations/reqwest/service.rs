@@ -15,7 +15,7 @@ use crate::integrations::http::Body;
 pub struct ReqwestLayer<L>(L);
 
 impl<L> ReqwestLayer<L> {
-    /// Takes one layer, a tuple of them, or a `ServiceBuilder`.
+    /// Creates the adapter from one layer, a tuple of layers, or a `ServiceBuilder`.
     #[must_use]
     pub fn new(layers: L) -> Self {
         Self(layers)
@@ -30,7 +30,7 @@ impl<L: Layer<HttpService<C>>, C> Layer<C> for ReqwestLayer<L> {
     }
 }
 
-/// The service of [`ReqwestLayer`]. It takes reqwest's requests, and gives its responses and errors.
+/// The service of [`ReqwestLayer`]. It takes reqwest's requests, and returns reqwest's responses and errors.
 #[derive(Clone, Debug)]
 pub struct Reqwest<S>(S);
 
@@ -47,10 +47,11 @@ where
     }
 
     fn call(&mut self, request: reqwest::Request) -> Self::Future {
-        let asked = request.url().clone();
+        let request_url = request.url().clone();
         match convert::request_to_http(request) {
             Ok(request) => {
-                let response = self.0.call(request).map_ok(|response| convert::response_from_http(response, asked));
+                let response =
+                    self.0.call(request).map_ok(|response| convert::response_from_http(response, request_url));
                 response.map_err(CallError::recover).boxed()
             }
             Err(error) => ready(Err(CallError::Inner(error))).boxed(),
@@ -58,7 +59,7 @@ where
     }
 }
 
-/// The service under the layers of a [`ReqwestLayer`]: reqwest's client with http's requests and responses.
+/// The innermost service of a [`ReqwestLayer`], which adapts reqwest's client to http's requests and responses.
 #[derive(Clone, Debug)]
 pub struct HttpService<C = reqwest::Client>(C);
 

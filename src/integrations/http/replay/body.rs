@@ -1,4 +1,5 @@
-//! The types of request body that can be made again, so that the service gets the type it expects.
+//! The request body types that can be copied. A copy has the same type as the original, since the service expects
+//! that type.
 
 use bytes::{Buf, Bytes};
 use http_body_util::combinators::{BoxBody, UnsyncBoxBody};
@@ -9,9 +10,11 @@ use super::recording::{Recording, ReplayBody};
 pub trait Replayable: http_body::Body + Sized {
     type Kept;
 
-    /// `read_ahead` takes what is ready now, so that a copy need not wait for the first attempt to read it.
+    /// Returns the body to send now, and the value that copies are made from. With `read_ahead`, frames that are
+    /// ready are recorded at once, so a copy need not wait for the first attempt to read them.
     fn keep(self, max_body: u64, read_ahead: bool) -> (Self, Self::Kept);
 
+    /// Returns another copy of the body, or `None` if it cannot be replayed now.
     fn copy(kept: &Self::Kept) -> Option<Self>;
 }
 
@@ -37,13 +40,13 @@ by_cloning! {
     impl for String;
 }
 
-/// A body that can wrap any other.
-pub trait Erased: http_body::Body<Data = Bytes> + Default + Unpin {
+/// A type-erased body, which can therefore wrap a `ReplayBody` of itself.
+pub trait ErasedBody: http_body::Body<Data = Bytes> + Default + Unpin {
     fn erase(body: ReplayBody<Self>) -> Self;
 }
 
-impl<B: Erased> Replayable for B {
-    /// `None` for a body with nothing in it.
+impl<B: ErasedBody> Replayable for B {
+    /// `None` for an empty body.
     type Kept = Option<Recording<B>>;
 
     fn keep(self, max_body: u64, read_ahead: bool) -> (Self, Self::Kept) {
@@ -62,34 +65,35 @@ impl<B: Erased> Replayable for B {
     }
 }
 
-impl Erased for crate::integrations::http::Body {
+impl ErasedBody for crate::integrations::http::Body {
     fn erase(body: ReplayBody<Self>) -> Self {
         Self::new(body)
     }
 }
 
-impl<E: Send + Sync + 'static> Erased for BoxBody<Bytes, E> {
+impl<E: Send + Sync + 'static> ErasedBody for BoxBody<Bytes, E> {
     fn erase(body: ReplayBody<Self>) -> Self {
         Self::new(body)
     }
 }
 
-impl<E: Send + 'static> Erased for UnsyncBoxBody<Bytes, E> {
+impl<E: Send + 'static> ErasedBody for UnsyncBoxBody<Bytes, E> {
     fn erase(body: ReplayBody<Self>) -> Self {
         Self::new(body)
     }
 }
 
 #[cfg(feature = "axum")]
-impl Erased for axum::body::Body {
+impl ErasedBody for axum::body::Body {
     fn erase(body: ReplayBody<Self>) -> Self {
-        // axum looks for a passed length limit only so many wrappers deep, and is about to add one.
+        // axum recognises a length-limit error only up to a fixed depth of wrapping, and `Body::new` adds a level.
+        // Remove one first.
         Self::new(http_body_util::BodyExt::map_err(body, axum::Error::into_inner))
     }
 }
 
 #[cfg(feature = "tonic")]
-impl Erased for tonic::body::Body {
+impl ErasedBody for tonic::body::Body {
     fn erase(body: ReplayBody<Self>) -> Self {
         Self::new(body)
     }

@@ -1,4 +1,4 @@
-//! Sending HTTP and gRPC requests again.
+//! Copies HTTP and gRPC requests, so that retries and hedges can send them again.
 
 mod body;
 mod recording;
@@ -18,7 +18,7 @@ use crate::layers::retry::replay::{ByProtocol, Idempotent, Keep, Original, Pacin
 use crate::layers::retry::retry::RetryLayer;
 use crate::protocol::Role;
 
-/// The options of both layers that only HTTP and gRPC have.
+/// Adds the options that the retry and hedge layers have only on HTTP and gRPC commands.
 macro_rules! options {
     ($($layer:ident),*) => {$(
         impl<P: Speaks> $layer<P> {
@@ -62,9 +62,10 @@ impl fmt::Display for FailedStatus {
 
 impl std::error::Error for FailedStatus {}
 
-/// Whether a second attempt's answer is as true as the first's would have been.
+/// Returns whether a second attempt would get the same answer that the first attempt should get.
 fn may_repeat<B>(request: &Request<B>, is_concurrent: bool) -> bool {
-    // The first attempt's own write would fail the second's condition. Beside it, so would a `DELETE` fail.
+    // A conditional write is not repeated, because the first attempt's write would fail the second's condition. No
+    // write is sent concurrently, because the second `DELETE`, for example, would get a 404.
     let is_conditional =
         || [IF_MATCH, IF_NONE_MATCH, IF_UNMODIFIED_SINCE].iter().any(|name| request.headers().contains_key(name));
     request.method().is_safe() || (request.method().is_idempotent() && !is_concurrent && !is_conditional())
@@ -78,7 +79,7 @@ impl<P: Speaks + Role, B: Replayable> Keep<P, Request<B>> for ByProtocol {
 
     fn keep(&self, request: Request<B>, max_body: u64) -> (Request<B>, Option<KeptRequest<B>>) {
         let marked = request.extensions().get().map(|&Idempotent(marked)| marked);
-        // tonic runs a method whichever HTTP method its caller chose.
+        // tonic ignores the HTTP method, so it says nothing about whether a gRPC call is safe to repeat.
         let by_method = !P::Dialect::IS_GRPC && may_repeat(&request, self.is_concurrent);
         if !marked.unwrap_or(self.idempotent || by_method) {
             return (request, None);
@@ -87,7 +88,8 @@ impl<P: Speaks + Role, B: Replayable> Keep<P, Request<B>> for ByProtocol {
             return (request, Some(KeptRequest(None)));
         }
         let (head, body) = request.into_parts();
-        // A server that read ahead would answer `Expect: 100-continue` before the handler had had its say.
+        // A server must not read ahead. That would answer `Expect: 100-continue` before the handler could refuse the
+        // request.
         let (body, kept) = body.keep(max_body, !P::SERVER);
         (Request::from_parts(head.clone(), body), Some(KeptRequest(Some((head, kept)))))
     }
@@ -116,7 +118,7 @@ impl<P: Speaks, B, T> Pacing<Request<B>, Response<T>> for P {
     }
 
     fn pushback(response: &Response<T>) -> Option<Duration> {
-        // gRPC has a negative or malformed pushback mean "do not retry".
+        // In gRPC, a negative or malformed pushback means "do not retry".
         #[cfg(feature = "tonic")]
         if let Some(pushback) = response.headers().get(crate::integrations::grpc::PUSHBACK) {
             let millis = pushback.to_str().ok().and_then(|millis| millis.parse().ok());

@@ -1,7 +1,7 @@
 //! Records a streaming body, up to a cap, while one attempt sends it.
 //!
-//! The recording is saved when the body ends, and any number of attempts can then replay it. If its attempt drops
-//! the body earlier, it is saved with the unread rest, and one attempt can go on from there.
+//! The recording is saved when the body ends, and any number of attempts can then replay it. If the attempt drops the
+//! body earlier, the recording is saved together with the unread part, and one attempt can continue from there.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -14,57 +14,67 @@ use http_body::{Body, Frame, SizeHint};
 
 use crate::runtime::sync::Mutex;
 
-/// Keeps a body whose empty frames are always ready from holding the thread.
-const MAX_FRAMES_AHEAD: usize = 1_024;
+/// Bounds the read-ahead, so that an endless run of ready, empty frames cannot block the thread.
+const MAX_READ_AHEAD_FRAMES: usize = 1_024;
 
 type Item<B> = Result<Frame<Bytes>, <B as Body>::Error>;
 
-enum Saved<B> {
+enum SavedBody<B> {
     Whole(Bytes, Option<HeaderMap>),
     Part(BytesMut, B),
 }
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Recording<B> {
-    /// Empty while an attempt has the body, and for good if it broke or passed the cap.
-    slot: Arc<Mutex<Option<Saved<B>>>>,
+    /// `None` while an attempt is reading the original body, and permanently if the body failed or exceeded the cap.
+    slot: Arc<Mutex<Option<SavedBody<B>>>>,
     size: SizeHint,
     cap: u64,
 }
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct ReplayBody<B: Body> {
-    ahead: VecDeque<Item<B>>,
+    /// Frames that are recorded already and are sent before `rest`.
+    buffered: VecDeque<Item<B>>,
+    /// The part of the original body that has not been read.
     rest: Option<B>,
     /// A copy of all data read so far. Frames are not kept, since each can pin a much larger buffer.
     recorded: Option<BytesMut>,
-    slot: Weak<Mutex<Option<Saved<B>>>>,
-    /// What the body said at the start, so that every attempt is framed alike.
+    slot: Weak<Mutex<Option<SavedBody<B>>>>,
+    /// The original body's size hint, so that every attempt is sent with the same framing.
     size: SizeHint,
     sent: u64,
     cap: u64,
 }
 
-// An error that waits in `ahead` is never pinned.
+// The errors in `buffered` are never pinned, so they need not be `Unpin`.
 impl<B: Body + Unpin> Unpin for ReplayBody<B> {}
 
 impl<B: Body> Recording<B> {
     pub(super) fn replay(&self) -> Option<ReplayBody<B>> {
         let mut slot = self.slot.lock();
         Some(match slot.take()? {
-            Saved::Whole(data, trailers) => {
-                *slot = Some(Saved::Whole(data.clone(), trailers.clone()));
+            SavedBody::Whole(data, trailers) => {
+                *slot = Some(SavedBody::Whole(data.clone(), trailers.clone()));
                 self.body(data, trailers, None)
             }
-            Saved::Part(recorded, rest) => self.body(recorded.clone().freeze(), None, Some((recorded, rest))),
+            SavedBody::Part(recorded, rest) => self.body(recorded.clone().freeze(), None, Some((recorded, rest))),
         })
     }
 
     fn body(&self, data: Bytes, trailers: Option<HeaderMap>, unread: Option<(BytesMut, B)>) -> ReplayBody<B> {
         let data = (!data.is_empty()).then(|| Frame::data(data));
-        let ahead = data.into_iter().chain(trailers.map(Frame::trailers)).map(Ok).collect();
+        let buffered = data.into_iter().chain(trailers.map(Frame::trailers)).map(Ok).collect();
         let (recorded, rest) = unread.unzip();
-        ReplayBody { ahead, rest, recorded, slot: Arc::downgrade(&self.slot), size: self.size, sent: 0, cap: self.cap }
+        ReplayBody {
+            buffered,
+            rest,
+            recorded,
+            slot: Arc::downgrade(&self.slot),
+            size: self.size,
+            sent: 0,
+            cap: self.cap,
+        }
     }
 }
 
@@ -76,21 +86,21 @@ impl<B: Body<Data = Bytes> + Unpin> ReplayBody<B> {
 
     pub(super) fn read_ahead(&mut self) {
         while self.recorded.is_some()
-            && self.ahead.len() < MAX_FRAMES_AHEAD
+            && self.buffered.len() < MAX_READ_AHEAD_FRAMES
             && let Poll::Ready(Some(item)) = self.read(&mut crate::integrations::http::Body::noop_context())
         {
-            self.ahead.push_back(item);
+            self.buffered.push_back(item);
         }
     }
 
     fn read(&mut self, cx: &mut Context<'_>) -> Poll<Option<Item<B>>> {
-        // Taken out, so that a body which panics is not saved.
+        // Take the body out, so that it is not saved if it panics.
         let Some(mut rest) = self.rest.take() else { return Poll::Ready(None) };
         let poll = Pin::new(&mut rest).poll_frame(cx);
         match &poll {
             Poll::Pending => self.rest = Some(rest),
             Poll::Ready(Some(Ok(frame))) if let Some(data) = frame.data_ref() => {
-                self.copy(data);
+                self.record_data(data);
                 if rest.is_end_stream() { self.finish(None) } else { self.rest = Some(rest) }
             }
             Poll::Ready(Some(Ok(frame))) => self.finish(frame.trailers_ref()),
@@ -100,7 +110,7 @@ impl<B: Body<Data = Bytes> + Unpin> ReplayBody<B> {
         poll
     }
 
-    fn copy(&mut self, data: &Bytes) {
+    fn record_data(&mut self, data: &Bytes) {
         let is_wanted = self.slot.strong_count() > 0;
         self.recorded.take_if(|recorded| !is_wanted || (recorded.len() + data.len()) as u64 > self.cap);
         if let Some(recorded) = &mut self.recorded {
@@ -109,12 +119,12 @@ impl<B: Body<Data = Bytes> + Unpin> ReplayBody<B> {
     }
 
     fn finish(&mut self, trailers: Option<&HeaderMap>) {
-        self.save(|recorded| Saved::Whole(recorded.freeze(), trailers.cloned()));
+        self.save(|recorded| SavedBody::Whole(recorded.freeze(), trailers.cloned()));
     }
 }
 
 impl<B: Body> ReplayBody<B> {
-    fn save(&mut self, saved: impl FnOnce(BytesMut) -> Saved<B>) {
+    fn save(&mut self, saved: impl FnOnce(BytesMut) -> SavedBody<B>) {
         if let Some((recorded, slot)) = self.recorded.take().zip(self.slot.upgrade()) {
             *slot.lock() = Some(saved(recorded));
         }
@@ -124,7 +134,7 @@ impl<B: Body> ReplayBody<B> {
 impl<B: Body> Drop for ReplayBody<B> {
     fn drop(&mut self) {
         if let Some(rest) = self.rest.take() {
-            self.save(|recorded| Saved::Part(recorded, rest));
+            self.save(|recorded| SavedBody::Part(recorded, rest));
         }
     }
 }
@@ -134,7 +144,7 @@ impl<B: Body<Data = Bytes> + Unpin> Body for ReplayBody<B> {
     type Error = B::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Item<B>>> {
-        let poll = match self.ahead.pop_front() {
+        let poll = match self.buffered.pop_front() {
             Some(item) => Poll::Ready(Some(item)),
             None => self.read(cx),
         };
@@ -145,7 +155,7 @@ impl<B: Body<Data = Bytes> + Unpin> Body for ReplayBody<B> {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.ahead.is_empty() && self.rest.is_none()
+        self.buffered.is_empty() && self.rest.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
