@@ -1,4 +1,4 @@
-//! Lets a layer of the user's own turn a call away, and have that counted.
+//! Lets a user's own layer reject a call and have the rejection counted.
 
 use std::fmt;
 use std::future::{Ready, ready};
@@ -15,14 +15,16 @@ use crate::error::{Error, ErrorKind};
 use crate::protocol::Plain;
 
 impl<P> Command<P> {
-    /// An error of this command, for a layer of your own to return. It is counted as its kind, by any layer of the
-    /// command that is further out. Where there may be none, return it through [`reject`](Self::reject).
+    /// Creates an error of this command, for a layer of your own to return.
+    ///
+    /// If a layer of the same command wraps yours, it counts the error by its kind. If there may be no such layer,
+    /// return the error through [`reject`](Self::reject).
     #[must_use]
     pub fn error(&self, kind: ErrorKind) -> Error {
         self.state.rules.error(kind)
     }
 
-    /// A future that ends a call with this error, and counts it once wherever your layer stands.
+    /// Returns a future that fails with this error. The call is counted once, wherever your layer is in the stack.
     ///
     /// ```
     /// use std::time::Duration;
@@ -36,17 +38,17 @@ impl<P> Command<P> {
     /// # }
     /// ```
     pub fn reject<T: 'static>(&self, error: Error) -> Rejection<T> {
-        let counter = Counter(Command::new(self.state.clone()).for_layer(LayerTag::new()));
-        Rejection { future: Guarded::new(counter, Failing(PhantomData)).call(error) }
+        let counter = CountOnly(Command::new(self.state.clone()).for_layer(LayerTag::new()));
+        Rejection { future: Guarded::new(counter, FailingService(PhantomData)).call(error) }
     }
 }
 
 pin_project! {
-    /// The future of [`Command::reject`], in place of one that would have given a `T`.
+    /// The future of [`Command::reject`]. It always fails, and `T` is the response type of the call that it replaces.
     #[must_use = "futures do nothing unless polled"]
     pub struct Rejection<T> {
         #[pin]
-        future: ResponseFuture<Forward<Failing<T>, Error, Ready<Result<T, Error>>, Error, Plain>>,
+        future: ResponseFuture<Forward<FailingService<T>, Error, Ready<Result<T, Error>>, Error, Plain>>,
     }
 }
 
@@ -64,34 +66,34 @@ impl<T> fmt::Debug for Rejection<T> {
     }
 }
 
-/// A layer that does nothing but count.
-struct Counter(Command);
+/// A layer that only counts the call.
+struct CountOnly(Command);
 
-impl<T: 'static> Policy<Failing<T>, Error> for Counter {
+impl<T: 'static> Policy<FailingService<T>, Error> for CountOnly {
     type Protocol = Plain;
     type Response = T;
     type Error = Error;
-    type Step = Inner<Failing<T>, Error, Plain>;
+    type Step = Inner<FailingService<T>, Error, Plain>;
 
     fn command(&self) -> &Command {
         &self.0
     }
 
-    fn start(&self, inner: &mut Failing<T>, error: Error, _: &Call) -> Self::Step {
+    fn start(&self, inner: &mut FailingService<T>, error: Error, _: &Call) -> Self::Step {
         Forward::start(inner, error)
     }
 }
 
-/// A service that fails with its request.
-struct Failing<T>(PhantomData<fn() -> T>);
+/// A service that takes an error as its request, and fails with that error.
+struct FailingService<T>(PhantomData<fn() -> T>);
 
-impl<T> Clone for Failing<T> {
+impl<T> Clone for FailingService<T> {
     fn clone(&self) -> Self {
         Self(PhantomData)
     }
 }
 
-impl<T> Service<Error> for Failing<T> {
+impl<T> Service<Error> for FailingService<T> {
     type Response = T;
     type Error = Error;
     type Future = Ready<Result<T, Error>>;

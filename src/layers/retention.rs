@@ -1,10 +1,11 @@
-//! Lets one layer stop another from forgetting a command whose state still matters.
+//! Lets a rate limit stop a keyed layer from evicting a command whose spent quota still matters.
 
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::atomic::AtomicU64;
 use crate::runtime::sync::atomic::Ordering::Relaxed;
 
-/// The time until which a command must be kept, however idle it is. It is an extension of the command's state.
+/// The time until which a command must not be evicted, even if it is idle. It is stored as an extension of the
+/// command's state.
 #[derive(Debug, Default)]
 pub(crate) struct Retention(AtomicU64);
 

@@ -10,9 +10,9 @@ use sync_wrapper::SyncWrapper;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tower::Service;
 
-/// Makes a service `Clone`, as every layer here needs, with no task or channel.
+/// Makes any service `Clone`, without a task or a channel. The layers of this crate need a `Clone` inner service.
 ///
-/// Clones take turns from `poll_ready` to `call`, and their futures run side by side.
+/// A clone locks the service from `poll_ready` until `call`. The response futures run concurrently.
 ///
 /// ```
 /// # use tower::{ServiceBuilder, ServiceExt, util::BoxService};
@@ -26,10 +26,10 @@ use tower::Service;
 /// ```
 pub struct Shared<S> {
     service: Arc<Mutex<S>>,
-    turn: Turn<S>,
+    state: LockState<S>,
 }
 
-enum Turn<S> {
+enum LockState<S> {
     Idle,
     Waiting(SyncWrapper<BoxFuture<'static, OwnedMutexGuard<S>>>),
     Held(SyncWrapper<OwnedMutexGuard<S>>),
@@ -38,7 +38,7 @@ enum Turn<S> {
 impl<S> Shared<S> {
     /// Wraps the service.
     pub fn new(service: S) -> Self {
-        Self { service: Arc::new(Mutex::new(service)), turn: Turn::Idle }
+        Self { service: Arc::new(Mutex::new(service)), state: LockState::Idle }
     }
 }
 
@@ -49,22 +49,22 @@ impl<S: Service<Request> + Send + 'static, Request> Service<Request> for Shared<
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         loop {
-            // Taken out, so that an error or a panic ends this clone's turn.
-            self.turn = match std::mem::replace(&mut self.turn, Turn::Idle) {
-                Turn::Idle => match self.service.clone().try_lock_owned() {
-                    Ok(service) => Turn::Held(SyncWrapper::new(service)),
-                    Err(_) => Turn::Waiting(SyncWrapper::new(self.service.clone().lock_owned().boxed())),
+            // Take the state out, so that an error or a panic releases the lock.
+            self.state = match std::mem::replace(&mut self.state, LockState::Idle) {
+                LockState::Idle => match self.service.clone().try_lock_owned() {
+                    Ok(service) => LockState::Held(SyncWrapper::new(service)),
+                    Err(_) => LockState::Waiting(SyncWrapper::new(self.service.clone().lock_owned().boxed())),
                 },
-                Turn::Waiting(mut lock) => {
+                LockState::Waiting(mut lock) => {
                     let Poll::Ready(service) = lock.get_mut().poll_unpin(cx) else {
-                        self.turn = Turn::Waiting(lock);
+                        self.state = LockState::Waiting(lock);
                         return Poll::Pending;
                     };
-                    Turn::Held(SyncWrapper::new(service))
+                    LockState::Held(SyncWrapper::new(service))
                 }
-                Turn::Held(mut service) => {
+                LockState::Held(mut service) => {
                     let readiness = service.get_mut().poll_ready(cx)?;
-                    self.turn = Turn::Held(service);
+                    self.state = LockState::Held(service);
                     return readiness.map(Ok);
                 }
             };
@@ -72,7 +72,7 @@ impl<S: Service<Request> + Send + 'static, Request> Service<Request> for Shared<
     }
 
     fn call(&mut self, request: Request) -> S::Future {
-        let Turn::Held(service) = std::mem::replace(&mut self.turn, Turn::Idle) else {
+        let LockState::Held(service) = std::mem::replace(&mut self.state, LockState::Idle) else {
             panic!("`Shared::call` needs a ready `poll_ready` first");
         };
         service.into_inner().call(request)
@@ -81,7 +81,7 @@ impl<S: Service<Request> + Send + 'static, Request> Service<Request> for Shared<
 
 impl<S> Clone for Shared<S> {
     fn clone(&self) -> Self {
-        Self { service: self.service.clone(), turn: Turn::Idle }
+        Self { service: self.service.clone(), state: LockState::Idle }
     }
 }
 

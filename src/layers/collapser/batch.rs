@@ -1,4 +1,4 @@
-//! One batch's way to the service and back to its callers.
+//! Sends one batch to the service, and passes the answers to its callers.
 
 use std::hash::Hash;
 use std::panic::AssertUnwindSafe;
@@ -20,10 +20,10 @@ use crate::protocol::{Fallible, Plain, SendService};
 
 pub(super) type Items<K, V> = Vec<(K, Result<V, Error>)>;
 
-/// Sends these keys for this many callers.
+/// Calls the batch service, given the keys and the number of callers.
 type SendKeys<K, V> = dyn Fn(Vec<K>, usize) -> BoxFuture<'static, Result<Items<K, V>, Error>> + Send + Sync;
 
-/// The batch service with its type erased, so that a collapser's own can be named.
+/// The batch service with its type erased, so that users can name the type of a `Collapser`.
 pub(super) struct Backend<K, V> {
     pub(super) command: Command,
     send: Box<SendKeys<K, V>>,
@@ -38,13 +38,14 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Backend<K
         let own = command.clone();
         let send = move |keys, callers| {
             let command = own.clone();
-            let mut service = Guarded::new(Batched { command: command.clone(), callers }, service.clone());
+            let mut service = Guarded::new(BatchPolicy { command: command.clone(), callers }, service.clone());
             service.call(keys).map_ok(move |reply| read(&command, reply)).boxed()
         };
         Self { command, send: Box::new(send) }
     }
 
-    /// The whole life of a batch. `context` is its own, if it is global.
+    /// Waits until the batch is due, sends it, and answers its callers. `context` is the batch's own context, which
+    /// only a global collapser has.
     pub(super) async fn run(self: Arc<Self>, pending: PendingBatch<K, V>, context: Option<RequestContext>) {
         let mut by_key = pending.wait().await;
         by_key.retain(|_, waiters| {
@@ -60,18 +61,18 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Backend<K
         let (items, failure) = result.map_or_else(|error| (Vec::new(), Some(error)), |items| (items, None));
         for (key, answer) in items {
             if let Some(waiters) = by_key.remove(&key) {
-                waiters.tell(answer, context.as_ref());
+                waiters.send(answer, context.as_ref());
             }
         }
         for waiters in by_key.into_values() {
-            waiters.tell(
+            waiters.send(
                 Err(failure.clone().unwrap_or_else(|| NoAnswer::Missing.into_error(&self.command))),
                 context.as_ref(),
             );
         }
     }
 
-    /// The service's reply, or `None` once every caller has left.
+    /// Sends the batch and returns the service's reply, or `None` as soon as every caller has left.
     async fn send_while_awaited(&self, by_key: &mut WaitersByKey<K, V>) -> Option<Result<Items<K, V>, Error>> {
         let mut keys: Vec<_> = by_key.iter().map(|(key, waiters)| (waiters.arrival, key.clone())).collect();
         keys.sort_unstable_by_key(|(arrival, _)| *arrival);
@@ -92,13 +93,14 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Backend<K
     }
 }
 
-/// The outermost layer of a batch, which makes it one call of the command even with no other.
-struct Batched {
+/// The outermost layer of a batch. It counts the batch as one call of the command, even if the batch service has no
+/// layers.
+struct BatchPolicy {
     command: Command,
     callers: usize,
 }
 
-impl<S: Fallible<Keys> + Clone, Keys> Policy<S, Keys> for Batched {
+impl<S: Fallible<Keys> + Clone, Keys> Policy<S, Keys> for BatchPolicy {
     type Protocol = Plain;
     type Response = S::Response;
     type Error = Error;
@@ -109,7 +111,7 @@ impl<S: Fallible<Keys> + Clone, Keys> Policy<S, Keys> for Batched {
     }
 
     fn start(&self, inner: &mut S, keys: Keys, call: &Call) -> Self::Step {
-        // Every caller counts, but one mention is enough for the request's log.
+        // The metrics count every caller, but the request's log needs the action only once.
         call.act(Action::Collapsed);
         (1..self.callers).for_each(|_| self.command.state.count_action(call.started(), Action::Collapsed));
         Forward::start(inner, keys)

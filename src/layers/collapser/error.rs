@@ -9,14 +9,14 @@ use crate::error::{Error, ErrorKind};
 pub enum NoAnswer {
     /// The batch service answered, but not for this key.
     Missing,
-    /// [`RequestContext::end`](crate::RequestContext::end) came before the batch left.
+    /// [`RequestContext::end`](crate::RequestContext::end) was called before the batch was sent.
     ContextEnded,
-    /// The batch's task was lost, as when its runtime shuts down.
+    /// The batch's task was dropped, for example because its runtime shut down.
     BatchLost,
 }
 
 impl NoAnswer {
-    /// Goes through the command's classifiers, which can make a missing key a bad request.
+    /// Converts this through the command's classifiers, which can make a missing key a bad request.
     pub(super) fn into_error(self, command: &Command) -> Error {
         command.state.rules.adopt_error(self, |_| ErrorKind::Failure)
     }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
-use super::queue::Reply;
+use super::queue::KeyReply;
 use super::{Collapser, NoAnswer};
 use crate::command::Command;
 use crate::context::RequestContext;
@@ -16,13 +16,14 @@ use crate::error::Error;
 #[must_use = "futures do nothing unless polled"]
 pub struct ResponseFuture<K, V> {
     pub(super) command: Command,
-    pub(super) stage: Stage<K, V>,
+    pub(super) state: JoinState<K, V>,
 }
 
-pub(super) enum Stage<K, V> {
-    /// In `context.scope(service.call(key))`, the context only appears at the first poll. So can the runtime.
+pub(super) enum JoinState<K, V> {
+    /// The call joins a batch at its first poll. In `context.scope(service.call(key))` there is no context yet during
+    /// `call`, and there may be no runtime either.
     Deferred(Option<Box<(Collapser<K, V>, K)>>),
-    Joined(oneshot::Receiver<Reply<V>>),
+    Joined(oneshot::Receiver<KeyReply<V>>),
 }
 
 impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Future for ResponseFuture<K, V> {
@@ -30,15 +31,15 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Future fo
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let reply = loop {
-            match &mut self.stage {
-                Stage::Joined(reply) => break ready!(reply.poll_unpin(cx)),
-                Stage::Deferred(call) => {
+            match &mut self.state {
+                JoinState::Joined(reply) => break ready!(reply.poll_unpin(cx)),
+                JoinState::Deferred(call) => {
                     let (collapser, key) = *call.take().expect("a collapsed call was polled after a panic");
-                    self.stage = Stage::Joined(collapser.join(key));
+                    self.state = JoinState::Joined(collapser.join(key));
                 }
             }
         };
-        let Ok(Reply { answer, context }) = reply else {
+        let Ok(KeyReply { answer, context }) = reply else {
             return Poll::Ready(Err(NoAnswer::BatchLost.into_error(&self.command)));
         };
         if let Some(batch) = context {

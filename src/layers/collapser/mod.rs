@@ -1,4 +1,4 @@
-//! Turns the calls that come within a window into one call to a batch service.
+//! Combines the calls that arrive within a time window into one call to a batch service.
 //!
 //! ```
 //! use std::collections::HashMap;
@@ -21,25 +21,27 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The batch service gets each key once, in order of arrival, and answers with pairs in any order. A failed
-//! batch fails all of its callers. A key that it leaves out fails only the callers of that key, with
-//! [`NoAnswer::Missing`], and so does an [item's own error](Collapser::with_item_errors). A caller that
-//! leaves harms nobody: its key is not sent, and a batch is dropped once nobody waits for it.
+//! The batch service gets each key once, in order of arrival, and answers with pairs of key and value in any order.
+//! If the batch fails, all of its callers fail. If the answer leaves a key out, only that key's callers fail, with
+//! [`NoAnswer::Missing`]. An [item's own error](Collapser::with_item_errors) also fails only that key's callers.
 //!
-//! Each batch is a task on the runtime of its first caller, bound by no caller's deadline.
+//! A caller that leaves does not affect the others. A key is not sent if nobody waits for it, and a running batch is
+//! dropped once all of its callers have left.
 //!
-//! **Defaults.** Only the calls of one [`RequestContext`](crate::RequestContext) share a batch, which runs
-//! in that context. With no context, each call is sent alone, with one warning in the log.
-//! [`global`](Collapser::global) batches across requests. Batches leave every 10 ms, counted from the first
-//! call, or at once with 1,000 keys.
+//! Each batch runs as a task on the runtime of its first caller. No caller's deadline applies to it.
 //!
-//! **Reports.** Each batch is one call of the command, whatever its items say. Each caller is an
-//! [`Action::Collapsed`](crate::Action::Collapsed), and the numbers of keys are the snapshot's
-//! [`batch_sizes`](crate::metrics::CommandSnapshot::batch_sizes).
+//! **Defaults.** Only calls from the same [`RequestContext`](crate::RequestContext) share a batch, which runs in that
+//! context. Without a context, each call is sent alone, and one warning is logged. Use [`global`](Collapser::global)
+//! to batch across requests. A batch is sent every 10 ms, counted from the first call, or as soon as it has 1,000
+//! keys.
 //!
-//! **Place.** The command's layers go around the batch service, so a timeout leaves the window out. Layers
-//! around the collapser see single keys. Give them a command of their own, or keys and batches are counted
-//! together.
+//! **Reports.** Each batch counts as one call of the command, and missing or failed items do not change its outcome.
+//! Each caller counts as an [`Action::Collapsed`](crate::Action::Collapsed). The number of keys in each batch is
+//! recorded in [`batch_sizes`](crate::metrics::CommandSnapshot::batch_sizes).
+//!
+//! **Place.** Put the command's layers around the batch service, where a timeout does not include the wait for the
+//! window. Layers around the collapser see single keys. Give those layers a separate command, or keys and batches
+//! will be counted together.
 
 mod batch;
 mod error;

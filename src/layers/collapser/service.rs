@@ -10,8 +10,8 @@ use tower::{BoxError, Service};
 use tracing::Instrument;
 
 use super::batch::Backend;
-use super::future::Stage;
-use super::queue::{BatchConfig, Queue, Reply};
+use super::future::JoinState;
+use super::queue::{BatchConfig, BatchQueue, KeyReply};
 use super::{NoAnswer, ResponseFuture};
 use crate::command::{Command, Warning};
 use crate::context::{LayerId, RequestContext};
@@ -21,32 +21,33 @@ use crate::settings::{Arg, Setting};
 /// The resolution of tokio's timer, in nanoseconds.
 const SHORTEST_WINDOW: u64 = 1_000_000;
 
-/// A service from one key to one value, which asks a batch service for many at a time. See the
+/// A service that looks up one key, and combines many such calls into one call to a batch service. See the
 /// [module](super).
 ///
-/// Clones share their batches. It is always ready.
+/// Clones share their batches. The service is always ready.
 pub struct Collapser<K, V> {
     backend: Arc<Backend<K, V>>,
     id: LayerId,
-    /// Without it, each request has a queue of its own.
-    global: Option<Arc<Queue<K, V>>>,
+    /// The queue that all requests share. If this is `None`, each request has its own queue.
+    global: Option<Arc<BatchQueue<K, V>>>,
     window: Arg,
     max_batch: Arg,
 }
 
-/// A request's queue. Its batch keeps the context alive, so a drop with callers means that it was ended.
-struct RequestQueue<K, V: Clone>(Arc<Queue<K, V>>, Command);
+/// One request's queue. An open batch keeps the context alive, so this is dropped with waiting callers only by
+/// `RequestContext::end`.
+struct RequestQueue<K, V: Clone>(Arc<BatchQueue<K, V>>, Command);
 
 impl<K, V: Clone> Drop for RequestQueue<K, V> {
     fn drop(&mut self) {
         for waiters in self.0.cancel().into_values() {
-            waiters.tell(Err(NoAnswer::ContextEnded.into_error(&self.1)), None);
+            waiters.send(Err(NoAnswer::ContextEnded.into_error(&self.1)), None);
         }
     }
 }
 
 impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Collapser<K, V> {
-    /// Collapses calls into `batch`, which answers with pairs of key and value, such as a `HashMap`.
+    /// Creates a collapser around `batch`, a service that answers with pairs of key and value, such as a `HashMap`.
     #[must_use]
     pub fn new<S>(command: &Command, batch: S) -> Self
     where
@@ -58,7 +59,8 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Collapser
         }))
     }
 
-    /// The same, for pairs of key and `Result`. An item's error fails only the callers of its key.
+    /// Like [`new`](Self::new), for a service that answers with pairs of key and `Result`. An item's error fails only
+    /// the callers of its key.
     #[must_use]
     pub fn with_item_errors<S, E>(command: &Command, batch: S) -> Self
     where
@@ -82,25 +84,26 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Collapser
         }
     }
 
-    /// Lets the calls of all requests share batches, so a key must say all that decides its value.
+    /// Lets the calls of all requests share batches. A key's value must then depend only on the key, and not on who
+    /// asks.
     ///
-    /// Each batch runs in a fresh context, with nothing of any caller's: no value, cache entry, span or
-    /// task-local. Its log is copied to theirs.
+    /// Each batch runs in a fresh context, without any caller's values, cache entries, span or task-locals. The
+    /// batch's log is copied to each caller's log.
     #[must_use]
     pub fn global(mut self) -> Self {
-        self.global = Some(Queue::new());
+        self.global = Some(BatchQueue::new());
         self
     }
 
-    /// Sets the time between batches, which is the longest that a call waits for others. The default is
-    /// 10 ms, and less than a millisecond acts as one.
+    /// Sets the time between batches, which is the longest that a call waits for others. The default is 10 ms. A
+    /// shorter window than 1 ms is treated as 1 ms.
     #[must_use]
     pub fn window(mut self, window: Duration) -> Self {
         self.window = self.backend.command.arg(Setting::CollapserWindow, window);
         self
     }
 
-    /// Sets how many distinct keys fill a batch, which then leaves at once. The default is 1,000.
+    /// Sets how many distinct keys fill a batch. A full batch is sent at once. The default is 1,000.
     ///
     /// # Panics
     ///
@@ -112,12 +115,12 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Collapser
         self
     }
 
-    pub(super) fn join(&self, key: K) -> oneshot::Receiver<Reply<V>> {
+    pub(super) fn join(&self, key: K) -> oneshot::Receiver<KeyReply<V>> {
         let tuning = &self.backend.command.state.tuning;
         let window = tuning.get(Setting::CollapserWindow, self.window).max(SHORTEST_WINDOW);
         let (queue, max_batch) = match self.queue() {
             Some(queue) => (queue, tuning.get(Setting::CollapserMaxBatch, self.max_batch)),
-            None => (Queue::new(), 1),
+            None => (BatchQueue::new(), 1),
         };
         let (caller, reply) = oneshot::channel();
         if let Some(pending) = queue.join(key, caller, BatchConfig { window, max_batch }) {
@@ -132,14 +135,14 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Collapser
         reply
     }
 
-    /// Where this call meets others, unless it must go alone.
-    fn queue(&self) -> Option<Arc<Queue<K, V>>> {
+    /// Returns the queue that this call should join, or `None` if it must be sent alone.
+    fn queue(&self) -> Option<Arc<BatchQueue<K, V>>> {
         let command = &self.backend.command;
         if !command.state.is(Setting::CollapserEnabled) {
             return None;
         }
         let of_request = |context: &RequestContext| {
-            context.layer_state(&self.id, || RequestQueue::<K, V>(Queue::new(), command.clone()))
+            context.layer_state(&self.id, || RequestQueue::<K, V>(BatchQueue::new(), command.clone()))
         };
         let queue = self.global.clone().or_else(|| Some(RequestContext::with_current(of_request)?.0.clone()));
         if queue.is_none() && command.state.is_first(Warning::NoContext) {
@@ -162,13 +165,13 @@ impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Service<K
     }
 
     fn call(&mut self, key: K) -> Self::Future {
-        let has_lane = self.global.is_some() || RequestContext::with_current(|_| ()).is_some();
-        let stage = if has_lane && runtime::Handle::try_current().is_ok() {
-            Stage::Joined(self.join(key))
+        let has_queue = self.global.is_some() || RequestContext::with_current(|_| ()).is_some();
+        let state = if has_queue && runtime::Handle::try_current().is_ok() {
+            JoinState::Joined(self.join(key))
         } else {
-            Stage::Deferred(Some(Box::new((self.clone(), key))))
+            JoinState::Deferred(Some(Box::new((self.clone(), key))))
         };
-        ResponseFuture { command: self.backend.command.clone(), stage }
+        ResponseFuture { command: self.backend.command.clone(), state }
     }
 }
 

@@ -15,7 +15,7 @@ pub struct SpanLayer<P = Plain> {
 }
 
 impl<P> SpanLayer<P> {
-    /// A span for each call of this command.
+    /// Creates a layer that gives each call of this command a span.
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
         Self { command: command.for_layer(LayerTag::new()) }

@@ -19,14 +19,15 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** The span is `call`, at level `INFO`, with the target `tower_hystrix::span`. When no
-//! subscriber wants it, there is no span and no allocation.
+//! **Defaults.** The span is named `call`, and has the level `INFO` and the target `tower_hystrix::span`. If no
+//! subscriber enables it, the layer creates no span and allocates nothing.
 //!
-//! **Reports.** `command`, and at the end `outcome`: the [name](crate::Outcome::name) of the last attempt's
-//! outcome, which a fallback's answer does not hide. After a good head, the span lasts until the body ends.
+//! **Reports.** The span has the field `command`, and gets the field `outcome` when the call ends. That is the
+//! [name](crate::Outcome::name) of the last attempt's outcome, even if a fallback answered. If a response's head is a
+//! success, the span lasts until the body ends.
 //!
-//! **Place.** Outermost, since it sees only what is inside it: inside a timeout, a call that runs out of
-//! time is `cancelled`. Inside a retry, each attempt has a span.
+//! **Place.** Outermost, because the span sees only the layers inside it. Inside a timeout, it records a call that
+//! runs out of time as `cancelled`. Inside a retry, each attempt gets its own span.
 
 mod layer;
 mod step;

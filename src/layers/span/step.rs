@@ -8,16 +8,16 @@ use crate::call::{Answer, Call, Step};
 use crate::outcome::Outcome;
 use crate::protocol::{BodyGuard, Judge};
 
-/// Records the outcome once, however the call ends.
-struct Traced {
+/// Records the outcome on the span when it is dropped, so that every way to end a call is covered.
+struct OutcomeRecorder {
     span: Span,
     /// What to record if the call ends now.
     outcome: Outcome,
 }
 
-impl Traced {
+impl OutcomeRecorder {
     fn run<R>(&mut self, run: impl FnOnce() -> R) -> R {
-        // This stands only if `run` panics.
+        // This value is recorded only if `run` panics.
         self.outcome = Outcome::Failure;
         let result = self.span.in_scope(run);
         self.outcome = Outcome::Cancelled;
@@ -25,13 +25,13 @@ impl Traced {
     }
 }
 
-impl Drop for Traced {
+impl Drop for OutcomeRecorder {
     fn drop(&mut self) {
         self.span.record("outcome", self.outcome.name());
     }
 }
 
-impl BodyGuard for Traced {
+impl BodyGuard for OutcomeRecorder {
     fn end(mut self: Box<Self>, outcome: Outcome) {
         self.outcome = outcome;
     }
@@ -41,8 +41,8 @@ pin_project! {
     pub struct SpanStep<F> {
         #[pin]
         inner: F,
-        // Boxed, so that a call which nobody traces carries one word.
-        traced: Option<Box<Traced>>,
+        // Boxed, so that the future of an untraced call grows by only one word.
+        recorder: Option<Box<OutcomeRecorder>>,
     }
 }
 
@@ -50,10 +50,10 @@ impl<F> SpanStep<F> {
     #[inline]
     pub(super) fn start(span: Span, start: impl FnOnce() -> F) -> Self {
         if span.is_disabled() {
-            return Self { inner: start(), traced: None };
+            return Self { inner: start(), recorder: None };
         }
-        let mut traced = Box::new(Traced { span, outcome: Outcome::Cancelled });
-        Self { inner: traced.run(start), traced: Some(traced) }
+        let mut recorder = Box::new(OutcomeRecorder { span, outcome: Outcome::Cancelled });
+        Self { inner: recorder.run(start), recorder: Some(recorder) }
     }
 }
 
@@ -65,15 +65,15 @@ impl<F: Step> Step for SpanStep<F> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
         let this = self.project();
-        let Some(traced) = this.traced else { return this.inner.poll(cx, call) };
-        let mut poll = traced.run(|| this.inner.poll(cx, call));
-        traced.outcome = call.outcome().unwrap_or(Outcome::Cancelled);
-        if traced.outcome == Outcome::Success
+        let Some(recorder) = this.recorder else { return this.inner.poll(cx, call) };
+        let mut poll = recorder.run(|| this.inner.poll(cx, call));
+        recorder.outcome = call.outcome().unwrap_or(Outcome::Cancelled);
+        if recorder.outcome == Outcome::Success
             && let Poll::Ready(answer) = &mut poll
             && let Some(guards) = F::Protocol::body_guards(answer)
-            && let Some(traced) = this.traced.take()
+            && let Some(recorder) = this.recorder.take()
         {
-            guards.hold(*traced);
+            guards.hold(*recorder);
         }
         poll
     }
