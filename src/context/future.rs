@@ -29,7 +29,8 @@ impl<F: Future> Future for Scoped<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        // On a tie the carried one wins: this future may yet move away from the timeout that enforces the other.
+        // If the carried deadline equals the enclosing one, the carried one wins. This future may later move to
+        // another task, where the enclosing timeout would no longer enforce it.
         let _deadline = this.deadline.map(deadline::enter_nearer);
         this.future.poll(cx)
     }

@@ -5,16 +5,16 @@ use tower_layer::Layer;
 
 use super::{RequestContext, Scoped};
 
-/// Gives each call a fresh [`RequestContext`]. Put it at the outside of a server.
+/// Gives each call a fresh [`RequestContext`]. Make it the outermost layer of a server.
 ///
-/// The context lasts from `call` to the response's head. A body that calls commands while it streams must
-/// take [`RequestContext::current`] along.
+/// The context is current from `call` until the response's head is returned. If the body calls commands while it
+/// streams, pass it the handle from [`RequestContext::current`].
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct RequestContextLayer;
 
 impl RequestContextLayer {
-    /// The layer.
+    /// Creates the layer.
     #[must_use]
     pub fn new() -> Self {
         Self
@@ -36,17 +36,17 @@ pub struct RequestContextService<S> {
 }
 
 impl<S> RequestContextService<S> {
-    /// The inner service.
+    /// Returns a reference to the inner service.
     pub fn get_ref(&self) -> &S {
         &self.inner
     }
 
-    /// The inner service.
+    /// Returns a mutable reference to the inner service.
     pub fn get_mut(&mut self) -> &mut S {
         &mut self.inner
     }
 
-    /// The inner service.
+    /// Consumes this service and returns the inner service.
     pub fn into_inner(self) -> S {
         self.inner
     }

@@ -1,4 +1,4 @@
-//! The commands that one request ran.
+//! The log of the calls that one request made.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use crate::outcome::{Action, Outcome};
 
 const MAX_RECORDS: usize = 512;
 
+/// One outcome or action, with its call and its command's name. An outcome also has its latency in nanoseconds.
 #[derive(Clone, Debug)]
 pub(crate) enum Logged {
     Outcome(CallId, Arc<str>, Outcome, u64),
@@ -22,14 +23,14 @@ impl Logged {
     }
 }
 
-/// The log as it is written: in order of time, which is cheap, and grouped only when read.
+/// The log in order of time, which is cheap to append to. Records are grouped by call only when the log is read.
 #[derive(Clone, Default)]
-pub(crate) struct Records {
+pub(crate) struct LogBuffer {
     records: Vec<Logged>,
     dropped: u64,
 }
 
-impl Records {
+impl LogBuffer {
     pub(super) fn push(&mut self, record: Logged) {
         if self.records.len() < MAX_RECORDS {
             self.records.push(record);
@@ -38,6 +39,7 @@ impl Records {
         }
     }
 
+    /// Appends the records of `other`, unless its first call is already in this log.
     pub(super) fn append_once(&mut self, other: Self) {
         let first = other.records.first().map(Logged::call);
         if self.records.iter().all(|record| Some(record.call()) != first) {
@@ -75,14 +77,15 @@ impl Records {
 /// The calls that one request made, in the order of their first events. See
 /// [`RequestContext::log`](super::RequestContext::log).
 ///
-/// It keeps the first 512 outcomes and actions. It prints on one line, where calls that went alike are
-/// counted and their times added: `users[success] 36ms x3, pricing[timeout, fallback_success] 200ms`.
+/// The log keeps the first 512 outcomes and actions. It prints on one line, where calls with the same command,
+/// outcomes and actions are merged and their times added:
+/// `users[success] 36ms x3, pricing[timeout, fallback_success] 200ms`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RequestLog {
     /// One entry for each call.
     pub entries: Vec<LogEntry>,
-    /// Outcomes and actions that there was no room for.
+    /// How many outcomes and actions were left out because the log was full.
     pub dropped: u64,
 }
 
@@ -92,16 +95,16 @@ pub struct RequestLog {
 pub struct LogEntry {
     /// The command's name.
     pub command: Arc<str>,
-    /// How it ended, with one outcome for each attempt. A streamed response is entered at its head.
+    /// How the call ended, with one outcome for each attempt. A streamed response is logged when its head arrives.
     pub outcomes: Vec<Outcome>,
-    /// What layers did about it.
+    /// What layers did for the call, such as a retry or a fallback.
     pub actions: Vec<Action>,
-    /// How long its attempts took together. A fallback's time is not part of it.
+    /// The total time of the call's attempts, which does not include a fallback's time.
     pub latency: Duration,
 }
 
 impl LogEntry {
-    fn went_like(&self, other: &Self) -> bool {
+    fn has_same_events(&self, other: &Self) -> bool {
         self.command == other.command && self.outcomes == other.outcomes && self.actions == other.actions
     }
 }
@@ -118,7 +121,7 @@ impl fmt::Display for RequestLog {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut alike: Vec<(LogEntry, usize)> = Vec::new();
         for entry in &self.entries {
-            match alike.iter_mut().find(|(sum, _)| sum.went_like(entry)) {
+            match alike.iter_mut().find(|(sum, _)| sum.has_same_events(entry)) {
                 Some((sum, calls)) => (sum.latency, *calls) = (sum.latency + entry.latency, *calls + 1),
                 None => alike.push((entry.clone(), 1)),
             }

@@ -1,4 +1,4 @@
-//! What belongs to one incoming request, and follows it across tasks and threads.
+//! State that belongs to one incoming request and follows it across tasks and threads.
 //!
 //! ```
 //! use tower_hystrix::RequestContext;
@@ -17,10 +17,18 @@
 //! # }
 //! ```
 //!
-//! On a server, [`RequestContextLayer`] gives each request a fresh context. It holds the request cache's
-//! entries, the [`RequestLog`] and your own values, and is there on pool threads and in fallbacks. A
-//! spawned task has it only through [`RequestContext::carry`]. For a thread-local or a task-local of your
-//! own, see [`ThreadPoolLayer::carry`](crate::ThreadPoolLayer::carry).
+//! A context holds the request cache's entries, the [`RequestLog`] and your own values.
+//!
+//! **Defaults.** There is no context until [`RequestContextLayer`] or [`RequestContext::scope`] provides one. It is
+//! then also current on pool threads and in fallbacks. A spawned task gets it only through [`RequestContext::carry`].
+//! To pass a thread-local or task-local of your own to a pool thread, see
+//! [`ThreadPoolLayer::carry`](crate::ThreadPoolLayer::carry).
+//!
+//! **Reports.** [`RequestContext::log`] lists the calls that the request has made. It keeps the first 512 outcomes
+//! and actions.
+//!
+//! **Place.** Make [`RequestContextLayer`] the outermost layer of a server, so that every other layer sees the
+//! context.
 
 pub(crate) mod deadline;
 mod future;
@@ -35,8 +43,8 @@ use std::time::Duration;
 
 pub use self::future::Scoped;
 pub use self::layer::{RequestContextLayer, RequestContextService};
+pub(crate) use self::log::{LogBuffer, Logged};
 pub use self::log::{LogEntry, RequestLog};
-pub(crate) use self::log::{Logged, Records};
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
 
@@ -44,18 +52,18 @@ tokio::task_local! {
     static CURRENT: Option<RequestContext>;
 }
 
-/// Stands for one layer value, whose clones share their state in a context.
+/// Identifies a layer and its clones, which share their state within a context.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LayerId(Arc<()>);
 
-type Shared = Arc<dyn Any + Send + Sync>;
+type AnyValue = Arc<dyn Any + Send + Sync>;
 
 #[derive(Default)]
 struct Inner {
-    values: Mutex<BTreeMap<TypeId, Shared>>,
-    /// Holding the id keeps a later layer from being given the same address.
-    layers: Mutex<Vec<(LayerId, Shared)>>,
-    log: Mutex<Records>,
+    values: Mutex<BTreeMap<TypeId, AnyValue>>,
+    /// Each id is kept alive here, so that a later layer cannot be allocated at the same address.
+    layers: Mutex<Vec<(LayerId, AnyValue)>>,
+    log: Mutex<LogBuffer>,
 }
 
 /// The state of one incoming request. Clones are handles to the same context.
@@ -63,13 +71,13 @@ struct Inner {
 pub struct RequestContext(Arc<Inner>);
 
 impl RequestContext {
-    /// A fresh context.
+    /// Creates an empty context.
     #[must_use]
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The context that this code runs in, if any.
+    /// Returns the context that the calling code runs in, if any.
     #[must_use]
     pub fn current() -> Option<Self> {
         Self::with_current(Self::clone)
@@ -85,58 +93,59 @@ impl RequestContext {
         Self::enter(Some(self.clone()), run)
     }
 
-    /// Lets a future take the current context and deadline along, such as into a spawned task.
+    /// Wraps a future so that it keeps the current context and deadline, for example in a spawned task.
     ///
-    /// Timeouts inside it end no later than the timeout that encloses this call. For work that is meant to
-    /// outlive the caller, see [`carry_without_deadline`](Self::carry_without_deadline).
+    /// Timeouts inside the future end no later than the timeout that encloses this call. For work that is meant to
+    /// outlive the caller, use [`carry_without_deadline`](Self::carry_without_deadline).
     pub fn carry<F: Future>(future: F) -> Scoped<F> {
         Scoped::new(Self::current(), deadline::current().map(deadline::Deadline::unenforced), future)
     }
 
-    /// Lets a future take only the current context along.
+    /// Wraps a future so that it keeps the current context, but not the deadline.
     pub fn carry_without_deadline<F: Future>(future: F) -> Scoped<F> {
         Scoped::new(Self::current(), None, future)
     }
 
-    /// The time left until the nearest enclosing timeout or gRPC deadline, if there is one.
+    /// Returns the time left until the nearest enclosing timeout or gRPC deadline, if there is one.
     ///
-    /// This needs no context. Blocking code can pass it on as its client's own timeout.
+    /// This also works outside a context. Blocking code can use the result as its client's own timeout.
     #[must_use]
     pub fn time_remaining() -> Option<Duration> {
         deadline::current().map(|deadline| Duration::from_nanos(deadline.at.since(Tick::now())))
     }
 
-    /// Stores a value, in place of any other of its type.
+    /// Stores a value, replacing any earlier value of the same type.
     pub fn insert<T: Send + Sync + 'static>(&self, value: T) {
         let replaced = self.0.values.lock().insert(TypeId::of::<T>(), Arc::new(value));
+        // The value's `Drop` is user code, so it must run after the lock is released.
         drop(replaced);
     }
 
-    /// A clone of the value of this type, if one is stored. Store an `Arc` where that costs too much.
+    /// Returns a clone of the stored value of this type, if any. If cloning is expensive, store an `Arc`.
     #[must_use]
     pub fn get<T: Clone + 'static>(&self) -> Option<T> {
         let value = self.0.values.lock().get(&TypeId::of::<T>())?.clone();
         value.downcast_ref().cloned()
     }
 
-    /// Forgets the value of this type, and returns whether there was one.
+    /// Removes the value of this type, and returns whether there was one.
     #[allow(clippy::must_use_candidate)]
     pub fn remove<T: 'static>(&self) -> bool {
         let removed = self.0.values.lock().remove(&TypeId::of::<T>());
         removed.is_some()
     }
 
-    /// Lets go of what layers keep for this request, as Hystrix's `shutdown` does.
+    /// Drops the state that layers keep for this request, as Hystrix's `shutdown` does.
     ///
-    /// The request caches are emptied, and collapsed calls whose batch has not left fail with
-    /// [`NoAnswer::ContextEnded`](crate::collapser::NoAnswer::ContextEnded). The log and your values stay.
-    /// There is no need to call this: a context is freed with its last handle.
+    /// The request caches are emptied, and collapsed calls whose batch has not been sent fail with
+    /// [`NoAnswer::ContextEnded`](crate::collapser::NoAnswer::ContextEnded). The log and your values stay. Calling
+    /// this is optional, because a context is freed when its last handle is dropped.
     pub fn end(&self) {
         let layers = std::mem::take(&mut *self.0.layers.lock());
         drop(layers);
     }
 
-    /// The commands that have run in this context so far.
+    /// Returns the calls that have been made in this context so far.
     #[must_use]
     pub fn log(&self) -> RequestLog {
         self.0.log.lock().read()
@@ -151,7 +160,7 @@ impl RequestContext {
         CURRENT.sync_scope(context, run)
     }
 
-    /// What one layer keeps for this request, made on first use.
+    /// Returns the state that one layer keeps for this request, creating it on first use.
     pub(crate) fn layer_state<T: Send + Sync + 'static>(&self, id: &LayerId, make: impl FnOnce() -> T) -> Arc<T> {
         let mut layers = self.0.layers.lock();
         let mut own = layers.iter().filter(|(known, _)| Arc::ptr_eq(&known.0, &id.0));
@@ -166,7 +175,7 @@ impl RequestContext {
         self.0.log.lock().push(record);
     }
 
-    /// Enters the calls that ran in another context on this request's behalf, unless they are here already.
+    /// Copies the log of a context that ran calls on this request's behalf, unless it has been copied already.
     pub(crate) fn copy_log_of(&self, other: &Self) {
         let records = other.0.log.lock().clone();
         self.0.log.lock().append_once(records);

@@ -1,4 +1,4 @@
-//! What a command would set, from what it has seen. Nothing here changes a setting.
+//! Suggests settings from a command's observed traffic. Nothing here changes a setting.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,36 +7,36 @@ use std::time::Duration;
 use super::{Counts, Latency};
 use crate::outcome::Outcome;
 
-/// Fewer say too little of the slowest.
+/// With fewer answers than this, too little is known about the slowest ones.
 const MIN_ANSWERS: u64 = 100;
-/// A busy machine or one lost packet can add as much to any call.
+/// The shortest timeout to suggest. A busy machine or one lost packet can add this much to any call.
 const MIN_TIMEOUT: Duration = Duration::from_millis(100);
 const MIN_LIMIT: u64 = 10;
 
-/// A suggested value or a warning about a timeout. It prints as sentences that give the reasoning.
+/// A suggested value for a setting, or a warning about a timeout. It prints as sentences that give the reasoning.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Advice {
-    /// A timeout that would leave room for the answers so far.
+    /// A suggested timeout, which leaves a margin above the latency so far.
     #[non_exhaustive]
     Timeout {
         /// Twice `slowest`, rounded up, and at least 100 ms.
         suggested: Duration,
-        /// The time that 99.9% of the answers stayed within.
+        /// The 99.9th percentile of the answers' latency.
         slowest: Duration,
         /// How many answers there were.
         answers: u64,
-        /// How many calls timed out. Nobody knows how long those would have taken.
+        /// How many calls timed out. They are not part of `slowest`, because their true latency is unknown.
         timeouts: u64,
     },
-    /// A concurrency limit that would leave room for the traffic so far.
+    /// A suggested concurrency limit, which leaves a margin above the traffic so far.
     #[non_exhaustive]
     Limit {
         /// Twice `peak`, and at least 10.
         suggested: u64,
         /// The most calls that were in flight while the service was answering.
         peak: u64,
-        /// How many calls a limit or a pool turned away, which kept the peak down.
+        /// How many calls a limit or a pool rejected. If there were any, demand may be higher than `peak`.
         rejections: u64,
     },
     /// Callers give up before the timeout, so it does not fire.
@@ -44,31 +44,31 @@ pub enum Advice {
     CallersLeaveFirst {
         /// The timeout.
         timeout: Duration,
-        /// How many callers have given up since it last fired.
+        /// How many callers have given up since the timeout last fired.
         callers: u64,
         /// The longest that one of them waited.
         longest_wait: Duration,
     },
-    /// The timeout is longer than one around it, which fires first.
+    /// The timeout is longer than an enclosing timeout, which fires first.
     #[non_exhaustive]
     EnclosingIsShorter {
         /// The timeout.
         timeout: Duration,
-        /// The timeout around it.
+        /// The enclosing timeout.
         enclosing: Duration,
-        /// The command that has that one.
+        /// The command that the enclosing timeout belongs to.
         command: Arc<str>,
     },
 }
 
 impl Advice {
-    /// Whether this is a flaw in the present settings, and not only a suggestion.
+    /// Returns whether this is a problem with the current settings, and not only a suggestion.
     #[must_use]
     pub fn is_warning(&self) -> bool {
         matches!(self, Self::CallersLeaveFirst { .. } | Self::EnclosingIsShorter { .. })
     }
 
-    /// A timeout and a limit, once there have been enough answers.
+    /// Suggests a timeout and a limit, or nothing if there have been too few answers.
     pub(crate) fn suggest(answered: &Latency, peak: u64, counts: &Counts) -> Vec<Self> {
         let answers = answered.count();
         let Some(slowest) = answered.percentile(99.9).filter(|_| answers >= MIN_ANSWERS) else { return Vec::new() };
@@ -81,7 +81,7 @@ impl Advice {
     }
 }
 
-/// To two digits, since no more of a measured time would be the same again.
+/// Rounds up to two significant digits. Further digits of a measured time are noise.
 pub(crate) fn rounded_up(time: Duration) -> Duration {
     let nanos = crate::runtime::clock::nanos(time);
     Duration::from_nanos(nanos.next_multiple_of(10_u64.pow(nanos.max(10).ilog10() - 1)))

@@ -12,18 +12,18 @@ pub(super) const COUNTS: usize = OUTCOMES + Action::ALL.len();
 pub struct Counts(pub(super) [u64; COUNTS]);
 
 impl Counts {
-    /// All calls that ended: the sum of the outcomes.
+    /// Returns the number of calls that ended, which is the sum of all outcomes.
     #[must_use]
     pub fn calls(&self) -> u64 {
         self.0[..OUTCOMES].iter().sum()
     }
 
-    /// The outcomes that happened, and how often.
+    /// Returns each outcome that happened at least once, with its count.
     pub fn outcomes(&self) -> impl Iterator<Item = (Outcome, u64)> {
         Outcome::ALL.iter().map(|&outcome| (outcome, self[outcome])).filter(|(_, count)| *count > 0)
     }
 
-    /// The actions that happened, and how often.
+    /// Returns each action that happened at least once, with its count.
     pub fn actions(&self) -> impl Iterator<Item = (Action, u64)> {
         Action::ALL.iter().map(|&action| (action, self[action])).filter(|(_, count)| *count > 0)
     }
@@ -51,15 +51,16 @@ impl fmt::Debug for Counts {
     }
 }
 
-/// What the breaker reads: the calls in the window that say something of the service.
+/// The counts from which the breaker decides. They cover the calls in the window that show whether the service is
+/// healthy.
 ///
-/// It starts afresh when the circuit closes.
+/// The counts are reset when the circuit closes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Health {
     /// Successes and errors.
     pub calls: u64,
-    /// Failures and timeouts, and rejections where the command counts them.
+    /// Failures and timeouts, and also rejections if the command counts them as errors.
     pub errors: u64,
     /// The errors that are timeouts.
     pub timeouts: u64,
@@ -70,7 +71,7 @@ pub struct Health {
 }
 
 impl Health {
-    /// With one more call.
+    /// Returns these counts with one more call added.
     pub(crate) fn with(self, sample: &Sample) -> Self {
         Self {
             calls: self.calls + 1,
@@ -81,7 +82,7 @@ impl Health {
         }
     }
 
-    /// What has been added to an earlier total.
+    /// Returns these counts minus an earlier total.
     pub(crate) fn since(self, earlier: Self) -> Self {
         Self {
             calls: self.calls - earlier.calls,
@@ -92,13 +93,13 @@ impl Health {
         }
     }
 
-    /// The share of errors, rounded down. Zero with no calls.
+    /// Returns the percentage of calls that were errors, rounded down, or zero if there were no calls.
     #[must_use]
     pub fn error_percent(&self) -> u64 {
         (self.errors * 100).checked_div(self.calls).unwrap_or(0)
     }
 
-    /// The share of slow calls, rounded down. Zero with no calls.
+    /// Returns the percentage of calls that were slow, rounded down, or zero if there were no calls.
     #[must_use]
     pub fn slow_percent(&self) -> u64 {
         (self.slow * 100).checked_div(self.calls).unwrap_or(0)

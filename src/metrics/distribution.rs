@@ -1,7 +1,8 @@
 //! Records values into log-linear bins, for a lifetime and a rolling histogram.
 
 use std::array;
-// These only ever count, so shuttle has nothing to explore in a thousand of them.
+// These are std's atomics even under shuttle. They are plain counters, so their interleavings are not worth
+// exploring.
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Histogram;
@@ -10,20 +11,21 @@ use super::window::Window;
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::ThreadLocal;
 
-/// Few, because each holds a copy of the bins in use.
+/// The window has few slices, because each slice stores a copy of the bins in use.
 const SLICES: usize = 4;
 
-/// The bins of latencies under 65 µs. Calls that quick would notice a cache line that threads share, so each
-/// thread that sees one has these bins to itself. For all bins, that would take too much memory.
+/// The number of bins for latencies under 65 µs. Each thread has its own copy of these bins, because contention on a
+/// shared cache line would slow such quick calls noticeably. A copy of all bins would take too much memory.
 const LOW_BINS: usize = bin_of(1 << 11);
 
-/// The low half of each count, which is enough to take differences, from the first bin in use to the last.
-struct Mark {
+/// The totals at the start of a slice, from the first bin in use to the last. Only the low 32 bits of each are kept,
+/// which is enough to compute differences.
+struct BinTotals {
     first: usize,
     counts: Box<[u32]>,
 }
 
-impl Mark {
+impl BinTotals {
     fn new(totals: &[u64; BINS]) -> Self {
         let end = totals.iter().rposition(|count| *count > 0).map_or(0, |last| last + 1);
         let first = totals.iter().position(|count| *count > 0).unwrap_or(end);
@@ -39,7 +41,7 @@ impl Mark {
 pub(crate) struct Distribution {
     low: ThreadLocal<Box<[AtomicU64; LOW_BINS]>>,
     high: Box<[AtomicU64; BINS - LOW_BINS]>,
-    window: Window<Mark>,
+    window: Window<BinTotals>,
 }
 
 #[cold]
@@ -59,10 +61,10 @@ impl Distribution {
 
     #[inline]
     pub(crate) fn record(&self, now: Tick, value: u64) {
-        self.window.advance(now, || Mark::new(&self.totals()));
+        self.window.advance(now, || BinTotals::new(&self.totals()));
         let bin = bin_of(value);
         if bin < LOW_BINS {
-            // Only this thread writes here, so a load and a store do for an atomic add.
+            // Only this thread writes here, so a load and a store can replace an atomic add.
             let count = &self.low.get_or(zeroed)[bin];
             count.store(count.load(Relaxed) + 1, Relaxed);
         } else {
@@ -80,7 +82,7 @@ impl Distribution {
         totals
     }
 
-    /// The lifetime and the rolling histogram.
+    /// Returns the lifetime histogram and the rolling histogram.
     pub(crate) fn read(&self, now: Tick) -> (Histogram, Histogram) {
         let (mut lifetime, mut rolling) = (Histogram::default(), Histogram::default());
         self.window.read(now, |start| {

@@ -14,20 +14,20 @@ pub enum Event {
     Outcome {
         /// The command's name.
         command: Arc<str>,
-        /// How it ended.
+        /// How the call ended.
         outcome: Outcome,
-        /// How long it took, up to the response's head.
+        /// How long the call took, up to the response's head.
         latency: Duration,
     },
-    /// A layer did something about a call.
+    /// A layer acted on a call, for example with a retry or a fallback.
     #[non_exhaustive]
     Action {
         /// The command's name.
         command: Arc<str>,
-        /// What it did.
+        /// What the layer did.
         action: Action,
     },
-    /// A circuit or a setting changed.
+    /// A change was added to the timeline, such as a circuit that opened or a new setting.
     Change(Arc<Change>),
     /// This subscriber fell behind, and this many events were dropped for it.
     Lagged(u64),
@@ -37,7 +37,7 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Change {
-    /// Its place in the timeline, from 1. Changes are delivered in this order.
+    /// The change's position in the timeline, starting at 1. Changes are delivered in this order.
     pub sequence: u64,
     /// When it happened, by the wall clock.
     pub at: SystemTime,
@@ -58,7 +58,7 @@ pub enum ChangeKind {
         from: CircuitState,
         /// The state now.
         to: CircuitState,
-        /// Why, if it has opened and was not forced to.
+        /// Why the circuit opened. `None` if it did not open, or was forced open.
         opening: Option<Opening>,
     },
     /// A source changed a setting.
@@ -68,9 +68,9 @@ pub enum ChangeKind {
     /// The store through which processes share their quotas has stopped answering, or is back.
     #[non_exhaustive]
     SharedQuota {
-        /// The command whose call noticed it.
+        /// The command whose call noticed the change.
         command: Arc<str>,
-        /// Why the store counts as away. `None` if it is back.
+        /// The error that began the outage, or `None` if the store is back.
         error: Option<Arc<str>>,
     },
 }
@@ -85,7 +85,7 @@ impl Change {
                 let (error, caused_by) =
                     (error.map(|error| &*error.text), error.and_then(|error| error.caused_by.as_deref()));
                 match (from, to) {
-                    // An outage goes round these two for as long as it lasts.
+                    // A circuit alternates between these two states throughout an outage, so do not warn each time.
                     (Open | HalfOpen, Open | HalfOpen) => {
                         tracing::debug!(?command, %from, %to, reason, error, caused_by, "circuit changed");
                     }

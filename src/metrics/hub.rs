@@ -14,19 +14,20 @@ use tokio::sync::broadcast::{self, error::RecvError};
 use super::{Change, ChangeKind, Event, Timeline};
 use crate::runtime::sync::Mutex;
 
-/// How far a subscriber may fall behind.
+/// How many events a subscriber may fall behind.
 const BACKLOG: usize = 1024;
 
 #[derive(Default)]
 struct Channel {
     sender: OnceLock<broadcast::Sender<Event>>,
-    /// Kept apart from the sender's own count, which takes a lock to read.
+    /// The sender also counts its receivers, but reading that count takes a lock.
     subscribers: Arc<AtomicUsize>,
 }
 
-struct Subscriber(Arc<AtomicUsize>);
+/// Counts as one subscriber until it is dropped.
+struct SubscriberGuard(Arc<AtomicUsize>);
 
-impl Drop for Subscriber {
+impl Drop for SubscriberGuard {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Relaxed);
     }
@@ -45,8 +46,9 @@ impl Channel {
 
     fn subscribe(&self) -> Events {
         let sender = self.sender.get_or_init(|| broadcast::Sender::new(BACKLOG));
-        // Holding a sender, it never ends, where it would at whatever moment the last command was freed.
-        let state = (sender.subscribe(), sender.clone(), Subscriber(self.subscribers.clone()));
+        // The stream holds a sender so that it never ends. Otherwise it would end at an unpredictable time, when the
+        // last command is freed.
+        let state = (sender.subscribe(), sender.clone(), SubscriberGuard(self.subscribers.clone()));
         self.subscribers.fetch_add(1, Relaxed);
         let events = stream::unfold(state, |mut state| async move {
             match state.0.recv().await {
@@ -60,7 +62,7 @@ impl Channel {
 }
 
 #[derive(Default)]
-struct Log {
+struct ChangeLog {
     timeline: Timeline,
     undelivered: VecDeque<Arc<Change>>,
     delivering: bool,
@@ -70,7 +72,7 @@ struct Log {
 pub(crate) struct Hub {
     events: Channel,
     changes: Channel,
-    log: Mutex<Log>,
+    log: Mutex<ChangeLog>,
 }
 
 impl Hub {
@@ -79,16 +81,16 @@ impl Hub {
         self.events.send(event);
     }
 
-    /// Gives a change its place in the order. Call this under the lock that guards what changed, and
-    /// `deliver` after releasing it.
+    /// Adds a change to the timeline and queues it for delivery. Call this under the lock that guards what changed,
+    /// so that changes are in order, and call `deliver` after releasing that lock.
     pub(crate) fn enter(&self, kind: ChangeKind) {
         let mut log = self.log.lock();
-        let change = log.timeline.enter(kind);
+        let change = log.timeline.record(kind);
         log.undelivered.push_back(change);
     }
 
-    /// One thread delivers at a time, under no lock, so changes arrive in order and a log subscriber
-    /// may itself change a circuit.
+    /// Sends and logs the queued changes. Only one thread delivers at a time, so changes arrive in order. It holds no
+    /// lock meanwhile, so a tracing subscriber may itself change a circuit.
     pub(crate) fn deliver(&self) {
         let mut log = self.log.lock();
         if log.delivering {
@@ -99,7 +101,7 @@ impl Hub {
             drop(log);
             self.events.send(|| Event::Change(change.clone()));
             self.changes.send(|| Event::Change(change.clone()));
-            // A broken log subscriber must not fail the call that happened to trip the circuit.
+            // A tracing subscriber that panics must not fail the call that happened to open the circuit.
             let _ = catch_unwind(AssertUnwindSafe(|| change.log()));
             log = self.log.lock();
         }
@@ -118,15 +120,16 @@ impl Hub {
         self.timeline_in_full().changes()
     }
 
-    /// A copy, so that no circuit waits while it is read.
+    /// Returns a copy of the timeline, so that no circuit has to wait while it is read.
     pub(crate) fn timeline_in_full(&self) -> Timeline {
         self.log.lock().timeline.clone()
     }
 }
 
-/// A [`Stream`] of [`Event`]s. One that falls 1,024 behind loses the oldest and gets [`Event::Lagged`].
+/// A [`Stream`] of [`Event`]s. A reader that falls 1,024 events behind loses the oldest, and gets [`Event::Lagged`]
+/// instead.
 ///
-/// It never ends.
+/// The stream never ends.
 #[must_use = "streams do nothing unless polled"]
 pub struct Events(BoxStream<'static, Event>);
 

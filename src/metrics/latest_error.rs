@@ -1,4 +1,5 @@
-//! A command's latest error as one short line, which a storm of errors does not pay for.
+//! Keeps a command's latest error as one short line. Formatting is rate-limited, so that a flood of errors stays
+//! cheap.
 
 use std::error::Error as StdError;
 use std::fmt::{self, Display, Write};
@@ -12,14 +13,15 @@ use crate::runtime::clock::{MILLISECOND, Tick};
 use crate::runtime::sync::Mutex;
 
 const MAX_BYTES: usize = 300;
-/// A chain of sources can be a circle.
+/// Bounds the chain of sources, which can be a cycle.
 const MAX_CAUSES: usize = 16;
 
-/// After a burst of this many errors, only one in each interval is put into words.
+/// After a burst of this many errors, only one error in each `INTERVAL` is formatted.
 const BURST: u64 = 32;
 const INTERVAL: u64 = 10 * MILLISECOND;
 
-/// A command's latest failure or timeout. In a storm of errors, it is one from the last 10 ms of them.
+/// A command's latest failure or timeout. During a flood of errors it is a sample, at most 10 ms older than the
+/// latest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LatestError {
@@ -27,7 +29,7 @@ pub struct LatestError {
     pub text: Arc<str>,
     /// When it happened, by the wall clock.
     pub at: SystemTime,
-    /// The command that the call was using, if the error goes back to that one.
+    /// The other command that this call was using, if the error came from there.
     pub caused_by: Option<Arc<str>>,
 }
 
@@ -39,18 +41,19 @@ impl Display for LatestError {
 
 #[derive(Default)]
 pub(crate) struct ErrorSampler {
-    /// Each error that is kept moves this on by an interval.
+    /// The state of the rate limit. Each error that is kept moves this time forward by one `INTERVAL`.
     spent_until: AtomicU64,
     latest: Mutex<Option<LatestError>>,
 }
 
 impl ErrorSampler {
-    /// `describe` writes the error, and returns the command that caused it. It runs the user's code.
+    /// Keeps an error, unless the rate limit is exceeded. `describe` writes the error and returns the command that
+    /// caused it. It runs user code, so no lock is held around it.
     pub(crate) fn offer(&self, now: Tick, describe: impl FnOnce(&mut Line) -> Option<Arc<str>>) {
         let spend = |until: u64| (until < now.0 + BURST * INTERVAL).then(|| until.max(now.0) + INTERVAL);
         if self.spent_until.fetch_update(Relaxed, Relaxed, spend).is_ok() {
             let mut line = Line::default();
-            // A broken `Display` must not fail a call whose caller never prints the error.
+            // A `Display` that panics must not fail a call whose caller never prints the error.
             let caused_by = catch_unwind(AssertUnwindSafe(|| describe(&mut line))).unwrap_or_default();
             *self.latest.lock() = Some(LatestError { text: line.finish().into(), at: SystemTime::now(), caused_by });
         }
@@ -61,12 +64,12 @@ impl ErrorSampler {
     }
 }
 
-/// An error and its sources.
+/// Iterates over an error and its sources.
 pub(crate) fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
     iter::successors(Some(error), |&error| error.source()).take(MAX_CAUSES)
 }
 
-/// Text that stays on one line, and stops its writer once it is full.
+/// A buffer for one line of text. It turns control characters into spaces, and fails further writes once it is full.
 #[derive(Default)]
 pub(crate) struct Line {
     text: String,
@@ -74,7 +77,8 @@ pub(crate) struct Line {
 }
 
 impl Line {
-    /// Adds a part after a colon, unless the line ends with it, as it does if an error prints its own source.
+    /// Appends a colon and `part`. It skips a part that the line already ends with, which happens when an error
+    /// prints its own source.
     pub(crate) fn add(&mut self, part: impl Display) {
         let mut written = Self::default();
         let _ = write!(written, "{part}");

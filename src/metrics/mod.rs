@@ -1,4 +1,4 @@
-//! What every layer of a command reports to, and what you read back.
+//! Snapshots and events, through which you read what a command's layers have counted.
 //!
 //! ```
 //! # use std::time::Duration;
@@ -18,8 +18,11 @@
 //! # }
 //! ```
 //!
-//! Rolling figures cover `metrics.window`, 10 s by default. Counts leave the window a twentieth at a
-//! time and latencies a quarter at a time. Percentiles are within 2% from 1 µs to 18 minutes.
+//! **Defaults.** Rolling figures cover `metrics.window`, which is 10 s. The window moves in steps: a twentieth of its
+//! length for counts, and a quarter for latencies. Percentiles are accurate to 2% from 1 µs to 18 minutes.
+//!
+//! **Reports.** A [`Snapshot`] has the figures of every command and pool at one moment. [`Events`] is a stream of
+//! outcomes, actions and changes as they happen.
 
 mod advice;
 mod callers;

@@ -11,7 +11,7 @@ use super::{Health, LatestError};
 pub struct Opening {
     /// The rule that fired.
     pub rule: Rule,
-    /// The command's latest error at that moment, if errors are what opened it.
+    /// The command's latest error at that moment, if errors opened the circuit.
     pub latest_error: Option<LatestError>,
 }
 
@@ -22,7 +22,7 @@ pub enum Rule {
     /// The share of errors reached `breaker.error_percent`.
     #[non_exhaustive]
     ErrorPercent {
-        /// The calls that were judged.
+        /// The counts that the rule was applied to.
         health: Health,
         /// The threshold.
         percent: u64,
@@ -30,17 +30,18 @@ pub enum Rule {
     /// The share of slow calls reached `breaker.slow_percent`.
     #[non_exhaustive]
     SlowCalls {
-        /// The calls that were judged.
+        /// The counts that the rule was applied to.
         health: Health,
-        /// The time from which a call is slow.
+        /// The latency at which a call counts as slow.
         slow_call: Duration,
         /// The threshold.
         percent: u64,
     },
-    /// Errors came in a row: `breaker.consecutive_failures` of them, or `breaker.min_calls` under little traffic.
+    /// Too many errors came in a row: `breaker.consecutive_failures`, or `breaker.min_calls` when there is little
+    /// traffic.
     #[non_exhaustive]
     ErrorsInARow {
-        /// Those calls.
+        /// The counts of the errors in that run.
         health: Health,
     },
     /// A probe failed, or was slow.
@@ -54,13 +55,20 @@ impl fmt::Display for Rule {
         match *self {
             Self::ErrorPercent { health, percent } => {
                 let Health { errors, calls, .. } = health;
-                write!(f, "{errors} of {} {}, and the threshold is {percent}%", count_of_calls(calls), verbs(health))
+                write!(
+                    f,
+                    "{errors} of {} {}, and the threshold is {percent}%",
+                    count_of_calls(calls),
+                    describe_errors(health)
+                )
             }
             Self::SlowCalls { health: Health { slow, calls, .. }, slow_call, percent } => {
                 let calls = count_of_calls(calls);
                 write!(f, "{slow} of {calls} took {slow_call:?} or longer, and the threshold is {percent}%")
             }
-            Self::ErrorsInARow { health } => write!(f, "{} in a row {}", count_of_calls(health.errors), verbs(health)),
+            Self::ErrorsInARow { health } => {
+                write!(f, "{} in a row {}", count_of_calls(health.errors), describe_errors(health))
+            }
             Self::FailedProbe => f.write_str("a probe did not pass"),
             Self::Tripped => f.write_str("it was tripped by hand"),
         }
@@ -71,8 +79,8 @@ fn count_of_calls(calls: u64) -> String {
     format!("{calls} call{}", if calls == 1 { "" } else { "s" })
 }
 
-/// What the errors were, with a count for each kind if they differ.
-fn verbs(Health { errors, timeouts, rejections, .. }: Health) -> String {
+/// Describes the errors, such as "timed out". If there are several kinds, each gets its count.
+fn describe_errors(Health { errors, timeouts, rejections, .. }: Health) -> String {
     let failures = errors.saturating_sub(timeouts + rejections);
     let mut kinds = vec![(failures, "failed"), (timeouts, "timed out"), (rejections, "found no room")];
     kinds.retain(|(count, _)| *count > 0);

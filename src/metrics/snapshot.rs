@@ -17,13 +17,13 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// The command of this name.
+    /// Returns the command with this name.
     #[must_use]
     pub fn command(&self, name: &str) -> Option<&CommandSnapshot> {
         self.commands.iter().find(|command| &*command.name == name)
     }
 
-    /// The pool of this name.
+    /// Returns the pool with this name.
     #[must_use]
     pub fn pool(&self, name: &str) -> Option<&PoolSnapshot> {
         self.pools.iter().find(|pool| &*pool.name == name)
@@ -51,7 +51,7 @@ impl CircuitState {
     /// Every state.
     pub const ALL: &[Self] = &[Self::Closed, Self::Open, Self::HalfOpen, Self::ForcedOpen, Self::ForcedClosed];
 
-    /// The name in snake case, as it appears in logs and labels.
+    /// Returns the name in snake case, as it appears in logs and labels.
     #[must_use]
     pub fn name(self) -> &'static str {
         match self {
@@ -63,9 +63,10 @@ impl CircuitState {
         }
     }
 
-    /// Whether ordinary calls are rejected, as they also are while half open.
+    /// Returns whether ordinary calls are rejected. That includes the half-open state.
     ///
-    /// For a readiness check, compare with [`Open`](Self::Open) instead: a half-open circuit needs a call to close.
+    /// For a readiness check, compare with [`Open`](Self::Open) instead. A half-open circuit can close only if it
+    /// gets a call.
     #[must_use]
     pub fn is_open(self) -> bool {
         matches!(self, Self::Open | Self::HalfOpen | Self::ForcedOpen)
@@ -86,9 +87,9 @@ pub struct CommandSnapshot {
     pub name: Arc<str>,
     /// Its group, if it has one.
     pub group: Option<Arc<str>>,
-    /// The state of its circuit. With no breaker that is always closed, since every call goes through.
+    /// The state of the circuit. A command with no breaker is always closed, since every call goes through.
     pub circuit: CircuitState,
-    /// The state that the circuit was forced or tripped into, if that has no effect for want of a breaker.
+    /// If the circuit was forced or tripped but the command has no breaker, the state that was asked for.
     pub circuit_without_effect: Option<CircuitState>,
     /// While the circuit is open or half open, why it opened. Failed probes do not change this.
     pub opening: Option<Opening>,
@@ -96,22 +97,23 @@ pub struct CommandSnapshot {
     pub latest_error: Option<LatestError>,
     /// While the circuit is open, the time until a probe is admitted.
     pub next_probe_in: Option<Duration>,
-    /// What the breaker reads.
+    /// The counts from which the breaker decides.
     pub health: Health,
     /// Calls that have begun and not ended, bodies included.
     pub in_flight: u64,
-    /// Those of them that are open streams: responses whose body has not ended.
+    /// The calls in flight that are open streams, meaning responses whose body has not ended.
     pub streams: u64,
-    /// The most that were in flight at once in the window.
+    /// The most calls that were in flight at once during the window.
     pub peak_in_flight: u64,
-    /// The same in the last minute, for a reader that comes less often than once a window.
+    /// The most calls that were in flight at once during the last minute. Use this if you read less often than once a
+    /// window.
     pub minute_peak_in_flight: u64,
     /// Permits of the command's semaphore that are taken.
     pub permits: u64,
     /// Calls that wait for a permit.
     pub waiting: u64,
-    /// The p99 of the time that calls in the window waited to be polled, those that were shed included. Only a
-    /// server's limit measures it, and only while its handlers are costly.
+    /// The p99 of how long calls in the window waited to be polled, including calls that were shed. Only a server's
+    /// limit measures this, and only while its handlers are costly.
     pub poll_wait: Option<Duration>,
     /// The concurrency limit in force, fixed or adaptive, if there is one.
     pub limit: Option<u64>,
@@ -121,21 +123,23 @@ pub struct CommandSnapshot {
     pub rolling: Counts,
     /// Counts since the command was created.
     pub lifetime: Counts,
-    /// What callers got in the window. A caller counts once, however many attempts its call took.
+    /// What callers received in the window. Each caller counts once, however many attempts its call took.
     pub callers: Callers,
-    /// What callers got since the command was created.
+    /// What callers received since the command was created.
     pub lifetime_callers: Callers,
-    /// The shortest and the longest timeout that fired in the window. There are none if something else, such as a
-    /// caller's deadline, ended any of the calls that timed out.
+    /// The shortest and the longest timeout that fired in the window. `None` if no call timed out, or if any was
+    /// ended by something other than the command's own timeout, such as a caller's deadline.
     pub timed_out_after: Option<RangeInclusive<Duration>>,
     /// The longest that a caller in the window waited before it left or its deadline came.
-    pub gave_up_after: Option<Duration>,
+    #[cfg_attr(not(feature = "dashboard"), expect(dead_code, reason = "only the dashboard reads it"))]
+    pub(crate) gave_up_after: Option<Duration>,
     /// Latency in the window, of the calls that reached the service and were not cancelled.
     pub latency: Latency,
     /// Latency since the command was created.
     pub lifetime_latency: Latency,
-    /// The same, without the calls that failed or timed out.
-    pub answer_latency: Latency,
+    /// Latency since the command was created, without the calls that failed or timed out.
+    #[cfg_attr(not(feature = "dashboard"), expect(dead_code, reason = "only the dashboard reads it"))]
+    pub(crate) answer_latency: Latency,
     /// A suggested timeout and limit once there have been 100 answers, and any warnings about the timeout.
     pub advice: Vec<Advice>,
     /// Sizes of a collapser's batches in the window.
@@ -147,19 +151,19 @@ pub struct CommandSnapshot {
 }
 
 impl CommandSnapshot {
-    /// The value of a setting, if its layer is in use.
+    /// Returns the value of a setting, or `None` if the command does not have that setting's layer.
     #[must_use]
     pub fn setting(&self, setting: Setting) -> Option<&Value> {
         self.settings.iter().find(|in_force| in_force.setting == setting).map(|in_force| &in_force.value)
     }
 
-    /// Whether a [`Collapser`](crate::Collapser) is built on it.
+    /// Returns whether a [`Collapser`](crate::Collapser) is built on this command.
     #[must_use]
     pub fn is_collapser(&self) -> bool {
         self.setting(Setting::CollapserEnabled).is_some()
     }
 
-    /// The name of the pool that its calls run on, if they run on one.
+    /// Returns the name of the pool that the command's calls run on, if any.
     #[must_use]
     pub fn thread_pool(&self) -> Option<&str> {
         match (self.setting(Setting::ThreadPoolEnabled)?, self.setting(Setting::ThreadPoolName)?) {
@@ -210,11 +214,11 @@ pub struct PoolSnapshot {
     pub lifetime: PoolCounts,
     /// How long jobs in the window waited for a thread.
     pub queue_time: Latency,
-    /// The same since the pool was created.
+    /// How long jobs have waited for a thread since the pool was created.
     pub lifetime_queue_time: Latency,
     /// How long jobs in the window held their thread.
     pub run_time: Latency,
-    /// The same since the pool was created.
+    /// How long jobs have held their thread since the pool was created.
     pub lifetime_run_time: Latency,
     /// The pool's settings.
     pub settings: Vec<InForce>,

@@ -1,4 +1,4 @@
-//! What ends a command's slow calls: its own timeout, one around it, or callers who give up.
+//! Tracks what ends a command's slow calls: its own timeout, an enclosing timeout, or callers who give up.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -11,9 +11,10 @@ use super::{Advice, Latency, Sample};
 use crate::runtime::clock::{MILLISECOND, Tick};
 use crate::runtime::sync::Mutex;
 
-/// Fewer callers who give up can be chance.
+/// If fewer callers than this give up, it may be chance.
 const MIN_CALLERS: u64 = 10;
-/// A caller who leaves sooner has not waited, as when another branch of its fan-out fails at once.
+/// A caller who leaves sooner than this did not give up waiting. For example, another branch of its fan-out failed at
+/// once.
 const MIN_WAIT: u64 = 10 * MILLISECOND;
 const CHECK_INTERVAL: u64 = 1_000 * MILLISECOND;
 
@@ -28,7 +29,7 @@ struct GivenUp {
 #[derive(Default)]
 pub(crate) struct TimeoutMeter {
     longest_fired: Peak,
-    /// Holds each length's complement, so that the highest stands for the shortest.
+    /// Stores the bitwise complement of each length, so that the peak is the shortest timeout.
     shortest_fired: Peak,
     longest_wait: Peak,
     given_up: Mutex<GivenUp>,
@@ -37,7 +38,7 @@ pub(crate) struct TimeoutMeter {
 }
 
 impl TimeoutMeter {
-    /// Also forgets the warnings, since new settings may have mended what they were about.
+    /// Sets the window's length. This also clears the warnings, because the new settings may have fixed their cause.
     pub(super) fn retune(&self, span: u64) {
         for peak in [&self.longest_fired, &self.shortest_fired, &self.longest_wait] {
             peak.set_span(span);
@@ -55,7 +56,7 @@ impl TimeoutMeter {
         }
     }
 
-    /// Notes a caller who left, or whose deadline came. `timeout` is the call's own.
+    /// Records a caller who left, or whose deadline passed. `timeout` is the call's own timeout, if it has one.
     pub(crate) fn record_given_up(&self, now: Tick, waited: u64, timeout: Option<u64>) {
         if waited < MIN_WAIT {
             return;
@@ -68,7 +69,7 @@ impl TimeoutMeter {
         }
     }
 
-    /// Compares a timeout with the one around it, which `enclosing` finds. It does so only now and then.
+    /// Records a warning if the enclosing timeout is shorter than `timeout`. This checks at most once a second.
     pub(crate) fn compare(&self, now: Tick, timeout: u64, enclosing: impl FnOnce() -> Option<(Arc<str>, u64)>) {
         if now.0 < self.next_check.load(Relaxed) {
             return;
@@ -80,7 +81,8 @@ impl TimeoutMeter {
         }
     }
 
-    /// The shortest and longest timeout that fired in the window, unless something else has cut a call too.
+    /// Returns the shortest and the longest timeout that fired in the window, or `None` if any call timed out for
+    /// another reason.
     pub(crate) fn fired(&self, now: Tick) -> Option<RangeInclusive<Duration>> {
         let (shortest, longest) = (!self.shortest_fired.in_window(now)?, self.longest_fired.in_window(now)?);
         (shortest > 0).then(|| Duration::from_nanos(shortest)..=Duration::from_nanos(longest))
@@ -93,7 +95,8 @@ impl TimeoutMeter {
     pub(crate) fn warnings(&self, answered: &Latency) -> impl Iterator<Item = Advice> + use<> {
         let GivenUp { callers, longest_wait, timeout } = *self.given_up.lock();
         let [longest_wait, timeout] = [longest_wait, timeout].map(Duration::from_nanos);
-        // Callers who leave sooner than answers come say nothing of how long they would have waited.
+        // Callers who leave within the time of a normal answer do not show how long they would have waited for a slow
+        // one.
         let were_kept_waiting = longest_wait > answered.percentile(99.0).unwrap_or_default() * 2;
         let leave_first = (callers >= MIN_CALLERS && were_kept_waiting && longest_wait < timeout)
             .then(|| Advice::CallersLeaveFirst { timeout, callers, longest_wait: rounded_up(longest_wait) });

@@ -1,4 +1,4 @@
-//! Assertions and waits whose failures say what was there instead.
+//! Assertions and waits whose panic messages show what actually happened.
 
 use std::collections::VecDeque;
 use std::fmt::Debug;
@@ -18,7 +18,7 @@ const EVENTS_SHOWN: usize = 32;
 ///
 /// # Panics
 ///
-/// If they have not, with the whole snapshot.
+/// If the counts differ. The message includes the whole snapshot.
 #[track_caller]
 pub fn assert_counts<P>(command: &Command<P>, expected: &[(Outcome, u64)]) {
     assert_exactly(&command.snapshot(), Outcome::ALL, expected);
@@ -28,7 +28,7 @@ pub fn assert_counts<P>(command: &Command<P>, expected: &[(Outcome, u64)]) {
 ///
 /// # Panics
 ///
-/// If they have not, with the whole snapshot.
+/// If the counts differ. The message includes the whole snapshot.
 #[track_caller]
 pub fn assert_actions<P>(command: &Command<P>, expected: &[(Action, u64)]) {
     assert_exactly(&command.snapshot(), Action::ALL, expected);
@@ -52,7 +52,7 @@ where
 ///
 /// # Panics
 ///
-/// If it has, with the whole snapshot.
+/// If the command is not idle. The message includes the whole snapshot.
 #[track_caller]
 pub fn assert_idle<P>(command: &Command<P>) {
     let snapshot = command.snapshot();
@@ -63,12 +63,12 @@ pub fn assert_idle<P>(command: &Command<P>) {
     );
 }
 
-/// Waits for the next event that `matches`. Subscribe with [`Registry::events`](crate::Registry::events)
-/// before whatever causes it.
+/// Waits for the next event that `matches`, and returns it. Subscribe with
+/// [`Registry::events`](crate::Registry::events) before you cause the event.
 ///
 /// # Panics
 ///
-/// If none comes `within` this time on tokio's clock, with the latest events that did.
+/// If no event matches `within` this time on tokio's clock. The message lists the latest other events.
 pub async fn wait_for_event(events: &mut Events, within: Duration, mut matches: impl FnMut(&Event) -> bool) -> Event {
     let mut others = VecDeque::new();
     let search = async {

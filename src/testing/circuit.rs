@@ -1,11 +1,11 @@
 use crate::command::Command;
 use crate::metrics::CircuitState;
 
-/// Puts the command's circuit in this state, whatever calls it has had. It goes on from there as usual.
+/// Puts the command's circuit in this state, regardless of earlier calls. The circuit then behaves as usual.
 ///
 /// # Panics
 ///
-/// If a setting, such as `breaker.force_open`, holds it in another.
+/// If a setting, such as `breaker.force_open`, holds the circuit in another state.
 #[track_caller]
 pub fn set_circuit<P>(command: &Command<P>, state: CircuitState) {
     let circuit = command.circuit();

@@ -10,26 +10,26 @@ use crate::layers::thread_pool::pool::Executor;
 pub struct Gate(Arc<Semaphore>);
 
 impl Gate {
-    /// A gate that is shut.
+    /// Creates a closed gate.
     #[must_use]
     pub fn new() -> Self {
         Self(Arc::new(Semaphore::new(0)))
     }
 
-    /// Lets everyone through, from now on.
+    /// Lets all waiting and future calls through.
     pub fn open(&self) {
         self.0.close();
     }
 
-    /// Lets this many through, in the order that they came or will come.
+    /// Lets `count` more calls through in order of arrival, whether they are waiting now or arrive later.
     pub fn let_through(&self, count: usize) {
         self.0.add_permits(count);
     }
 
-    /// Waits to be let through.
+    /// Waits until the gate lets this call through.
     pub async fn pass(&self) {
-        if let Ok(turn) = self.0.acquire().await {
-            turn.forget();
+        if let Ok(permit) = self.0.acquire().await {
+            permit.forget();
         }
     }
 

@@ -16,9 +16,9 @@ const REQUESTS_KEPT: usize = 1024;
 
 type Respond<Request, T, E> = Arc<dyn Fn(&Request) -> Reply<T, E> + Send + Sync>;
 
-/// A service that does what it is told. Clones share their script and their records.
+/// A service that gives scripted replies and records its requests. Clones share the script and the records.
 ///
-/// It holds callers to tower's contract: `call` panics unless that very clone has just been found ready.
+/// The mock enforces tower's contract: `call` panics unless `poll_ready` has just succeeded on the same clone.
 pub struct Mock<Request, T, E = MockError> {
     script: Arc<Mutex<Script<Request, T, E>>>,
     gauges: watch::Sender<Gauges>,
@@ -27,7 +27,7 @@ pub struct Mock<Request, T, E = MockError> {
 
 struct Script<Request, T, E> {
     next: VecDeque<Reply<T, E>>,
-    otherwise: Respond<Request, T, E>,
+    default_reply: Respond<Request, T, E>,
     readiness_errors: VecDeque<E>,
     requests: VecDeque<Request>,
 }
@@ -41,13 +41,13 @@ struct Gauges {
 }
 
 enum Readiness {
-    Unasked,
-    Awaited(SyncWrapper<BoxFuture<'static, ()>>),
-    Found,
+    NotPolled,
+    Pending(SyncWrapper<BoxFuture<'static, ()>>),
+    Ready,
 }
 
 impl<Request, T> Mock<Request, T> {
-    /// A mock that gives this reply to every request.
+    /// Creates a mock that gives this reply to every request.
     #[must_use]
     pub fn new(reply: Reply<T>) -> Self
     where
@@ -56,7 +56,7 @@ impl<Request, T> Mock<Request, T> {
         Self::from_fn(move |_| reply.clone())
     }
 
-    /// A mock that picks its reply by the request.
+    /// Creates a mock that computes its reply from the request.
     #[must_use]
     pub fn from_fn(reply: impl Fn(&Request) -> Reply<T> + Send + Sync + 'static) -> Self {
         Self::with_error_type(reply)
@@ -64,19 +64,20 @@ impl<Request, T> Mock<Request, T> {
 }
 
 impl<Request, T, E> Mock<Request, T, E> {
-    /// As [`from_fn`](Self::from_fn), for any error type, such as `io::Error` or axum's `Infallible`.
+    /// Like [`from_fn`](Self::from_fn), but for any error type, such as `io::Error` or axum's `Infallible`.
     #[must_use]
     pub fn with_error_type(reply: impl Fn(&Request) -> Reply<T, E> + Send + Sync + 'static) -> Self {
         let script = Script {
             next: VecDeque::new(),
-            otherwise: Arc::new(reply),
+            default_reply: Arc::new(reply),
             readiness_errors: VecDeque::new(),
             requests: VecDeque::new(),
         };
-        Self { script: Arc::new(Mutex::new(script)), gauges: watch::Sender::default(), readiness: Readiness::Unasked }
+        Self { script: Arc::new(Mutex::new(script)), gauges: watch::Sender::default(), readiness: Readiness::NotPolled }
     }
 
-    /// Gives these replies to the next requests, one each, and then the usual one again. Returns a clone.
+    /// Queues these replies for the next requests, one for each. After them, the mock gives its default reply again.
+    /// Returns a clone of the mock.
     #[allow(clippy::return_self_not_must_use, reason = "clones share the script")]
     pub fn script(&self, replies: impl IntoIterator<Item = Reply<T, E>>) -> Self {
         let mut replies = replies.into_iter().collect();
@@ -84,15 +85,15 @@ impl<Request, T, E> Mock<Request, T, E> {
         self.clone()
     }
 
-    /// Changes the usual reply.
+    /// Replaces the default reply, which the mock gives when no scripted reply is queued.
     pub fn always(&self, reply: Reply<T, E>)
     where
         Reply<T, E>: Clone + Send + Sync + 'static,
     {
-        let _replaced = mem::replace(&mut self.script.lock().otherwise, Arc::new(move |_| reply.clone()));
+        let _replaced = mem::replace(&mut self.script.lock().default_reply, Arc::new(move |_| reply.clone()));
     }
 
-    /// With `false`, `poll_ready` is pending until this is called with `true`.
+    /// Sets whether the mock is ready. While it is not, `poll_ready` returns `Pending`.
     pub fn set_ready(&self, ready: bool) {
         self.gauges.send_modify(|gauges| gauges.unready = !ready);
     }
@@ -102,7 +103,8 @@ impl<Request, T, E> Mock<Request, T, E> {
         self.script.lock().readiness_errors.push_back(error);
     }
 
-    /// The future of one request, for a [`Guard`](crate::Guard). The mock is called when it is first polled.
+    /// Returns the future of one request, to pass to a [`Guard`](crate::Guard). The mock is called when the future is
+    /// first polled.
     pub fn request(&self, request: Request) -> impl Future<Output = Result<T, E>> + use<Request, T, E>
     where
         T: Send + 'static,
@@ -111,7 +113,7 @@ impl<Request, T, E> Mock<Request, T, E> {
         self.clone().oneshot(request)
     }
 
-    /// The latest 1,024 requests, oldest first.
+    /// Returns the latest 1,024 requests, oldest first.
     #[must_use]
     pub fn requests(&self) -> Vec<Request>
     where
@@ -120,31 +122,31 @@ impl<Request, T, E> Mock<Request, T, E> {
         self.script.lock().requests.iter().cloned().collect()
     }
 
-    /// The same for requests that cannot be cloned. The mock forgets them.
+    /// Removes and returns the recorded requests. Unlike [`requests`](Self::requests), this does not need `Clone`.
     #[must_use]
     pub fn take_requests(&self) -> Vec<Request> {
         mem::take(&mut self.script.lock().requests).into()
     }
 
-    /// How often it has been called.
+    /// Returns how many times the mock has been called.
     #[must_use]
     pub fn calls(&self) -> usize {
         self.gauges.borrow().calls
     }
 
-    /// Calls that have neither ended nor been dropped.
+    /// Returns how many calls have neither ended nor been dropped.
     #[must_use]
     pub fn in_flight(&self) -> usize {
         self.gauges.borrow().in_flight
     }
 
-    /// The most calls that were ever in flight at once.
+    /// Returns the most calls that were ever in flight at once.
     #[must_use]
     pub fn peak(&self) -> usize {
         self.gauges.borrow().peak
     }
 
-    /// Waits until it has been called at least this often.
+    /// Waits until the mock has been called at least `calls` times.
     pub async fn until_called(&self, calls: usize) {
         until(self.gauges.clone(), |gauges| gauges.calls >= calls).await;
     }
@@ -159,9 +161,9 @@ async fn until(gauges: watch::Sender<Gauges>, holds: impl FnMut(&Gauges) -> bool
     gauges.subscribe().wait_for(holds).await.expect("the sender is held here");
 }
 
-struct InFlight(watch::Sender<Gauges>);
+struct InFlightGuard(watch::Sender<Gauges>);
 
-impl InFlight {
+impl InFlightGuard {
     fn begin(gauges: &watch::Sender<Gauges>) -> Self {
         gauges.send_modify(|gauges| {
             gauges.calls += 1;
@@ -172,7 +174,7 @@ impl InFlight {
     }
 }
 
-impl Drop for InFlight {
+impl Drop for InFlightGuard {
     fn drop(&mut self) {
         self.0.send_modify(|gauges| gauges.in_flight -= 1);
     }
@@ -184,46 +186,46 @@ impl<Request, T: Send + 'static, E: Send + 'static> Service<Request> for Mock<Re
     type Future = BoxFuture<'static, Result<T, E>>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
-        if matches!(self.readiness, Readiness::Unasked) && self.gauges.borrow().unready {
+        if matches!(self.readiness, Readiness::NotPolled) && self.gauges.borrow().unready {
             let ready = until(self.gauges.clone(), |gauges| !gauges.unready);
-            self.readiness = Readiness::Awaited(SyncWrapper::new(ready.boxed()));
+            self.readiness = Readiness::Pending(SyncWrapper::new(ready.boxed()));
         }
         match &mut self.readiness {
-            Readiness::Unasked => {}
-            Readiness::Awaited(ready) => ready!(ready.get_mut().poll_unpin(cx)),
-            Readiness::Found => return Poll::Ready(Ok(())),
+            Readiness::NotPolled => {}
+            Readiness::Pending(ready) => ready!(ready.get_mut().poll_unpin(cx)),
+            Readiness::Ready => return Poll::Ready(Ok(())),
         }
         let error = self.script.lock().readiness_errors.pop_front();
-        self.readiness = if error.is_some() { Readiness::Unasked } else { Readiness::Found };
+        self.readiness = if error.is_some() { Readiness::NotPolled } else { Readiness::Ready };
         Poll::Ready(error.map_or(Ok(()), Err))
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
         assert!(
-            matches!(mem::replace(&mut self.readiness, Readiness::Unasked), Readiness::Found),
+            matches!(mem::replace(&mut self.readiness, Readiness::NotPolled), Readiness::Ready),
             "the mock was called, but `poll_ready` had not found this clone of it ready",
         );
-        let (next, otherwise) = {
+        let (next, default_reply) = {
             let mut script = self.script.lock();
-            (script.next.pop_front(), script.otherwise.clone())
+            (script.next.pop_front(), script.default_reply.clone())
         };
-        let reply = next.unwrap_or_else(|| otherwise(&request));
+        let reply = next.unwrap_or_else(|| default_reply(&request));
         let _forgotten = {
             let requests = &mut self.script.lock().requests;
             requests.push_back(request);
             (requests.len() > REQUESTS_KEPT).then(|| requests.pop_front())
         };
-        let in_flight = InFlight::begin(&self.gauges);
+        let in_flight = InFlightGuard::begin(&self.gauges);
         Box::pin(async move {
             let _in_flight = in_flight;
-            reply.play().await
+            reply.run().await
         })
     }
 }
 
 impl<Request, T, E> Clone for Mock<Request, T, E> {
     fn clone(&self) -> Self {
-        Self { script: self.script.clone(), gauges: self.gauges.clone(), readiness: Readiness::Unasked }
+        Self { script: self.script.clone(), gauges: self.gauges.clone(), readiness: Readiness::NotPolled }
     }
 }
 

@@ -18,8 +18,11 @@
 //! # }
 //! ```
 //!
-//! Everything runs on tokio's clock, so pause it. A thread pool needs
-//! [`inline`](crate::ThreadPoolBuilder::inline) for that.
+//! Mocks and layers use tokio's clock, so pause it to make tests fast and exact. Paused time does not wait for OS
+//! threads, so build any thread pool with [`inline`](crate::ThreadPoolBuilder::inline).
+//!
+//! [`Mock`] is a service with scripted replies, and a [`Gate`] holds its calls until the test releases them.
+//! [`set_circuit`] puts a circuit in any state, and [`FaultLayer`] injects failures and delays.
 
 mod checks;
 mod circuit;

@@ -9,11 +9,11 @@ use super::Gate;
 pub struct Reply<T, E = MockError> {
     gate: Option<Gate>,
     delay: Duration,
-    ending: Ending<T, E>,
+    behaviour: Behaviour<T, E>,
 }
 
 #[derive(Clone, Debug)]
-enum Ending<T, E> {
+enum Behaviour<T, E> {
     Answer(Result<T, E>),
     Hang,
     Panic,
@@ -27,51 +27,51 @@ impl<T> Reply<T> {
 }
 
 impl<T, E> Reply<T, E> {
-    /// Answers.
+    /// Succeeds with this response.
     pub fn ok(response: T) -> Self {
-        Self::ending(Ending::Answer(Ok(response)))
+        Self::with_behaviour(Behaviour::Answer(Ok(response)))
     }
 
     /// Fails with an error of your own. See [`Mock::with_error_type`](super::Mock::with_error_type).
     pub fn err(error: E) -> Self {
-        Self::ending(Ending::Answer(Err(error)))
+        Self::with_behaviour(Behaviour::Answer(Err(error)))
     }
 
     /// Never answers.
     pub fn hang() -> Self {
-        Self::ending(Ending::Hang)
+        Self::with_behaviour(Behaviour::Hang)
     }
 
     /// Panics in the call's future, with the message `the mock was told to panic`, and prints nothing.
     pub fn panic() -> Self {
-        Self::ending(Ending::Panic)
+        Self::with_behaviour(Behaviour::Panic)
     }
 
-    /// First waits this long on tokio's clock. With a gate, the time starts once that is passed.
+    /// Waits this long on tokio's clock before replying. If there is also a gate, the wait starts after the gate.
     pub fn after(self, delay: Duration) -> Self {
         Self { delay, ..self }
     }
 
-    /// First waits at the gate.
+    /// Waits at the gate before replying.
     pub fn behind(self, gate: &Gate) -> Self {
         Self { gate: Some(gate.clone()), ..self }
     }
 
-    fn ending(ending: Ending<T, E>) -> Self {
-        Self { gate: None, delay: Duration::ZERO, ending }
+    fn with_behaviour(behaviour: Behaviour<T, E>) -> Self {
+        Self { gate: None, delay: Duration::ZERO, behaviour }
     }
 
-    pub(super) async fn play(self) -> Result<T, E> {
+    pub(super) async fn run(self) -> Result<T, E> {
         if let Some(gate) = self.gate {
             gate.pass().await;
         }
         if !self.delay.is_zero() {
             tokio::time::sleep(self.delay).await;
         }
-        match self.ending {
-            Ending::Answer(answer) => answer,
-            Ending::Hang => std::future::pending().await,
-            Ending::Panic => std::panic::resume_unwind(Box::new("the mock was told to panic")),
+        match self.behaviour {
+            Behaviour::Answer(answer) => answer,
+            Behaviour::Hang => std::future::pending().await,
+            Behaviour::Panic => std::panic::resume_unwind(Box::new("the mock was told to panic")),
         }
     }
 }

@@ -25,11 +25,11 @@ pub struct FaultLayer<P = Plain> {
     error_percent: Arg,
     delay_percent: Arg,
     delay: Arg,
-    dice: Arc<Mutex<Rng>>,
+    rng: Arc<Mutex<Rng>>,
 }
 
 impl<P> FaultLayer<P> {
-    /// A layer that injects what the settings ask for, which by default is nothing.
+    /// Creates a layer that injects the faults that the `fault.*` settings ask for. By default it injects none.
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
         Self {
@@ -37,11 +37,11 @@ impl<P> FaultLayer<P> {
             error_percent: Arg::NONE,
             delay_percent: Arg::NONE,
             delay: Arg::NONE,
-            dice: Arc::default(),
+            rng: Arc::default(),
         }
     }
 
-    /// Fails this share of calls.
+    /// Fails this percentage of calls.
     #[must_use]
     #[track_caller]
     pub fn error_percent(mut self, percent: u8) -> Self {
@@ -49,7 +49,7 @@ impl<P> FaultLayer<P> {
         self
     }
 
-    /// Holds `percent` of calls back for `delay`.
+    /// Delays `percent` percent of calls by `delay`.
     #[must_use]
     #[track_caller]
     pub fn delays(mut self, delay: Duration, percent: u8) -> Self {
@@ -58,15 +58,15 @@ impl<P> FaultLayer<P> {
         self
     }
 
-    /// Makes the same calls, by their order, meet the same faults in every run.
+    /// Seeds the random choice, so that the nth call gets the same faults in every run.
     #[must_use]
     pub fn seed(mut self, seed: u64) -> Self {
-        self.dice = Arc::new(Mutex::new(Rng::with_seed(seed)));
+        self.rng = Arc::new(Mutex::new(Rng::with_seed(seed)));
         self
     }
 
-    /// Whether the next call fails, and whether it is delayed.
-    fn draw(&self) -> [bool; 2] {
+    /// Decides at random whether the next call fails, and whether it is delayed.
+    fn pick_faults(&self) -> [bool; 2] {
         let state = &self.command.state;
         let percents = [
             state.tuning.get(Setting::FaultErrorPercent, self.error_percent),
@@ -75,8 +75,8 @@ impl<P> FaultLayer<P> {
         if percents == [0, 0] || !state.is(Setting::FaultEnabled) {
             return [false; 2];
         }
-        let mut dice = self.dice.lock();
-        percents.map(|percent| dice.u64(..100) < percent)
+        let mut rng = self.rng.lock();
+        percents.map(|percent| rng.u64(..100) < percent)
     }
 }
 
@@ -103,7 +103,7 @@ where
     }
 
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
-        let [fails, is_delayed] = self.draw();
+        let [fails, is_delayed] = self.pick_faults();
         if fails || is_delayed {
             call.act(Action::FaultInjected);
         }

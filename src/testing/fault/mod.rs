@@ -17,14 +17,15 @@
 //! # Ok(()) }
 //! ```
 //!
-//! **Defaults.** Nothing is injected until an option or a `fault.*` setting asks for it. Delays and
-//! failures are drawn apart, so a call can get both. A call that fails never reaches the service.
+//! **Defaults.** Nothing is injected until an option or a `fault.*` setting asks for it. Delays and failures are
+//! chosen independently, so a call can get both. A call that fails never reaches the service.
 //!
-//! **Reports.** [`Action::FaultInjected`](crate::Action::FaultInjected), once for each call that it
-//! touches. A failure is an [`Outcome::Failure`](crate::Outcome::Failure) whose source is [`InjectedFault`],
-//! and harms health as a real one does. HTTP and gRPC commands answer it as they do any other.
+//! **Reports.** Each call that is failed or delayed counts as one
+//! [`Action::FaultInjected`](crate::Action::FaultInjected). An injected failure is an
+//! [`Outcome::Failure`](crate::Outcome::Failure) whose source is [`InjectedFault`]. It counts against health like a
+//! real failure, and HTTP and gRPC commands respond to it as they do to a real failure.
 //!
-//! **Place.** Innermost, so that every other layer meets the fault.
+//! **Place.** Innermost, so that every other layer sees the fault.
 
 mod layer;
 mod step;
