@@ -71,7 +71,24 @@ impl Call {
 
 /// `body` is that of the answer, if it is still to come.
 pub(super) fn close(record: &Arc<Record>, body: Option<&mut BodyGuards>) {
-    let mut due = record.close().map(|report| report.sample);
+    if body.is_none()
+        && let Some(at) = record.close_success()
+    {
+        let sample = record.judge_success(at).sample;
+        record.close_stream();
+        record.finish(Some(&sample));
+        return record.count(&sample);
+    }
+    close_other(record, body);
+}
+
+#[inline(never)]
+fn close_other(record: &Arc<Record>, body: Option<&mut BodyGuards>) {
+    let mut due = record
+        .close_success()
+        .map(|at| record.judge_success(at))
+        .or_else(|| record.close())
+        .map(|report| report.sample);
     match body {
         _ if record.parent().is_some() => record.close_stream(),
         Some(body) => OpenBody::hold(record, due.take_if(|head| head.outcome == Outcome::Success), body),

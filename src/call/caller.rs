@@ -48,7 +48,7 @@ impl Record {
     }
 
     /// Ends the call for its caller. `last` is the outcome that is about to be counted, if there is one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(&self, last: Option<&Sample>) {
         let success = last.filter(|last| last.outcome == Outcome::Success);
         // Calls pile up while the service hangs, and that is no traffic to make room for.

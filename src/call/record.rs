@@ -27,6 +27,9 @@ use crate::runtime::sync::{Mutex, MutexGuard};
 /// Any further layer starts another record.
 const MAX_LAYERS: usize = 8;
 
+const UNCLAIMED: u64 = 0;
+const CLAIMED: u64 = 1;
+
 /// Whether a report is its attempt's one count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Count {
@@ -39,7 +42,6 @@ enum Count {
 #[derive(Default)]
 struct Slot {
     report: Option<(Report, Count)>,
-    is_closed: bool,
 }
 
 /// What is only written when something has failed.
@@ -87,10 +89,12 @@ pub(super) struct Record {
     has_child: AtomicBool,
     /// Whether the call has made more than one attempt inside this record.
     pub(super) is_repeated: AtomicBool,
-    /// Whether the attempt that began with this record has a report that counts.
-    is_claimed: AtomicBool,
+    /// Whether the attempt that began with this record has a report that counts: `UNCLAIMED`, `CLAIMED`, or the tick of
+    /// a success that is not in `slot` yet. Most calls end with that success, and so never take the lock.
+    claim: AtomicU64,
     /// Repeats what `slot` says, so that the layers around a good answer take no lock.
     has_report: AtomicBool,
+    is_closed: AtomicBool,
     slot: Mutex<Slot>,
     /// Zero until a probe or the request's log needs one.
     id: AtomicU64,
@@ -120,8 +124,9 @@ impl Record {
             parent: OnceLock::new(),
             has_child: AtomicBool::new(false),
             is_repeated: AtomicBool::new(false),
-            is_claimed: AtomicBool::new(false),
+            claim: AtomicU64::new(UNCLAIMED),
             has_report: AtomicBool::new(false),
+            is_closed: AtomicBool::new(false),
             slot: Mutex::default(),
             id: AtomicU64::new(0),
         })
@@ -186,7 +191,7 @@ impl Record {
         }
         if !is_same_attempt {
             enclosing.and_parents().for_each(|record| record.is_repeated.store(true, Relaxed));
-        } else if self.is_claimed.load(Relaxed) {
+        } else if self.claim.load(Relaxed) != UNCLAIMED {
             enclosing.claim();
         }
         self.parent.get_or_init(|| Parent { record: enclosing, is_same_attempt });
@@ -201,7 +206,7 @@ impl Record {
     fn claim(&self) -> bool {
         match self.parent.get() {
             Some(Parent { record, is_same_attempt: true }) => record.claim(),
-            _ => !self.is_claimed.swap(true, Relaxed),
+            _ => self.claim.compare_exchange(UNCLAIMED, CLAIMED, Relaxed, Relaxed).is_ok(),
         }
     }
 
@@ -210,8 +215,22 @@ impl Record {
         self.has_report.load(Relaxed)
     }
 
+    /// Takes the time of a success that is not in the slot yet. It is given once.
+    #[inline]
+    fn take_success(&self) -> Option<Tick> {
+        self.claim.fetch_update(Relaxed, Relaxed, |claim| (claim > CLAIMED).then_some(CLAIMED)).ok().map(Tick)
+    }
+
+    fn slot(&self) -> MutexGuard<'_, Slot> {
+        let mut slot = self.slot.lock();
+        if let Some(at) = self.take_success() {
+            self.store(&mut slot, self.judge_success(at), Count::Due);
+        }
+        slot
+    }
+
     pub(super) fn latest(&self) -> Option<Report> {
-        self.slot.lock().report.map(|(report, _)| report)
+        self.slot().report.map(|(report, _)| report)
     }
 
     pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
@@ -227,16 +246,21 @@ impl Record {
     /// Takes in the service's success, unless a layer further in has reported already.
     #[inline]
     pub(super) fn report_success(&self, now: impl FnOnce() -> Tick) {
-        if !self.has_report() {
-            let ending = Ending::Returned(Outcome::Success);
-            let at = now();
-            self.keep(ending, || self.judge_at(ending, at, false));
+        if self.has_report() {
+            return;
+        }
+        let at = now();
+        if self.parent().is_none() && self.claim.compare_exchange(UNCLAIMED, at.0, Relaxed, Relaxed).is_ok() {
+            self.has_report.store(true, Relaxed);
+            self.has_succeeded.store(true, Relaxed);
+        } else {
+            self.keep(Ending::Returned(Outcome::Success), || self.judge_success(at));
         }
     }
 
     /// `judge` is only asked for a report that is kept.
     pub(super) fn keep(&self, ending: Ending, judge: impl FnOnce() -> Report) -> Option<Sample> {
-        let mut slot = self.slot.lock();
+        let mut slot = self.slot();
         let count = match slot.report {
             Some((earlier, Count::Due)) if ending.replaces(earlier.ending) => Count::Due,
             Some((_, Count::Due)) => return None,
@@ -258,18 +282,26 @@ impl Record {
     /// Counts a failure now, where it would wait for the end of the call.
     #[inline]
     pub(super) fn count_failure(&self) {
-        let due = self.has_report().then(|| self.slot.lock().take_due(|report| report.ending.is_failure()));
+        let due = self.has_report().then(|| self.slot().take_due(|report| report.ending.is_failure()));
         if let Some(report) = due.flatten() {
             self.count(&report.sample);
         }
     }
 
+    /// Ends a record that has neither a parent nor a child, if its call is a success, and returns the time of that.
+    #[inline]
+    pub(super) fn close_success(&self) -> Option<Tick> {
+        let at = (self.parent().is_none() && !self.has_child.load(Relaxed)).then(|| self.take_success())??;
+        self.is_closed.store(true, Relaxed);
+        Some(at)
+    }
+
     /// Ends the record. Its report goes to the parent, where layers further out can still replace it. If there is no
     /// parent to take it, it is returned to be counted.
     pub(super) fn close(&self) -> Option<Report> {
-        let mut slot = self.slot.lock();
+        let mut slot = self.slot();
         let last = slot.report;
-        slot.is_closed = true;
+        self.is_closed.store(true, Relaxed);
         let due = slot.take_due(|_| true);
         drop(slot);
         self.parent().zip(last).map_or(due, |(parent, (report, count))| parent.adopt(report, count))
@@ -277,9 +309,9 @@ impl Record {
 
     /// Takes in a child's report, and returns the one that is left over to be counted.
     fn adopt(&self, mut report: Report, count: Count) -> Option<Report> {
-        let mut slot = self.slot.lock();
+        let mut slot = self.slot();
         match (slot.report, count) {
-            (_, Count::Due) if slot.is_closed => return Some(report),
+            (_, Count::Due) if self.is_closed.load(Relaxed) => return Some(report),
             // It lost to the attempt that has the answer.
             (Some((winner, Count::Due)), Count::Due) if report.ending == Ending::Dropped && winner.is_answer() => {
                 (report.sample.outcome, report.sample.error, report.sample.slow) = (Outcome::Cancelled, false, false);
@@ -295,7 +327,7 @@ impl Record {
 
     /// The report that came after its caller had left, for another caller to count. It is given once.
     pub(super) fn take_uncounted(&self) -> Option<Report> {
-        self.slot.lock().report.take_if(|(_, count)| *count == Count::TooLate).map(|(report, _)| report)
+        self.slot().report.take_if(|(_, count)| *count == Count::TooLate).map(|(report, _)| report)
     }
 }
 

@@ -35,19 +35,34 @@ impl Record {
         self.judge_at(ending, at, at_deadline)
     }
 
+    #[inline]
+    pub(super) fn judge_success(&self, at: Tick) -> Report {
+        let (ending, waited) = (Ending::Returned(Outcome::Success), self.waited(at));
+        self.conclude(ending, at, &Facts { waited, ..Facts::default() })
+    }
+
     pub(super) fn judge_at(&self, ending: Ending, at: Tick, at_deadline: bool) -> Report {
-        // A stream may be silent for any time.
-        let waited = if self.extent() == Extent::Stream { 0 } else { at.since(Tick(self.reached.load(Relaxed))) };
-        let mut facts = Facts { waited, at_deadline, ..Facts::default() };
+        let mut facts = Facts { waited: self.waited(at), at_deadline, ..Facts::default() };
         if ending.is_failure() || ending == Ending::Dropped {
             self.gather(&mut facts, ending, at);
         }
-        let (outcome, error) = verdict::decide(ending, &facts);
+        self.conclude(ending, at, &facts)
+    }
+
+    /// How long the service has kept the call waiting. A stream may be silent for any time, so it never waits.
+    #[inline]
+    fn waited(&self, at: Tick) -> u64 {
+        if self.extent() == Extent::Stream { 0 } else { at.since(Tick(self.reached.load(Relaxed))) }
+    }
+
+    #[inline(always)]
+    fn conclude(&self, ending: Ending, at: Tick, facts: &Facts) -> Report {
+        let (outcome, error) = verdict::decide(ending, facts);
         let slow = (outcome == Outcome::Success || (error && outcome.is_fault()))
-            && self.command.circuit().is_slow(waited)
+            && self.command.circuit().is_slow(facts.waited)
             && self.delay(Outcome::Success, at) == Delay::Service;
         let expired = if let Ending::Expired(length) = ending { length } else { 0 };
-        let latency = at.since(self.started);
+        let (latency, waited) = (at.since(self.started), facts.waited);
         Report { ending, sample: Sample { outcome, at, latency, waited, expired, error, slow } }
     }
 
@@ -84,11 +99,13 @@ impl Record {
         upload.map_or(Delay::Service, |upload| upload.delay(outcome, self.started, at))
     }
 
+    #[inline(always)]
     pub(super) fn count(&self, sample: &Sample) {
         self.command.count(sample, || self.id());
         self.log_outcome(sample);
     }
 
+    #[inline]
     pub(super) fn log_outcome(&self, sample: &Sample) {
         self.log(|| Logged::Outcome(self.id(), self.command.name().clone(), sample.outcome, sample.latency));
     }

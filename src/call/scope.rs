@@ -54,13 +54,14 @@ pub(super) fn with<R: Default>(access: impl FnOnce(&mut Vec<Entry>) -> R) -> R {
 /// Takes an entry out of the scope when dropped.
 pub(super) struct Entered;
 
+#[inline]
 pub(super) fn enter(entry: Entry) -> Entered {
     with(|entries| entries.push(entry));
     Entered
 }
 
 impl Drop for Entered {
-    #[inline(never)]
+    #[inline]
     fn drop(&mut self) {
         drop(with(Vec::pop));
     }

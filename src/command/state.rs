@@ -111,7 +111,7 @@ impl State {
     }
 
     /// Counts a call's one outcome.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn count(&self, sample: &Sample, call: impl FnOnce() -> CallId) {
         let window_moved = self.meter.record(sample);
         self.health.record(sample);

@@ -11,7 +11,9 @@ use crate::command::circuit::BreakerArgs;
 use crate::error::Error;
 use crate::layers::cache::request::RequestCacheLayer;
 use crate::layers::circuit_breaker::{self, CircuitBreakerLayer};
-use crate::layers::fallback::{FallbackError, FallbackLayer, FromCause};
+use crate::layers::fallback::{
+    Accepts, Covered, FallbackArgs, FallbackError, FallbackLayer, FallbackStep, FromCause, Prepare,
+};
 use crate::layers::limit::priority::Priority;
 use crate::layers::limit::semaphore::{LimitArgs, Next, SemaphoreLayer, SemaphoreStep};
 use crate::layers::thread_pool::offload::ThreadPoolLayer;
@@ -26,7 +28,7 @@ pub type Standard<S, P = Plain> = Guarded<StandardLayer<P>, S>;
 /// The standard order in one line: request cache, fallback, breaker, semaphore, timeout, thread pool.
 ///
 /// The middle three are always there, and the others are added by name. It acts as those layers would if you stacked
-/// them yourself, but it is cheaper, because the middle three are one service.
+/// them yourself, but it is cheaper, because all but the cache and the pool are one service.
 ///
 /// ```
 /// use std::time::Duration;
@@ -48,13 +50,14 @@ pub struct StandardLayer<P = Plain, C = Identity, F = Identity, T = Identity> {
     command: Command<P>,
     request_cache: C,
     fallback: F,
-    always: Args,
+    args: Args,
     thread_pool: T,
 }
 
-/// The arguments of the three layers that are always there.
+/// The arguments of the layers that make up one service.
 #[derive(Clone, Copy, Debug)]
 struct Args {
+    fallback: FallbackArgs,
     breaker: BreakerArgs,
     semaphore: LimitArgs,
     timeout: TimeoutArgs,
@@ -80,12 +83,13 @@ impl<P> StandardLayer<P> {
 
     fn with(command: &Command<P>, semaphore: LimitArgs, timeout: TimeoutArgs) -> Self {
         let CircuitBreakerLayer { command, args: breaker } = CircuitBreakerLayer::new(command);
-        Self::of(command, Args { breaker, semaphore, timeout })
+        Self::of(command, Identity::new(), Args { fallback: FallbackArgs::default(), breaker, semaphore, timeout })
     }
+}
 
-    fn of(command: Command<P>, always: Args) -> Self {
-        let none = Identity::new;
-        Self { command, request_cache: none(), fallback: none(), always, thread_pool: none() }
+impl<P, F> StandardLayer<P, Identity, F> {
+    fn of(command: Command<P>, fallback: F, args: Args) -> Self {
+        Self { command, request_cache: Identity::new(), fallback, args, thread_pool: Identity::new() }
     }
 }
 
@@ -97,26 +101,32 @@ impl<P, C, F, T> StandardLayer<P, C, F, T> {
         G: Fn(&Request) -> Option<K> + Clone,
         K: std::hash::Hash + Eq + Clone + Send + Sync + 'static,
     {
-        let Self { command, fallback, always, thread_pool, .. } = self;
-        StandardLayer { request_cache: RequestCacheLayer::new(&command, key), command, fallback, always, thread_pool }
+        let Self { command, fallback, args, thread_pool, .. } = self;
+        StandardLayer { request_cache: RequestCacheLayer::new(&command, key), command, fallback, args, thread_pool }
     }
 
     /// Adds a [`FallbackLayer`] with this async function of the cause.
     #[must_use]
-    pub fn fallback<G, Fut, R>(self, respond: G) -> StandardLayer<P, C, FallbackLayer<FromCause<G>, P>, T>
+    pub fn fallback<G, Fut, R>(self, respond: G) -> StandardLayer<P, C, FromCause<G>, T>
     where
         G: FnOnce(Error) -> Fut + Clone,
         Fut: Future<Output = Result<R, FallbackError>>,
     {
-        let Self { command, request_cache, always, thread_pool, .. } = self;
-        StandardLayer { fallback: FallbackLayer::new(&command, respond), command, request_cache, always, thread_pool }
+        let Self { command, request_cache, args, thread_pool, .. } = self;
+        StandardLayer {
+            fallback: FallbackLayer::new(&command, respond).fallback,
+            command,
+            request_cache,
+            args,
+            thread_pool,
+        }
     }
 
     /// Adds a [`ThreadPoolLayer`] on this pool.
     #[must_use]
     pub fn thread_pool(self, pool: &ThreadPool) -> StandardLayer<P, C, F, ThreadPoolLayer<P>> {
-        let Self { command, request_cache, fallback, always, .. } = self;
-        StandardLayer { thread_pool: ThreadPoolLayer::new(&command, pool), command, request_cache, fallback, always }
+        let Self { command, request_cache, fallback, args, .. } = self;
+        StandardLayer { thread_pool: ThreadPoolLayer::new(&command, pool), command, request_cache, fallback, args }
     }
 
     /// Sets the breaker's options, as in `.breaker(|breaker| breaker.min_calls(10))`.
@@ -127,9 +137,9 @@ impl<P, C, F, T> StandardLayer<P, C, F, T> {
     #[must_use]
     #[track_caller]
     pub fn breaker(mut self, configure: impl FnOnce(CircuitBreakerLayer<P>) -> CircuitBreakerLayer<P>) -> Self {
-        let layer = configure(CircuitBreakerLayer { command: self.command.clone(), args: self.always.breaker });
+        let layer = configure(CircuitBreakerLayer { command: self.command.clone(), args: self.args.breaker });
         self.check_command(&layer.command);
-        self.always.breaker = layer.args;
+        self.args.breaker = layer.args;
         self
     }
 
@@ -141,9 +151,9 @@ impl<P, C, F, T> StandardLayer<P, C, F, T> {
     #[must_use]
     #[track_caller]
     pub fn semaphore(mut self, configure: impl FnOnce(SemaphoreLayer<P>) -> SemaphoreLayer<P>) -> Self {
-        let layer = configure(SemaphoreLayer::with(self.command.clone(), self.always.semaphore));
+        let layer = configure(SemaphoreLayer::with(self.command.clone(), self.args.semaphore));
         self.check_command(&layer.command);
-        self.always.semaphore = layer.args;
+        self.args.semaphore = layer.args;
         self
     }
 
@@ -155,9 +165,9 @@ impl<P, C, F, T> StandardLayer<P, C, F, T> {
     #[must_use]
     #[track_caller]
     pub fn timeout(mut self, configure: impl FnOnce(TimeoutLayer<P>) -> TimeoutLayer<P>) -> Self {
-        let layer = configure(TimeoutLayer { command: self.command.clone(), args: self.always.timeout });
+        let layer = configure(TimeoutLayer { command: self.command.clone(), args: self.args.timeout });
         self.check_command(&layer.command);
-        self.always.timeout = layer.args;
+        self.args.timeout = layer.args;
         self
     }
 
@@ -168,26 +178,42 @@ impl<P, C, F, T> StandardLayer<P, C, F, T> {
     }
 }
 
-impl<P, C, G, T> StandardLayer<P, C, FallbackLayer<G, P>, T> {
+impl<P, C, G, T> StandardLayer<P, C, FromCause<G>, T> {
     /// Sets the fallback's [option of this name](FallbackLayer::answer_unsafe_methods).
     #[must_use]
     pub fn answer_unsafe_methods(mut self, answer: bool) -> Self {
-        self.fallback = self.fallback.answer_unsafe_methods(answer);
+        self.args.fallback.answers_unsafe_methods = answer;
         self
     }
 }
 
-impl<S: CloneService, P: Clone, C, F, T> Layer<S> for StandardLayer<P, C, F, T>
+impl<S: CloneService, P: Clone, C, F: Clone, T> Layer<S> for StandardLayer<P, C, F, T>
 where
     T: Layer<S, Service: CloneService>,
-    F: Layer<Standard<T::Service, P>>,
-    C: Layer<F::Service>,
+    C: Layer<Guarded<StandardLayer<P, Identity, F>, T::Service>>,
 {
     type Service = C::Service;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let always = StandardLayer::of(self.command.clone(), self.always);
-        self.request_cache.layer(self.fallback.layer(Guarded::new(always, self.thread_pool.layer(inner))))
+        let middle = StandardLayer::of(self.command.clone(), self.fallback.clone(), self.args);
+        self.request_cache.layer(Guarded::new(middle, self.thread_pool.layer(inner)))
+    }
+}
+
+/// The step of the breaker, the semaphore and the timeout.
+type StandardStep<F, S, Request> = Admitted<SemaphoreStep<TimeoutStep<F>, TimeoutArgs, S, Request>>;
+
+impl Args {
+    #[inline]
+    fn start<S: Service<Request> + Clone, Request, P: Receive<Request>>(
+        &self,
+        inner: &mut S,
+        request: Request,
+        call: &Call,
+    ) -> StandardStep<Inner<S, Request, P>, S, Request> {
+        circuit_breaker::admit(&self.breaker, call, || {
+            self.semaphore.start::<_, _, _, P>(self.timeout, Priority::Normal, inner, request, call)
+        })
     }
 }
 
@@ -199,7 +225,7 @@ where
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
-    type Step = Admitted<SemaphoreStep<TimeoutStep<Inner<S, Request, P>>, TimeoutArgs, S, Request>>;
+    type Step = StandardStep<Inner<S, Request, P>, S, Request>;
 
     fn command(&self) -> &Command<P> {
         &self.command
@@ -207,10 +233,33 @@ where
 
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
-        let Args { breaker, semaphore, timeout } = &self.always;
-        circuit_breaker::admit(breaker, call, || {
-            semaphore.start::<_, _, _, P>(*timeout, Priority::Normal, inner, request, call)
-        })
+        self.args.start(inner, request, call)
+    }
+}
+
+impl<S, Request, P, G> Policy<S, Request> for StandardLayer<P, Identity, FromCause<G>>
+where
+    S: Service<Request> + Clone,
+    FromCause<G>: Prepare<Request>,
+    P: Accepts<FromCause<G>, S, Request>,
+{
+    type Protocol = P;
+    type Response = P::Response;
+    type Error = P::Error;
+    type Step = Covered<
+        StandardStep<Inner<S, Request, P>, S, Request>,
+        <FromCause<G> as Prepare<Request>>::Prepared,
+        Result<P::Response, P::Error>,
+    >;
+
+    fn command(&self) -> &Command<P> {
+        &self.command
+    }
+
+    #[inline]
+    fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
+        let start = |request| self.args.start(inner, request, call);
+        FallbackStep::start::<P, _, _>(&self.fallback, self.args.fallback, request, call, start)
     }
 }
 

@@ -84,7 +84,7 @@ impl Meter {
     }
 
     /// Returns whether the window moved, which can change health by itself.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(&self, sample: &Sample) -> bool {
         let moved = self.counters.advance(sample.at);
         let lane = self.counters.lane();

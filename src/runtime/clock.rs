@@ -25,8 +25,12 @@ impl Tick {
 
     #[inline]
     pub(crate) fn now() -> Self {
+        Self::of(Instant::now())
+    }
+
+    #[inline]
+    pub(crate) fn of(now: Instant) -> Self {
         let epoch = *EPOCH;
-        let now = Instant::now();
         match now.checked_duration_since(epoch) {
             Some(since) => Self(EPOCH_TICK + nanos(since)),
             None => Self(EPOCH_TICK - nanos(epoch - now)),

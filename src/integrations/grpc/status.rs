@@ -40,8 +40,13 @@ const TONIC_EXPIRY: &str = "Timeout expired";
 const SLOW_SERVICE: &str = "the%20stream%20came%20too%20slowly";
 const SLOW_READER: &str = "the%20stream%20was%20read%20too%20slowly";
 
+/// A gRPC call has few headers, and comparing their names is quicker than hashing a name that HTTP does not know.
+pub(super) fn header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a HeaderValue> {
+    headers.iter().find_map(|(known, value)| (known == name).then_some(value))
+}
+
 pub(super) fn code(headers: &HeaderMap) -> Option<Code> {
-    headers.get(GRPC_STATUS).map(|code| Code::from_bytes(code.as_bytes()))
+    header(headers, &GRPC_STATUS).map(|code| Code::from_bytes(code.as_bytes()))
 }
 
 /// The code and the message.
@@ -56,8 +61,7 @@ pub(super) fn text(headers: &HeaderMap) -> Option<String> {
 
 /// Enough of the status's message to know it by. Some servers escape spaces, and some do not.
 pub(super) fn message(headers: &HeaderMap) -> String {
-    headers
-        .get(GRPC_MESSAGE)
+    header(headers, &GRPC_MESSAGE)
         .map(|text| String::from_utf8_lossy(text.as_bytes()).replace("%20", " "))
         .unwrap_or_default()
 }
@@ -106,7 +110,7 @@ impl Trailers {
         let suffix = headers.get(CONTENT_TYPE).and_then(|media| media.as_bytes().strip_prefix(b"application/grpc"));
         // A server may have plain routes beside its services.
         let is_grpc = suffix.is_some() || side == Side::Client;
-        (is_grpc && status == StatusCode::OK && !headers.contains_key(GRPC_STATUS)).then(|| {
+        (is_grpc && status == StatusCode::OK && code(headers).is_none()).then(|| {
             let web = suffix.and_then(|suffix| suffix.strip_prefix(b"-web"));
             Self {
                 side,
@@ -116,6 +120,7 @@ impl Trailers {
         })
     }
 
+    #[inline]
     pub(crate) fn read(&mut self, data: &[u8]) {
         if let Some(web) = &mut self.web {
             web.read(data);

@@ -20,7 +20,7 @@ const UNITS: [(u8, u64); 6] = [
 /// The nanoseconds that a request allows. A malformed header allows any time.
 #[inline]
 pub(super) fn read(headers: &HeaderMap) -> Option<u64> {
-    parse(headers.get(GRPC_TIMEOUT)?.as_bytes())
+    parse(super::status::header(headers, &GRPC_TIMEOUT)?.as_bytes())
 }
 
 /// Allows this many nanoseconds, unless the request already allows fewer.

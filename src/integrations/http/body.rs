@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Waker};
 use std::{fmt, mem};
 
 use bytes::Bytes;
@@ -13,7 +13,7 @@ use tower::BoxError;
 
 use super::chain::Chain;
 use super::ending::Ending;
-use super::stream::{Polled, Stream, Streaming};
+use super::stream::{Stream, Streaming};
 use crate::protocol::BodyGuards;
 
 /// A body that this crate can carry.
@@ -37,7 +37,7 @@ enum Kind {
     /// What is left of a body that was all in memory. A body that has ended is this, and empty.
     Whole(Bytes),
     /// The size is kept outside the stream, which makes the body `Sync` whatever it wraps.
-    Stream { stream: SyncWrapper<Pin<Box<dyn Stream>>>, size: SizeHint },
+    Stream { stream: SyncWrapper<Pin<Box<dyn Stream>>>, size: Option<SizeHint> },
 }
 
 impl Default for Kind {
@@ -133,7 +133,7 @@ impl Body {
         if body.is_end_stream() {
             return Self::empty();
         }
-        let size = body.size_hint();
+        let size = Some(body.size_hint());
         Self(Kind::Stream { stream: SyncWrapper::new(Box::pin(Streaming::new(body, ending()))), size })
     }
 
@@ -181,16 +181,11 @@ impl http_body::Body for Body {
             Kind::Whole(data) => return Poll::Ready((!data.is_empty()).then(|| Ok(Frame::data(mem::take(data))))),
             Kind::Stream { stream, size } => (stream.get_mut(), size),
         };
-        Poll::Ready(match ready!(stream.as_mut().poll(cx)) {
-            Polled::More(frame, left) => {
-                *size = left;
-                Some(Ok(frame))
-            }
-            Polled::Last(frame) => {
-                *self = Self::empty();
-                frame
-            }
-        })
+        let poll = stream.as_mut().poll(cx, size);
+        if size.is_none() {
+            *self = Self::empty();
+        }
+        poll
     }
 
     #[inline]
@@ -202,7 +197,7 @@ impl http_body::Body for Body {
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
             Kind::Whole(data) => SizeHint::with_exact(data.len() as u64),
-            Kind::Stream { size, .. } => *size,
+            Kind::Stream { size, .. } => size.unwrap_or_default(),
         }
     }
 }

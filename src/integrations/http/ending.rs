@@ -25,6 +25,7 @@ pub struct Ending {
 }
 
 impl Ending {
+    #[inline]
     pub(crate) fn count(&mut self, frame: &Frame<Bytes>) {
         let Some(data) = frame.data_ref() else { return };
         self.owed = self.owed.saturating_sub(data.len() as u64);

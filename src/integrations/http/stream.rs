@@ -13,15 +13,12 @@ use super::ending::Ending;
 use crate::outcome::Outcome;
 use crate::protocol::BodyGuards;
 
-pub(super) enum Polled {
-    /// A frame, and the size of what follows it.
-    More(Frame<Bytes>, SizeHint),
-    Last(Option<Result<Frame<Bytes>, BoxError>>),
-}
+pub(super) type PollFrame = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
 /// A [`Streaming`] of any body.
 pub(super) trait Stream: Send {
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled>;
+    /// Polls for a frame, and updates the size of what is `left`. That becomes `None` when the body has ended.
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, left: &mut Option<SizeHint>) -> PollFrame;
 
     fn guards(self: Pin<&mut Self>) -> &mut BodyGuards;
 
@@ -51,6 +48,7 @@ struct Polling<'a> {
 }
 
 impl Drop for Polling<'_> {
+    #[inline]
     fn drop(&mut self) {
         if self.unwinding {
             self.guards.end(Outcome::Failure);
@@ -58,32 +56,44 @@ impl Drop for Polling<'_> {
     }
 }
 
-impl<B: Payload> Stream for Streaming<B> {
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled> {
-        let mut this = self.project();
-        let mut polling = Polling { guards: this.guards, unwinding: true };
-        let polled = polling.guards.poll(cx, |cx| this.body.as_mut().poll_frame(cx));
-        polling.unwinding = false;
+/// Ends a body that has passed a limit.
+#[cold]
+fn cut(outcome: Outcome, ending: &Ending, guards: &mut BodyGuards, left: &mut Option<SizeHint>) -> PollFrame {
+    guards.end(outcome);
+    *left = None;
+    Poll::Ready(Some(ending.cut(outcome)))
+}
 
-        let (outcome, last) = match ready!(polled) {
-            Ok(Some(Ok(frame))) => {
-                this.ending.count(&frame);
+impl<B: Payload> Stream for Streaming<B> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, left: &mut Option<SizeHint>) -> PollFrame {
+        let mut this = self.project();
+        if let Some(outcome) = this.guards.overrun() {
+            return cut(outcome, this.ending, this.guards, left);
+        }
+        let mut polling = Polling { guards: this.guards, unwinding: true };
+        let poll = this.body.as_mut().poll_frame(cx).map_err(Into::into);
+        polling.unwinding = false;
+        let guards = &mut *polling.guards;
+
+        let Poll::Ready(frame) = &poll else { return cut(ready!(guards.poll_wait(cx)), this.ending, guards, left) };
+        guards.end_wait();
+        let outcome = match frame {
+            Some(Ok(frame)) => {
+                this.ending.count(frame);
                 if frame.is_data() && !this.body.is_end_stream() {
-                    polling.guards.note_frame();
-                    return Poll::Ready(Polled::More(frame, this.body.size_hint()));
+                    guards.note_frame();
+                    *left = Some(this.body.size_hint());
+                    return poll;
                 }
-                (this.ending.at_end(frame.trailers_ref()), Some(Ok(frame)))
+                this.ending.at_end(frame.trailers_ref())
             }
-            Ok(Some(Err(error))) => {
-                let error = error.into();
-                (Ending::at_error(&*error), Some(Err(error)))
-            }
-            Ok(None) => (this.ending.at_end(None), None),
-            Err(outcome) => (outcome, Some(this.ending.cut(outcome))),
+            Some(Err(error)) => Ending::at_error(&**error),
+            None => this.ending.at_end(None),
         };
-        let is_excused = outcome == Outcome::Failure && polling.guards.was_read_slowly();
-        polling.guards.end(if is_excused { Outcome::Cancelled } else { outcome });
-        Poll::Ready(Polled::Last(last))
+        let is_excused = outcome == Outcome::Failure && guards.was_read_slowly();
+        guards.end(if is_excused { Outcome::Cancelled } else { outcome });
+        *left = None;
+        poll
     }
 
     fn guards(self: Pin<&mut Self>) -> &mut BodyGuards {

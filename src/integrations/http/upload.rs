@@ -79,6 +79,8 @@ impl Upload for Unwatched {
 struct Watched<B> {
     body: B,
     progress: Arc<Progress>,
+    /// Repeats what `progress` says, so that a frame which was ready takes no lock.
+    is_waiting: bool,
 }
 
 impl<B: Payload + Unpin> http_body::Body for Watched<B> {
@@ -86,13 +88,15 @@ impl<B: Payload + Unpin> http_body::Body for Watched<B> {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let poll = Pin::new(&mut self.body).poll_frame(cx);
-        let Progress { waits, broke, ended, .. } = &*self.progress;
-        if matches!(poll, Poll::Ready(None)) || self.body.is_end_stream() {
+        let this = &mut *self;
+        let poll = Pin::new(&mut this.body).poll_frame(cx);
+        let Progress { waits, broke, ended, .. } = &*this.progress;
+        if matches!(poll, Poll::Ready(None)) || this.body.is_end_stream() {
             ended.store(true, Relaxed);
         }
-        if poll.is_ready() || !Body::is_noop_context(cx) {
+        if poll.is_pending() != this.is_waiting && (poll.is_ready() || !Body::is_noop_context(cx)) {
             waits.lock().note(poll.is_pending());
+            this.is_waiting = poll.is_pending();
         }
         poll.map_err(|error| {
             broke.store(true, Relaxed);
@@ -124,7 +128,7 @@ fn watch_as<T: Payload + Default + Unpin>(
 ) -> Option<Arc<dyn Upload>> {
     let body = body.downcast_mut::<T>()?;
     let progress = Arc::new(Progress { is_remote: side == Side::Server, duplex, ..Progress::default() });
-    *body = rebuild(Watched { body: mem::take(body), progress: progress.clone() });
+    *body = rebuild(Watched { body: mem::take(body), progress: progress.clone(), is_waiting: false });
     Some(progress)
 }
 

@@ -4,22 +4,21 @@ use std::sync::Arc;
 use tower::Service;
 use tower_layer::Layer;
 
-use super::respond::{Accepts, Prepare, Respond};
-use super::step::FallbackStep;
+use super::respond::{Accepts, Prepare};
+use super::step::{Covered, FallbackArgs, FallbackStep};
 use super::{Fallback, FallbackError, FromCause, FromRequest, FromService, FromValue};
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::Command;
 use crate::error::Error;
 use crate::protocol::{CloneService, Plain};
-use crate::settings::{Arg, Setting};
+use crate::settings::Setting;
 
 /// Answers in place of a service that could not. See the [module](super).
 #[derive(Clone)]
 pub struct FallbackLayer<F, P = Plain> {
     command: Command<P>,
-    fallback: F,
-    limit: Arg,
-    answers_unsafe_methods: bool,
+    pub(crate) fallback: F,
+    args: FallbackArgs,
 }
 
 impl<F, P> FallbackLayer<FromCause<F>, P> {
@@ -67,12 +66,7 @@ impl<S: Clone, P> FallbackLayer<FromService<S>, P> {
 
 impl<F, P> FallbackLayer<F, P> {
     fn with(command: &Command<P>, fallback: F) -> Self {
-        Self {
-            command: command.mount(Setting::FallbackEnabled),
-            fallback,
-            limit: Arg::NONE,
-            answers_unsafe_methods: false,
-        }
+        Self { command: command.mount(Setting::FallbackEnabled), fallback, args: FallbackArgs::default() }
     }
 
     /// Limits how many of the command's fallbacks run at once.
@@ -83,7 +77,7 @@ impl<F, P> FallbackLayer<F, P> {
     #[must_use]
     #[track_caller]
     pub fn limit(mut self, limit: usize) -> Self {
-        self.limit = self.command.arg(Setting::FallbackLimit, limit);
+        self.args.limit = self.command.arg(Setting::FallbackLimit, limit);
         self
     }
 
@@ -93,7 +87,7 @@ impl<F, P> FallbackLayer<F, P> {
     /// By default such an answer counts as declined, since it would tell the caller that its write was made.
     #[must_use]
     pub fn answer_unsafe_methods(mut self, answer: bool) -> Self {
-        self.answers_unsafe_methods = answer;
+        self.args.answers_unsafe_methods = answer;
         self
     }
 }
@@ -115,12 +109,7 @@ where
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
-    type Step = FallbackStep<
-        Inner<S, Request, P>,
-        F::Prepared,
-        <F::Prepared as Respond>::Future,
-        Result<P::Response, P::Error>,
-    >;
+    type Step = Covered<Inner<S, Request, P>, F::Prepared, Result<P::Response, P::Error>>;
 
     fn command(&self) -> &Command<P> {
         &self.command
@@ -128,9 +117,8 @@ where
 
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
-        let prepared = self.command.state.is(Setting::FallbackEnabled).then(|| self.fallback.prepare(&request));
-        let may_succeed = F::SEES_REQUEST || self.answers_unsafe_methods || !P::is_unsafe(&request);
-        FallbackStep::start(prepared, self.limit, may_succeed, call, || Forward::start(inner, request))
+        let start = |request| Forward::start(inner, request);
+        FallbackStep::start::<P, _, _>(&self.fallback, self.args, request, call, start)
     }
 }
 

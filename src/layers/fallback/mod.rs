@@ -39,7 +39,9 @@ mod step;
 
 pub use self::error::{FallbackError, FallbackRejected};
 pub use self::layer::FallbackLayer;
+pub(crate) use self::respond::{Accepts, Prepare};
 pub use self::respond::{FromCause, FromRequest, FromService, FromValue};
+pub(crate) use self::step::{Covered, FallbackArgs, FallbackStep};
 use crate::call::Guarded;
 use crate::protocol::Plain;
 

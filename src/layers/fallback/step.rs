@@ -3,13 +3,13 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::respond::Respond;
+use super::respond::{Prepare, Respond};
 use super::{FallbackError, FallbackRejected};
 use crate::call::{self, Answer, Call, Ending, Step};
 use crate::context::deadline::{self, Deadline};
 use crate::error::Error;
 use crate::outcome::{Action, Outcome};
-use crate::protocol::{Extent, FallbackFitsResponse, Judge};
+use crate::protocol::{Extent, FallbackFitsResponse, Judge, Receive};
 use crate::runtime::timer::Timer;
 use crate::settings::{Arg, Setting};
 
@@ -54,16 +54,28 @@ pin_project! {
     }
 }
 
+/// The step `F` under the fallback `R`, where `A` is the answer of both.
+pub(crate) type Covered<F, R, A> = FallbackStep<F, R, <R as Respond>::Future, A>;
+
+/// The arguments of one fallback layer.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct FallbackArgs {
+    pub(super) limit: Arg,
+    pub(crate) answers_unsafe_methods: bool,
+}
+
 impl<F, R, Fut, A> FallbackStep<F, R, Fut, A> {
-    /// `prepared` is `None` if the fallback is not to run. Unless it `may_succeed`, it can only reword a failure.
     #[inline]
-    pub(super) fn start(
-        prepared: Option<R>,
-        limit: Arg,
-        may_succeed: bool,
+    pub(crate) fn start<P: Receive<Request>, G: Prepare<Request, Prepared = R>, Request>(
+        fallback: &G,
+        FallbackArgs { limit, answers_unsafe_methods }: FallbackArgs,
+        request: Request,
         call: &Call,
-        start: impl FnOnce() -> F,
+        start: impl FnOnce(Request) -> F,
     ) -> Self {
+        let prepared = call.command().is(Setting::FallbackEnabled).then(|| fallback.prepare(&request));
+        // Without this, the fallback can only reword a failure.
+        let may_succeed = G::SEES_REQUEST || answers_unsafe_methods || !P::is_unsafe(&request);
         // The fallback must arrive before the caller has left. A timeout of this command that is further out is
         // meant to bound the fallback too.
         let is_worth_it = prepared.is_some() && may_succeed && call.extent() != Extent::Stream;
@@ -74,13 +86,8 @@ impl<F, R, Fut, A> FallbackStep<F, R, Fut, A> {
             ..enclosing
         });
         let _entered = early.map(deadline::enter_nearer);
-        Self::Calling {
-            inner: Some(start()),
-            prepared,
-            limit,
-            may_succeed,
-            give_up: early.map(|early| (early, Timer::default())),
-        }
+        let give_up = early.map(|early| (early, Timer::default()));
+        Self::Calling { prepared, limit, may_succeed, give_up, inner: Some(start(request)) }
     }
 }
 
@@ -96,25 +103,25 @@ where
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<F>> {
-        let mut first = None;
-        if let Projected::Calling { mut inner, give_up, .. } = self.as_mut().project() {
-            let _entered = give_up.as_ref().map(|(early, _)| deadline::enter_nearer(*early));
-            let poll = inner.as_mut().as_pin_mut().expect("a step is not polled after it is ready").poll(cx, call);
-            let answer = match (poll, give_up) {
-                (Poll::Ready(answer), _) => answer,
-                (Poll::Pending, None) => return Poll::Pending,
-                (Poll::Pending, Some((early, timer))) => {
-                    ready!(timer.poll(cx, early.at, early.at.since(call.started())));
-                    inner.set(None);
-                    call.reject_as::<F::Protocol, _>(Ending::GivenUp, call.extent().timeout(&call.command().rules))
-                }
-            };
-            if !F::Protocol::judge(&call.command().rules, &answer).is_unanswered() {
-                return Poll::Ready(answer);
-            }
-            first = Some(answer);
+        let Projected::Calling { mut inner, give_up, .. } = self.as_mut().project() else {
+            return self.poll_fallback(None, cx, call);
+        };
+        let entered = give_up.as_ref().map(|(early, _)| deadline::enter_nearer(*early));
+        let mut poll = inner.as_mut().as_pin_mut().expect("a step is not polled after it is ready").poll(cx, call);
+        if let (Poll::Pending, Some((early, timer))) = (&poll, give_up)
+            && timer.poll(cx, early.at, early.at.since(call.started())).is_ready()
+        {
+            inner.set(None);
+            let error = call.extent().timeout(&call.command().rules);
+            poll = Poll::Ready(call.reject_as::<F::Protocol, _>(Ending::GivenUp, error));
         }
-        Poll::Ready(ready!(self.poll_fallback(first, cx, call)))
+        drop(entered);
+        match poll {
+            Poll::Ready(answer) if F::Protocol::judge(&call.command().rules, &answer).is_unanswered() => {
+                self.poll_fallback(Some(answer), cx, call)
+            }
+            poll => poll,
+        }
     }
 }
 

@@ -2,6 +2,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
+use tokio::time::Instant;
 
 use crate::call::{Answer, Call, Ending, Step, Unreported};
 use crate::command::Warning;
@@ -30,8 +31,9 @@ pin_project! {
 
 /// Whether code that ran between these times blocked its thread: through the deadline, or for the whole timeout.
 /// If not, it was only polled late.
-fn has_blocked(from: Tick, to: Tick, deadline: Tick, length: u64) -> bool {
-    to > deadline && to.since(from) >= if from <= deadline { length.min(MIN_BLOCK) } else { length }
+fn has_blocked(from: impl FnOnce() -> Tick, to: Tick, deadline: Tick, length: u64) -> bool {
+    let from = (to > deadline).then(from);
+    from.is_some_and(|from| to.since(from) >= if from <= deadline { length.min(MIN_BLOCK) } else { length })
 }
 
 /// The limits of a body whose head has come `now`.
@@ -67,7 +69,7 @@ impl<F> TimeoutStep<F> {
         let (length, _entered) = (length.unwrap_or(0), deadline.map(deadline::enter_nearer));
         Self {
             inner: Some(start()),
-            blocked: deadline.is_some_and(|deadline| has_blocked(since, Tick::now(), deadline.at, length)),
+            blocked: deadline.is_some_and(|deadline| has_blocked(|| since, Tick::now(), deadline.at, length)),
             deadline,
             since,
             length,
@@ -91,10 +93,10 @@ impl<F: Unreported> Step for TimeoutStep<F> {
             return Poll::Ready(self.expire(call));
         }
         let inner = this.inner.as_pin_mut().expect("a step is not polled after it is ready");
-        let before = Tick::now();
+        let before = Instant::now();
         let mut poll = inner.poll_unreported(cx, call);
         let now = Tick::now();
-        *this.blocked = deadline.is_some_and(|deadline| has_blocked(before, now, deadline.at, length));
+        *this.blocked = deadline.is_some_and(|deadline| has_blocked(|| Tick::of(before), now, deadline.at, length));
         match (&mut poll, deadline) {
             _ if *this.blocked => {}
             (Poll::Ready(answer), _) => {
@@ -138,7 +140,7 @@ mod tests {
     #[test]
     fn only_a_long_poll_has_blocked() {
         let micros = |micros: u64| Tick(micros * 1_000);
-        let blocked = |from, to| has_blocked(micros(from), micros(to), micros(30_000), 30 * MILLISECOND);
+        let blocked = |from, to| has_blocked(|| micros(from), micros(to), micros(30_000), 30 * MILLISECOND);
         assert!(!blocked(0, 30_000), "it ended in time");
         assert!(!blocked(29_950, 30_050), "a brief poll across the deadline");
         assert!(!blocked(31_000, 60_000), "it was polled late");

@@ -96,15 +96,20 @@ impl Limiter {
     }
 
     /// What it amounts to if the body has lasted too long.
+    #[inline]
     pub(super) fn overrun(&self, waits: &Waits) -> Option<Outcome> {
         self.due().filter(|due| Tick::now() >= *due).map(|_| self.blame(waits, Tick::now()))
     }
 
+    pub(super) fn set_reader_waits(&self, waits: bool) {
+        if let Some((expiry, _)) = &self.expiry {
+            expiry.reader_waits.store(waits, Relaxed);
+        }
+    }
+
     /// Is ready once the reader's wait has passed a limit, with what that amounts to.
     pub(super) fn poll_wait(&mut self, cx: &mut Context<'_>, waits: &Waits) -> Poll<Outcome> {
-        if let Some((expiry, _)) = &self.expiry {
-            expiry.reader_waits.store(waits.since().is_some(), Relaxed);
-        }
+        self.set_reader_waits(true);
         let Some(since) = waits.since() else { return Poll::Pending };
         let idle = [self.limits.idle, self.limits.default_idle].into_iter().find(|idle| *idle > 0);
         let idle = idle.map(|idle| since + idle);

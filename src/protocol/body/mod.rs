@@ -7,6 +7,7 @@ mod waits;
 use std::task::{Context, Poll};
 use std::{fmt, mem};
 
+use smallvec::SmallVec;
 use tokio::runtime::Handle;
 
 pub(crate) use self::limits::BodyLimits;
@@ -35,7 +36,7 @@ pub(crate) trait BodyGuard: Send {
 }
 
 /// Innermost layer first.
-type Guards = Vec<Box<dyn BodyGuard>>;
+type Guards = SmallVec<[Box<dyn BodyGuard>; 1]>;
 
 fn end(guards: Guards, outcome: Outcome) {
     for guard in guards {
@@ -85,27 +86,38 @@ impl BodyGuards {
         }
     }
 
-    /// Polls for one frame within the limits. The error is what the overrun amounts to.
-    pub(crate) fn poll<T>(
-        &mut self,
-        cx: &mut Context<'_>,
-        poll_frame: impl FnOnce(&mut Context<'_>) -> Poll<T>,
-    ) -> Poll<Result<T, Outcome>> {
-        if let Some(outcome) = self.limiter.as_ref().and_then(|limiter| limiter.overrun(&self.waits)) {
-            return Poll::Ready(Err(outcome));
-        }
-        let frame = poll_frame(cx);
-        self.waits.note(frame.is_pending());
-        self.needs_frame &= frame.is_pending();
-        match self.limiter.as_mut().map(|limiter| limiter.poll_wait(cx, &self.waits)) {
-            Some(Poll::Ready(outcome)) => Poll::Ready(Err(outcome)),
-            _ => frame.map(Ok),
+    /// What it amounts to if the body has lasted too long. Ask before each poll.
+    #[inline]
+    pub(crate) fn overrun(&self) -> Option<Outcome> {
+        self.limiter.as_ref()?.overrun(&self.waits)
+    }
+
+    /// Takes in a poll that gave no frame. It is ready once the wait has passed a limit, with what that amounts to.
+    pub(crate) fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
+        self.waits.note(true);
+        self.limiter.as_mut().map_or(Poll::Pending, |limiter| limiter.poll_wait(cx, &self.waits))
+    }
+
+    /// Takes in a poll that gave a frame or the body's end.
+    #[inline]
+    pub(crate) fn end_wait(&mut self) {
+        self.needs_frame = false;
+        if self.waits.since().is_some() {
+            self.waits.note(false);
+            self.limiter.as_ref().inspect(|limiter| limiter.set_reader_waits(false));
         }
     }
 
     /// Takes in a frame that is not the last.
+    #[inline]
     pub(crate) fn note_frame(&mut self) {
-        if self.is_sized && !self.is_flowing && Tick::now().since(self.started) >= FLOWING_AFTER {
+        if self.is_sized && !self.is_flowing {
+            self.check_flowing();
+        }
+    }
+
+    fn check_flowing(&mut self) {
+        if Tick::now().since(self.started) >= FLOWING_AFTER {
             self.is_flowing = true;
             self.guards = self.take();
             self.guards.iter().for_each(|guard| guard.note_flowing());
