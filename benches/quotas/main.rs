@@ -2,14 +2,14 @@
 //!
 //! `cargo bench -p benches --bench quotas [-- SECTION]`. It needs Linux and `redis-server`.
 
-#[path = "../../tests/redis/fleet.rs"]
+#[path = "../../checks/tests/redis/fleet.rs"]
 mod fleet;
 #[allow(dead_code, reason = "nothing here is raced")]
 #[path = "../harness/mod.rs"]
 mod harness;
 mod keys;
 #[allow(dead_code, reason = "the tests do more to a server")]
-#[path = "../../tests/redis/server.rs"]
+#[path = "../../checks/tests/redis/server.rs"]
 mod server;
 mod shared;
 

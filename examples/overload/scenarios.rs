@@ -5,7 +5,7 @@ use std::time::Duration;
 use tower::ServiceBuilder;
 use tower_hystrix::{AdaptiveLimitLayer, HedgeLayer, Registry, RetryLayer, SemaphoreLayer, TimeoutLayer};
 
-use crate::simulation::{Phase, Tally, Work, simulate};
+use super::simulation::{Phase, Tally, Work, simulate};
 
 const SEED: u64 = 1;
 
@@ -72,7 +72,7 @@ impl Overload {
 fn roomy<S: tower::Service<(), Response = ()>>(
     work: Work,
     failing: f64,
-    guard: impl FnOnce(crate::simulation::Server) -> S,
+    guard: impl FnOnce(super::simulation::Server) -> S,
 ) -> Tally {
     let phase = Phase { length: 2_000, load: 10.0, workers: 100, work, failing };
     let phases = [Phase { length: 200, failing: 0.0, ..phase }, phase];

@@ -1,6 +1,7 @@
 //! A shop that keeps serving pages while one of its dependencies hangs.
 //!
-//! `cargo run --release --example storefront --features full`
+//! `cargo run --release -p storefront` in the repository builds only what the shop uses.
+//! `cargo run --release --example storefront --features full` also works in the published package.
 //!
 //! `shop.rs` is the part to copy. The other files simulate its dependencies and its shoppers.
 

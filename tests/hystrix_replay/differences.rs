@@ -30,7 +30,7 @@ pub enum Verdict {
 impl Differences {
     pub fn listed() -> Self {
         let mut table: BTreeMap<String, Difference> =
-            toml::from_str(include_str!("../data/hystrix-differences.toml")).unwrap();
+            toml::from_str(include_str!("data/hystrix-differences.toml")).unwrap();
         let listed = scenario::recorded().into_iter().filter_map(|scenario| {
             let difference = table.remove(&scenario.name)?;
             Some((scenario, difference))

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::record::Fields;
 
-pub const RECORDED: &str = include_str!("../data/hystrix-scenarios.json");
+pub const RECORDED: &str = include_str!("data/hystrix-scenarios.json");
 
 pub fn recorded() -> Vec<Scenario> {
     parse(RECORDED).unwrap()

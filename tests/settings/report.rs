@@ -1,7 +1,5 @@
 //! What is refused or has no effect, in the report, the timeline and the log.
 
-use std::io::Write;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::stream;
@@ -9,40 +7,17 @@ use tower_hystrix::metrics::ChangeKind;
 use tower_hystrix::settings::{Scope, Setting, Settings, SettingsError};
 use tower_hystrix::{CircuitBreakerLayer, Registry, SemaphoreLayer, TimeoutLayer};
 
+use crate::support::log::Log;
+
 const SECOND: Duration = Duration::from_secs(1);
 
 fn no_effect(registry: &Registry) -> Vec<String> {
     registry.settings_report().no_effect.iter().map(ToString::to_string).collect()
 }
 
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
-/// The lines logged so far that hold this text. Global, since a scoped subscriber races with other tests.
-fn logged(text: &str) -> Vec<String> {
-    static LOG: std::sync::OnceLock<Log> = std::sync::OnceLock::new();
-    let log = LOG.get_or_init(|| {
-        let log = Log::default();
-        let writer = log.clone();
-        tracing_subscriber::fmt().with_ansi(false).with_writer(move || writer.clone()).init();
-        log
-    });
-    String::from_utf8_lossy(&log.0.lock().unwrap()).lines().filter(|line| line.contains(text)).map(Into::into).collect()
-}
-
 #[test]
 fn kill_switch_with_a_typo_is_not_logged_as_a_change() {
-    logged("");
+    let log = Log::capture();
     let registry = Registry::new();
     let _layers = ["users", "orders"].map(|name| CircuitBreakerLayer::new(&registry.command(name)));
     registry.source("typo").set(Scope::command("usres"), Setting::BreakerForceOpen, true).unwrap();
@@ -54,18 +29,18 @@ fn kill_switch_with_a_typo_is_not_logged_as_a_change() {
     );
     let ChangeKind::Setting(change) = registry.timeline()[0].kind.clone() else { panic!() };
     assert_eq!(change.no_effect.unwrap().to_string(), reason);
-    let lines = logged(r#"source="typo""#);
+    let lines = log.lines_with(r#"source="typo""#);
     let is_warning = |line: &str| ["WARN", "setting has no effect", reason].iter().all(|part| line.contains(part));
     assert!(matches!(&lines[..], [line] if is_warning(line)), "{lines:?}");
 }
 
 #[test]
 fn settings_loaded_before_the_layers_are_logged_once_those_are_built() {
-    logged("");
+    let log = Log::capture();
     let registry = Registry::new();
     registry.source("early").set(Scope::Defaults, Setting::TimeoutDuration, 2 * SECOND).unwrap();
     registry.settings_report();
-    let warnings = || logged(r#"setting has no effect source="early""#);
+    let warnings = || log.lines_with(r#"setting has no effect source="early""#);
     assert_eq!(warnings(), [""; 0]);
 
     let _layer = TimeoutLayer::new(&registry.command("users"), SECOND);

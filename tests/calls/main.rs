@@ -1,0 +1,7 @@
+//! What holds for a call in any layer. The modules are those of `src`.
+
+mod call;
+mod context;
+mod metrics;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,5 @@
+//! What each exporter reports.
+
+mod metrics_facade;
+mod opentelemetry;
+mod prometheus;

@@ -1,0 +1,4 @@
+//! The layers that make further attempts.
+
+mod hedges;
+mod retries;
