@@ -15,9 +15,14 @@ const CALLS_EACH: usize = 40;
 
 pub fn run() {
     for (row, (load, title)) in LOADS.into_iter().enumerate() {
-        println!("\n{:<52} {:>9} {:>9}", format!("{title}: instructions for a request"), "all", "added");
-        let counts: Vec<_> = (0..contenders(load).len()).map(|column| count(row, column)).collect();
-        for ((name, _), all) in contenders(load).iter().zip(&counts) {
+        let section = format!("{title}: instructions");
+        if !harness::is_wanted(&section) {
+            continue;
+        }
+        println!("\n{section:<52} {:>9} {:>9}", "all", "added");
+        let contenders = harness::runtime(harness::Load::A).block_on(async { contenders(load) });
+        let counts: Vec<_> = (0..contenders.len()).map(|column| count(row, column)).collect();
+        for ((name, _), all) in contenders.iter().zip(&counts) {
             // Any layer costs what axum takes to mount it, so the base is the layer that does nothing.
             println!("  {name:<50} {all:>9} {:>9}", all - counts[1]);
         }
@@ -44,7 +49,7 @@ fn count(row: usize, column: usize) -> i64 {
         assert!(server.wait().expect("an exit").success());
     });
     let profile = fs::read_to_string(profile).expect("a profile");
-    let total: i64 = profile.lines().find_map(|line| line.strip_prefix("summary: ")?.parse().ok()).expect("a total");
+    let total: i64 = profile.lines().find_map(|line| line.strip_prefix("totals: ")?.parse().ok()).expect("a total");
     total / i64::try_from(CONNECTIONS * CALLS_EACH).expect("a small count")
 }
 

@@ -15,11 +15,9 @@ fn main() {
     if instructions::serve() {
         return;
     }
-    let sections =
-        [("instructions", instructions::run as fn()), ("throughput", throughput::run), ("isolation", isolation::run)];
-    for (section, run) in sections {
-        if harness::is_wanted(section) {
-            run();
-        }
+    instructions::run();
+    throughput::run();
+    if harness::is_wanted("isolation") {
+        isolation::run();
     }
 }

@@ -17,9 +17,14 @@ pub fn one_worker() -> Runtime {
 
 pub fn run() {
     for (load, title) in LOADS {
-        let (names, servers): (Vec<_>, _) = contenders(load).into_iter().unzip();
-        let rounds = race(load, servers);
-        println!("\n{:<52} {:>9} {:>9}", format!("{title}: throughput"), "calls/s", "share");
+        let section = format!("{title}: throughput");
+        if !harness::is_wanted(&section) {
+            continue;
+        }
+        let runtime = one_worker();
+        let (names, servers): (Vec<_>, _) = runtime.block_on(async { contenders(load) }).into_iter().unzip();
+        let rounds = race(&runtime, load, servers);
+        println!("\n{section:<52} {:>9} {:>9}", "calls/s", "share");
         for (column, name) in names.iter().enumerate() {
             let rate = median(rounds.iter().map(|round| round[column]).collect());
             let share = median(rounds.iter().map(|round| round[column] / round[0]).collect());
@@ -29,8 +34,7 @@ pub fn run() {
 }
 
 /// The calls a second of each server in each round. They take turns, so that noise falls on all alike.
-fn race(load: Load, servers: Vec<Serve>) -> Vec<Vec<f64>> {
-    let runtime = one_worker();
+fn race(runtime: &Runtime, load: Load, servers: Vec<Serve>) -> Vec<Vec<f64>> {
     let start = |serve: Serve| {
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).expect("a port");
         let address = listener.local_addr().expect("an address");
@@ -39,6 +43,12 @@ fn race(load: Load, servers: Vec<Serve>) -> Vec<Vec<f64>> {
     };
     let addresses: Vec<_> = servers.into_iter().map(start).collect();
     harness::runtime(harness::Load::A).block_on(async {
+        // The clients never sleep. On loopback the server would pay for waking them, which remote clients do not cost it.
+        tokio::spawn(async {
+            loop {
+                tokio::task::yield_now().await;
+            }
+        });
         let mut all = futures::future::join_all(addresses.iter().map(|&address| Clients::connect(load, address))).await;
         let mut rounds = vec![Vec::new(); ROUNDS];
         for round in &mut rounds {
