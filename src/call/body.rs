@@ -69,26 +69,18 @@ impl Call {
     }
 }
 
-/// `body` is that of the answer, if it is still to come.
+/// Ends the record. `body` is that of the answer, if it is still to come.
 pub(super) fn close(record: &Arc<Record>, body: Option<&mut BodyGuards>) {
-    if body.is_none()
-        && let Some(at) = record.close_success()
-    {
-        let sample = record.judge_success(at).sample;
-        record.close_stream();
-        record.finish(Some(&sample));
-        return record.count(&sample);
+    // `settle` is inlined, so that the compiler can drop what a success does not need.
+    match record.close_success() {
+        Some(at) => settle(record, Some(record.judge_success(at).sample), body),
+        None => settle(record, record.close().map(|report| report.sample), body),
     }
-    close_other(record, body);
 }
 
-#[inline(never)]
-fn close_other(record: &Arc<Record>, body: Option<&mut BodyGuards>) {
-    let mut due = record
-        .close_success()
-        .map(|at| record.judge_success(at))
-        .or_else(|| record.close())
-        .map(|report| report.sample);
+/// Counts the outcome that is `due`, or leaves it to the body.
+#[inline(always)]
+fn settle(record: &Arc<Record>, mut due: Option<Sample>, body: Option<&mut BodyGuards>) {
     match body {
         _ if record.parent().is_some() => record.close_stream(),
         Some(body) => OpenBody::hold(record, due.take_if(|head| head.outcome == Outcome::Success), body),

@@ -6,7 +6,6 @@ use super::record::Record;
 use super::{Ending, scope};
 use crate::metrics::{Received, Sample};
 use crate::outcome::Outcome;
-use crate::protocol::Extent;
 use crate::runtime::clock::Tick;
 
 impl Record {
@@ -39,8 +38,7 @@ impl Record {
     }
 
     pub(super) fn note_given_up(&self) {
-        // A stream may be silent for any time.
-        if self.extent() == Extent::Stream {
+        if self.may_be_silent() {
             return;
         }
         let now = Tick::now();

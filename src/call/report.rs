@@ -49,10 +49,16 @@ impl Record {
         self.conclude(ending, at, &facts)
     }
 
-    /// How long the service has kept the call waiting. A stream may be silent for any time, so it never waits.
+    /// A stream may be silent for any time, so its wait says nothing of the service.
+    #[inline]
+    pub(super) fn may_be_silent(&self) -> bool {
+        self.extent() == Extent::Stream
+    }
+
+    /// How long the service has kept the call waiting.
     #[inline]
     fn waited(&self, at: Tick) -> u64 {
-        if self.extent() == Extent::Stream { 0 } else { at.since(Tick(self.reached.load(Relaxed))) }
+        if self.may_be_silent() { 0 } else { at.since(Tick(self.reached.load(Relaxed))) }
     }
 
     #[inline(always)]
@@ -74,9 +80,8 @@ impl Record {
         let since = if facts.is_timing_out { self.root().started } else { Tick(self.reached.load(Relaxed)) };
         // The caller would have waited the further tenth by which a fallback gives up early.
         let waited = if ending == Ending::GivenUp { at.since(since) / 8 * 9 } else { at.since(since) };
-        facts.is_overdue = was_polled
-            && self.extent() != Extent::Stream
-            && health.is_overdue(since, waited, self.timeouts(), &command.tuning);
+        facts.is_overdue =
+            was_polled && !self.may_be_silent() && health.is_overdue(since, waited, self.timeouts(), &command.tuning);
         facts.others_succeed = health.has_succeeded_since(since);
         facts.delay = self.delay(if let Ending::Returned(outcome) = ending { outcome } else { Outcome::Timeout }, at);
         let remote = self.deadline.and_then(|deadline| deadline.remote);

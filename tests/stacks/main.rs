@@ -6,5 +6,6 @@ mod model;
 mod overload;
 mod runtimes;
 mod setting_ranges;
+mod standard;
 #[path = "../support/mod.rs"]
 mod support;

@@ -23,11 +23,11 @@ pub enum Grpc {}
 /// Judges a head that has no gRPC status.
 fn judge_head(rules: &Rules, response: &Response<Body>, side: Side) -> Outcome {
     let status = response.status();
-    if let Some(data) = response.body().only_data()
+    if let Some((data, last)) = response.body().whole()
         && let Some(mut trailers) = Trailers::awaited(rules, status, response.headers(), side)
     {
         trailers.read(data);
-        return trailers.judge(None);
+        return trailers.judge(last);
     }
     match (side, status) {
         (Side::Server, _) | (_, StatusCode::OK) => judge_status(status, side),

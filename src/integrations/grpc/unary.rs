@@ -62,6 +62,12 @@ async fn read(response: Response<Body>, ending: Ending) -> Result<Response<Body>
             return Ok(Response::from_parts(head, Body::empty()));
         }
     }
+    // The usual answer needs no stream, and no mark either, since nothing is left to read.
+    if let [message, last] = &mut *frames
+        && let (Some(message), Some(trailers)) = (message.data_mut(), last.trailers_mut())
+    {
+        return Ok(Response::from_parts(head, Body::buffered(mem::take(message), Some(mem::take(trailers)))));
+    }
     head.extensions.insert(if has_ended { Read::Whole } else { Read::Partly });
     Ok(Response::from_parts(head, Body::resumed(frames, body, ending)))
 }

@@ -6,6 +6,7 @@ use std::task::{Context, Poll, Waker};
 use std::{fmt, mem};
 
 use bytes::Bytes;
+use http::HeaderMap;
 use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::Full;
 use sync_wrapper::SyncWrapper;
@@ -35,15 +36,16 @@ pub struct Body(Kind);
 
 enum Kind {
     /// What is left of a body that was all in memory. A body that has ended is this, and empty.
-    Whole(Bytes),
-    /// The size is kept outside the stream, which makes the body `Sync` whatever it wraps.
+    Whole { data: Bytes, trailers: Option<Box<HeaderMap>> },
+    /// The size is kept outside the stream, which makes the body `Sync` whatever it wraps. The stream sets it to `None`
+    /// when it ends.
     Stream { stream: SyncWrapper<Pin<Box<dyn Stream>>>, size: Option<SizeHint> },
 }
 
 impl Default for Kind {
     #[inline]
     fn default() -> Self {
-        Self::Whole(Bytes::new())
+        Self::Whole { data: Bytes::new(), trailers: None }
     }
 }
 
@@ -84,10 +86,9 @@ impl Body {
     }
 
     /// A body that was read earlier.
-    pub(crate) fn buffered(data: Bytes, trailers: Option<http::HeaderMap>) -> Self {
-        let Some(trailers) = trailers else { return data.into() };
-        let data = (!data.is_empty()).then(|| Frame::data(data));
-        Self::new(Chain::new(data.into_iter().chain([Frame::trailers(trailers)]).map(Ok), Self::empty()))
+    #[inline]
+    pub(crate) fn buffered(data: Bytes, trailers: Option<HeaderMap>) -> Self {
+        Self(Kind::Whole { data, trailers: trailers.map(Box::new) })
     }
 
     /// Wraps a response's body for the command that `judge` stands for, unless it has been already.
@@ -143,11 +144,11 @@ impl Body {
         Self::stream(Chain::new(frames.into_iter().map(Ok), rest), || ending)
     }
 
-    /// The body's data, if it is all in memory and no trailers can follow.
+    /// The body's data and trailers, if it is all in memory.
     #[cfg(feature = "tonic")]
-    pub(crate) fn only_data(&self) -> Option<&Bytes> {
+    pub(crate) fn whole(&self) -> Option<(&Bytes, Option<&HeaderMap>)> {
         match &self.0 {
-            Kind::Whole(data) => Some(data),
+            Kind::Whole { data, trailers } => Some((data, trailers.as_deref())),
             Kind::Stream { .. } => None,
         }
     }
@@ -155,7 +156,7 @@ impl Body {
     #[inline]
     fn as_stream(&mut self) -> Option<Pin<&mut dyn Stream>> {
         match &mut self.0 {
-            Kind::Whole(_) => None,
+            Kind::Whole { .. } => None,
             Kind::Stream { stream, .. } => Some(stream.get_mut().as_mut()),
         }
     }
@@ -178,7 +179,8 @@ impl http_body::Body for Body {
     #[inline]
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let (stream, size) = match &mut self.0 {
-            Kind::Whole(data) => return Poll::Ready((!data.is_empty()).then(|| Ok(Frame::data(mem::take(data))))),
+            Kind::Whole { data, .. } if !data.is_empty() => return Poll::Ready(Some(Ok(Frame::data(mem::take(data))))),
+            Kind::Whole { trailers, .. } => return Poll::Ready(trailers.take().map(|last| Ok(Frame::trailers(*last)))),
             Kind::Stream { stream, size } => (stream.get_mut(), size),
         };
         let poll = stream.as_mut().poll(cx, size);
@@ -190,13 +192,19 @@ impl http_body::Body for Body {
 
     #[inline]
     fn is_end_stream(&self) -> bool {
-        matches!(&self.0, Kind::Whole(data) if data.is_empty())
+        matches!(&self.0, Kind::Whole { data, trailers: None } if data.is_empty())
     }
 
     #[inline]
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Kind::Whole(data) => SizeHint::with_exact(data.len() as u64),
+            Kind::Whole { data, trailers: None } => SizeHint::with_exact(data.len() as u64),
+            // An exact size becomes a `Content-Length`, which would hide the trailers from the reader.
+            Kind::Whole { data, .. } => {
+                let mut size = SizeHint::new();
+                size.set_lower(data.len() as u64);
+                size
+            }
             Kind::Stream { size, .. } => size.unwrap_or_default(),
         }
     }
@@ -205,7 +213,7 @@ impl http_body::Body for Body {
 impl From<Bytes> for Body {
     #[inline]
     fn from(data: Bytes) -> Self {
-        Self(Kind::Whole(data))
+        Self::buffered(data, None)
     }
 }
 

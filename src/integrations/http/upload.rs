@@ -91,7 +91,7 @@ impl<B: Payload + Unpin> http_body::Body for Watched<B> {
         let this = &mut *self;
         let poll = Pin::new(&mut this.body).poll_frame(cx);
         let Progress { waits, broke, ended, .. } = &*this.progress;
-        if matches!(poll, Poll::Ready(None)) || this.body.is_end_stream() {
+        if matches!(&poll, Poll::Ready(frame) if frame.is_none() || this.body.is_end_stream()) {
             ended.store(true, Relaxed);
         }
         if poll.is_pending() != this.is_waiting && (poll.is_ready() || !Body::is_noop_context(cx)) {
