@@ -13,11 +13,12 @@ use tower::{Layer, Service, ServiceBuilder, service_fn};
 use tower_hystrix::fallback::FromCause;
 use tower_hystrix::{
     CacheLayer, CircuitBreakerLayer, Command, Error, ErrorKind, FallbackError, FallbackLayer, Registry, SemaphoreLayer,
-    ThreadPoolLayer, TimeoutLayer, blocking_fn,
+    StandardLayer, TimeoutLayer,
 };
 
 const OURS: &str = "tower-hystrix";
-const OUR_FOUR: &str = "tower-hystrix: fallback, breaker, semaphore, timeout";
+const OUR_STANDARD: &str = "tower-hystrix: StandardLayer with a fallback";
+const OUR_FOUR: &str = "tower-hystrix: its four layers, stacked by hand";
 const SEATBELT_THREE: &str = "seatbelt: fallback, breaker, timeout";
 const RESILIENCE_FOUR: &str = "tower-resilience: fallback, breaker, bulkhead, timeout";
 
@@ -43,6 +44,7 @@ fn four_layers(load: Load) -> Contender {
 }
 
 fn whole_stacks(load: Load) -> Vec<Contender> {
+    let standard = StandardLayer::new(&command(), LIMIT, TIMEOUT).fallback(|_| std::future::ready(Ok(FALLBACK)));
     let seatbelt = (stacks::seatbelt_fallback(), stacks::seatbelt_breaker(), stacks::seatbelt_timeout());
     let resilience = ServiceBuilder::new()
         .layer(stacks::resilience_fallback())
@@ -51,6 +53,7 @@ fn whole_stacks(load: Load) -> Vec<Contender> {
         .layer(stacks::resilience_timeout());
     vec![
         Contender::echoing("no layer", load, Echo(load)),
+        Contender::echoing(OUR_STANDARD, load, standard.layer(Echo(load))),
         four_layers(load),
         Contender::echoing(SEATBELT_THREE, load, seatbelt.layer(Echo(load))),
         Contender::echoing(RESILIENCE_FOUR, load, resilience.service(Echo(load))),
@@ -118,44 +121,33 @@ fn cache_hits(load: Load) -> Vec<Contender> {
     ]
 }
 
-fn pools(load: Load) -> Vec<Contender> {
-    let registry = Registry::new();
-    let pool = registry.thread_pool("bench").threads(8).queue(64).build().expect("valid");
-    let ours = ThreadPoolLayer::new(&registry.command("bench"), &pool).layer(blocking_fn(Ok::<u64, std::fmt::Error>));
-    vec![
-        Contender::echoing(OURS, load, ours),
-        Contender::echoing("spawn_blocking", load, service_fn(|id: u64| tokio::task::spawn_blocking(move || id))),
-    ]
-}
-
-fn print_ratio(label: &str, target: f64, timings: &[Timings; 2], ratio: impl Fn(&Timings) -> f64) {
+fn print_ratio(label: &str, timings: &[Timings; 2], ratio: impl Fn(&Timings) -> f64) {
     let [a, b] = timings.each_ref().map(ratio);
-    println!("  {:<60} {a:>8.2}x {b:>8.2}x", format!("=> {label} (target {target}x)"));
+    println!("  {:<60} {a:>8.2}x {b:>8.2}x", format!("=> {label}"));
 }
 
 fn main() {
     if let Some(timings) = table("stacks", whole_stacks) {
-        for (label, peer, target) in [("seatbelt", SEATBELT_THREE, 2.0), ("tower-resilience", RESILIENCE_FOUR, 8.0)] {
-            print_ratio(&format!("speed over {label}"), target, &timings, |row| row.of(peer) / row.of(OUR_FOUR));
+        for (label, peer) in [("seatbelt", SEATBELT_THREE), ("tower-resilience", RESILIENCE_FOUR)] {
+            print_ratio(&format!("StandardLayer's speed over {label}"), &timings, |row| {
+                row.of(peer) / row.of(OUR_STANDARD)
+            });
         }
     }
     if let Some(timings) = table("layers", single_layers) {
         for layer in ["fallback", "breaker", "limit", "timeout"] {
-            print_ratio(&format!("cheapest peer's {layer} over what ours adds"), 2.0, &timings, |row| {
+            print_ratio(&format!("cheapest peer's {layer} over what ours adds"), &timings, |row| {
                 let peers = row.rows().iter().filter(|(name, _)| name.starts_with(layer));
                 let cheapest = peers.map(|(_, nanos)| *nanos).fold(f64::MAX, f64::min) - row.of("no layer");
                 cheapest / (row.of(OUR_FOUR) - row.of(&format!("the same less {layer}"))).max(1.0)
             });
         }
     }
-    let pairs: [(_, fn(_) -> _, _, _); 3] = [
-        ("open circuit", open_circuits, "seatbelt", 1.5),
-        ("cache hit", cache_hits, "tower-resilience", 2.0),
-        ("pool round trip", pools, "spawn_blocking", 2.0),
-    ];
-    for (section, contenders, peer, target) in pairs {
+    let pairs: [(_, fn(_) -> _, _); 2] =
+        [("open circuit", open_circuits, "seatbelt"), ("cache hit", cache_hits, "tower-resilience")];
+    for (section, contenders, peer) in pairs {
         if let Some(timings) = table(section, contenders) {
-            print_ratio(&format!("speed over {peer}"), target, &timings, |row| row.of(peer) / row.of(OURS));
+            print_ratio(&format!("speed over {peer}"), &timings, |row| row.of(peer) / row.of(OURS));
         }
     }
 }
