@@ -2,6 +2,7 @@
 
 mod call;
 mod original;
+mod settings;
 
 use std::error::Error as StdError;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use tower::BoxError;
 pub use self::call::CallError;
 pub use self::original::InnerError;
 pub(crate) use self::original::{Original, into_boxed};
+pub use self::settings::SettingsError;
 
 /// The reason for an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,7 +32,8 @@ pub enum ErrorKind {
     PoolFull,
     /// A rate limit had no room.
     RateLimited,
-    /// The circuit was open, so the service was not called.
+    /// The circuit was open, so the service was not called. This is also the kind when no replica is available, and
+    /// when a key's layers could not be [built](crate::Registry::try_build).
     CircuitOpen,
     /// The service asked for the fallback, and none answered.
     FallbackRequested,
@@ -216,7 +219,11 @@ impl StdError for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "command {:?}: {}", self.command(), self.kind)
+        match self.downcast_ref::<SettingsError>() {
+            // The kind would mislead here. The cause names the command.
+            Some(cause) if self.kind == ErrorKind::CircuitOpen => write!(f, "layers could not be built: {cause}"),
+            _ => write!(f, "command {:?}: {}", self.command(), self.kind),
+        }
     }
 }
 

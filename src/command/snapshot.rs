@@ -50,6 +50,11 @@ impl State {
             lifetime_batch_sizes,
             settings: self.tuning.mounted(),
         };
+        // After the command's own settings, so that `CommandSnapshot::setting` finds those first.
+        for layer in self.tuning.layer_names() {
+            let levels = self.environment.settings.lock().layer_levels(self.name(), snapshot.group.as_deref(), &layer);
+            snapshot.settings.extend(levels.overrides_of(&layer, Setting::RateLimitEnabled.section()));
+        }
         if circuit != CircuitState::Closed && snapshot.setting(Setting::BreakerEnabled).is_none() {
             (snapshot.circuit, snapshot.circuit_without_effect) = (CircuitState::Closed, Some(circuit));
             (snapshot.next_probe_in, snapshot.opening) = (None, None);

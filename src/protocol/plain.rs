@@ -15,12 +15,12 @@ use crate::outcome::{Outcome, Verdict};
 #[derive(Clone, Copy, Debug)]
 pub enum Plain {}
 
-type AnswerClassifier<T> = Box<dyn Fn(&T) -> Verdict + Send + Sync>;
+type AnswerClassifier<T> = Box<dyn Fn(&T) -> Option<Verdict> + Send + Sync>;
 
 impl Plain {
     pub(crate) fn classify_answers<T: 'static>(
         rules: &Rules,
-        classify: impl Fn(&T) -> Verdict + Send + Sync + 'static,
+        classify: impl Fn(&T) -> Option<Verdict> + Send + Sync + 'static,
     ) {
         rules.answers.set::<T>(Box::new(classify) as AnswerClassifier<T>);
     }
@@ -58,7 +58,7 @@ impl<T: 'static> Judge<Result<T, Error>> for Plain {
             Ok(answer) => answer,
             Err(error) => return error.kind().into(),
         };
-        if let Some(verdict) = rules.answers.ask(|classify: &AnswerClassifier<T>| Some(classify(answer))) {
+        if let Some(verdict) = rules.answers.ask(|classify: &AnswerClassifier<T>| classify(answer)) {
             return verdict.into();
         }
         #[cfg(feature = "http")]

@@ -10,7 +10,7 @@ use arc_swap::ArcSwap;
 use tower::BoxError;
 
 use super::notices::Notices;
-use crate::error::{Error, ErrorKind, Name, Original, UseFallback, into_boxed};
+use crate::error::{Error, ErrorKind, Name, Original, SettingsError, UseFallback, into_boxed};
 use crate::metrics::causes;
 use crate::outcome::Verdict;
 
@@ -26,10 +26,25 @@ impl Hooks {
     pub(crate) fn set<Key: ?Sized + 'static>(&self, hook: impl Any + Send + Sync) {
         let entry = (TypeId::of::<Key>(), Arc::new(hook) as Arc<dyn Any + Send + Sync>);
         self.hooks.rcu(|hooks| {
-            let others = hooks.iter().filter(|(key, _)| *key != entry.0);
-            others.chain([&entry]).cloned().collect::<Vec<_>>()
+            let mut hooks = Vec::clone(hooks);
+            match hooks.iter_mut().find(|(key, _)| *key == entry.0) {
+                Some(replaced) => replaced.clone_from(&entry),
+                None => hooks.push(entry.clone()),
+            }
+            hooks
         });
         self.any.store(true, Ordering::Release);
+    }
+
+    /// Adds the hooks of `other`, except where this has a hook with the same key.
+    #[cfg(feature = "balance")]
+    fn inherit(&self, other: &Self) {
+        let inherited = other.hooks.load();
+        self.hooks.rcu(|own| {
+            let missing = inherited.iter().filter(|(key, _)| own.iter().all(|(own, _)| own != key));
+            own.iter().chain(missing).cloned().collect::<Vec<_>>()
+        });
+        self.any.fetch_or(!inherited.is_empty(), Ordering::Release);
     }
 
     /// The first answer from a hook of type `H`.
@@ -44,7 +59,15 @@ impl Hooks {
     }
 }
 
-type ErrorClassifier = Box<dyn Fn(&(dyn StdError + 'static)) -> Option<Verdict> + Send + Sync>;
+type DynError = dyn StdError + 'static;
+
+type ClassifyError = Box<dyn Fn(&DynError) -> Option<Verdict> + Send + Sync>;
+
+struct ErrorClassifier {
+    /// Whether the error has the type that `classify` takes.
+    matches: fn(&DynError) -> bool,
+    classify: ClassifyError,
+}
 
 pub struct Rules {
     name: Arc<Name>,
@@ -68,13 +91,18 @@ impl Rules {
         &self.name.0
     }
 
-    /// Takes over the judgements of another command, in place of its own.
+    /// Copies another command's hooks, but keeps those that this command was given itself.
     #[cfg(feature = "balance")]
     pub(crate) fn inherit(&self, other: &Self) {
-        for (own, other) in [(&self.answers, &other.answers), (&self.errors, &other.errors)] {
-            own.hooks.store(other.hooks.load_full());
-            own.any.store(other.any.load(Ordering::Acquire), Ordering::Release);
-        }
+        self.answers.inherit(&other.answers);
+        self.errors.inherit(&other.errors);
+    }
+
+    /// The error of a call whose layers could not be built.
+    ///
+    /// It is a rejection, so that the commands around it run their fallbacks and do not count it against their health.
+    pub(crate) fn build_error(&self, cause: SettingsError) -> Error {
+        self.error(ErrorKind::CircuitOpen).with_source(cause)
     }
 
     #[inline]
@@ -89,9 +117,10 @@ impl Rules {
 
     pub(crate) fn classify_errors<Key: ?Sized + 'static>(
         &self,
-        classify: impl Fn(&(dyn StdError + 'static)) -> Option<Verdict> + Send + Sync + 'static,
+        matches: fn(&DynError) -> bool,
+        classify: impl Fn(&DynError) -> Option<Verdict> + Send + Sync + 'static,
     ) {
-        self.errors.set::<Key>(Box::new(classify) as ErrorClassifier);
+        self.errors.set::<Key>(ErrorClassifier { matches, classify: Box::new(classify) });
         self.notices.expect_matches();
     }
 
@@ -102,7 +131,7 @@ impl Rules {
     pub(crate) fn adopt_error<E: Into<BoxError> + 'static>(
         &self,
         error: E,
-        default: fn(&(dyn StdError + 'static)) -> ErrorKind,
+        default: fn(&DynError) -> ErrorKind,
     ) -> Error {
         let mut slot = Some(error);
         let unboxed = (&mut slot as &mut dyn Any).downcast_mut::<Option<Error>>();
@@ -112,12 +141,7 @@ impl Rules {
         }
     }
 
-    fn adopt_boxed(
-        &self,
-        error: BoxError,
-        type_name: &'static str,
-        default: fn(&(dyn StdError + 'static)) -> ErrorKind,
-    ) -> Error {
+    fn adopt_boxed(&self, error: BoxError, type_name: &'static str, default: fn(&DynError) -> ErrorKind) -> Error {
         if let Some(own) = error.downcast_ref().filter(|error| self.owns(error)) {
             return own.clone();
         }
@@ -127,19 +151,21 @@ impl Rules {
         // Where another command gave up or turned the call away, there is nothing for a classifier to match.
         let chain = std::iter::successors(error.source(), |&error| error.source());
         if !chain.last().is_some_and(<dyn StdError>::is::<Error>) {
-            self.notices.error_was_matched(classified.is_some(), self.name(), type_name);
+            let matches = |classifier: &ErrorClassifier| error.source().filter(|&error| (classifier.matches)(error));
+            let was_matched = classified.is_some() || self.errors.ask(matches).is_some();
+            self.notices.error_was_matched(was_matched, self.name(), type_name);
         }
         error
     }
 
     /// What the user's classifiers, or the error's own type, say of an error.
-    pub(crate) fn classify(&self, error: &(dyn StdError + 'static)) -> Option<ErrorKind> {
+    pub(crate) fn classify(&self, error: &DynError) -> Option<ErrorKind> {
         let error = error.downcast_ref::<Original>().map_or(error, |original| original.error());
         // What another command's service asked for was that command's fallback.
         if causes(error).take_while(|cause| !cause.is::<Error>()).any(<dyn StdError>::is::<UseFallback>) {
             return Some(ErrorKind::FallbackRequested);
         }
-        match self.errors.ask(|classify: &ErrorClassifier| classify(error)) {
+        match self.errors.ask(|classifier: &ErrorClassifier| (classifier.classify)(error)) {
             Some(Verdict::Failure) => Some(ErrorKind::Failure),
             Some(Verdict::Success | Verdict::BadRequest) => Some(ErrorKind::BadRequest),
             Some(Verdict::FallbackRequested) => Some(ErrorKind::FallbackRequested),

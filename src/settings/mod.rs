@@ -24,7 +24,7 @@
 //!
 //! [`Registry::settings_report`](crate::Registry::settings_report) lists what is refused or has no effect.
 
-mod error;
+mod builds;
 mod names;
 mod overrides;
 mod report;
@@ -35,7 +35,6 @@ mod table;
 mod tuning;
 mod value;
 
-pub use self::error::SettingsError;
 #[cfg(feature = "config")]
 pub(crate) use self::names::variable_form;
 pub use self::overrides::{Scope, Settings};
@@ -48,3 +47,4 @@ pub(crate) use self::tuning::{Arg, Tuning};
 pub use self::tuning::{InForce, Origin};
 pub use self::value::{Value, ValueKind};
 pub use crate::command::registry::Source;
+pub use crate::error::SettingsError;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::builds::Builds;
 use super::{Ignored, Reason, Refusal, Scope, Setting, Settings, SettingsError, Value};
 
 #[derive(Clone, Debug)]
@@ -55,6 +56,7 @@ pub(crate) struct SourceState {
 pub(crate) struct Stack {
     sources: Vec<SourceState>,
     merged: BTreeMap<Scope, Arc<Level>>,
+    pub(crate) builds: Builds,
 }
 
 impl Stack {
@@ -82,7 +84,7 @@ impl Stack {
         sources[position].refusal = None;
         let next = Self::merge(sources);
         let changes = self.changes(&next, &next.sources[position].name);
-        *self = next;
+        (self.sources, self.merged) = (next.sources, next.merged);
         Ok(changes)
     }
 
@@ -93,6 +95,12 @@ impl Stack {
             defaults: self.merged.get(&Scope::Defaults).cloned(),
             group_name: group.cloned(),
         }
+    }
+
+    /// The levels of a layer that has a name, which settings address as `command:layer` or `group:layer`.
+    pub(crate) fn layer_levels(&self, command: &str, group: Option<&str>, layer: &str) -> Levels {
+        let name = |owner: &str| Arc::from(format!("{owner}:{layer}"));
+        self.levels(&Scope::Command(name(command)), group.map(name).as_ref())
     }
 
     /// Every value that no later source replaces.
@@ -135,7 +143,7 @@ impl Stack {
                 Arc::make_mut(merged.entry(scope.clone()).or_default()).insert(setting, entry);
             }
         }
-        Self { sources, merged }
+        Self { sources, merged, ..Self::default() }
     }
 
     fn value(&self, scope: &Scope, setting: Setting) -> Option<&Value> {

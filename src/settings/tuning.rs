@@ -79,6 +79,8 @@ pub struct InForce {
     pub value: Value,
     /// Where the value comes from.
     pub origin: Origin,
+    /// The name of the one [named](crate::RateLimitLayer::named) layer that this overrides, if any.
+    pub layer: Option<Arc<str>>,
 }
 
 #[derive(Default)]
@@ -91,6 +93,16 @@ struct Book {
     sections: Vec<&'static str>,
     /// The layers that settings can address alone, as `command:name` or `group:name`.
     layer_names: BTreeSet<Arc<str>>,
+}
+
+impl Levels {
+    /// The overrides among these levels, which are those of the named layer.
+    pub(crate) fn overrides_of(self, layer: &Arc<str>, section: &str) -> Vec<InForce> {
+        let book = Book { levels: self, ..Book::default() };
+        let settings = Setting::ALL.iter().filter(|setting| setting.section() == section);
+        let in_force = settings.map(|&setting| InForce { layer: Some(layer.clone()), ..book.resolve(setting, None) });
+        in_force.filter(|in_force| matches!(in_force.origin, Origin::Override(_) | Origin::Group(_))).collect()
+    }
 }
 
 impl Book {
@@ -110,7 +122,7 @@ impl Book {
         } else {
             (setting.default_value(), Origin::BuiltIn)
         };
-        InForce { setting, value, origin }
+        InForce { setting, value, origin, layer: None }
     }
 
     /// Who has chosen the other kind of isolation, if this is the switch of a semaphore or pool layer. A
@@ -170,15 +182,11 @@ impl Tuning {
     }
 
     /// Checks a layer's argument, and lists it so that operators can see it.
-    #[track_caller]
-    pub(crate) fn arg(&self, setting: Setting, value: impl Into<Value>) -> Arg {
-        let value = value.into();
-        if let Err(error) = setting.check(&value) {
-            panic!("{error}");
-        }
+    pub(crate) fn arg(&self, setting: Setting, value: Value) -> Result<Arg, SettingsError> {
+        setting.check(&value)?;
         let arg = Arg(value.to_word());
         self.book.lock().listed.insert(setting, value);
-        arg
+        Ok(arg)
     }
 
     /// Sets an argument of the command or pool itself.
@@ -227,11 +235,11 @@ impl Tuning {
         self.book.lock().layer_names.insert(name.into());
     }
 
-    pub(super) fn layer_names(&self) -> Vec<Arc<str>> {
+    pub(crate) fn layer_names(&self) -> Vec<Arc<str>> {
         self.book.lock().layer_names.iter().cloned().collect()
     }
 
-    pub(super) fn group(&self) -> Option<Arc<str>> {
+    pub(crate) fn group(&self) -> Option<Arc<str>> {
         self.book.lock().levels.group_name.clone()
     }
 

@@ -4,6 +4,7 @@
 pub(crate) mod removed;
 mod snapshots;
 mod source;
+mod try_build;
 
 use std::collections::BTreeMap;
 use std::fmt;

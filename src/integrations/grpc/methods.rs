@@ -11,10 +11,13 @@ use super::Grpc;
 use crate::command::Command;
 use crate::integrations::http::Speaks;
 use crate::protocol::{Extent, Rules};
+use crate::settings::SettingsError;
 
-/// By `package.Service/Method`.
+/// The keys have the form `package.Service/Method`.
+type MethodMap = HashMap<String, Extent>;
+
 #[derive(Default)]
-struct Methods(ArcSwap<HashMap<String, Extent>>);
+struct Methods(ArcSwap<MethodMap>);
 
 pub(super) fn extent(rules: &Rules, path: &str) -> Extent {
     // A client with an origin puts that origin's path in front.
@@ -22,15 +25,34 @@ pub(super) fn extent(rules: &Rules, path: &str) -> Extent {
     rules.errors.ask(|methods: &Arc<Methods>| methods.0.load().get(name).copied()).unwrap_or(Extent::Undeclared)
 }
 
-#[track_caller]
-fn name(path: &str) -> String {
+fn parse_path(path: &str) -> Result<&str, SettingsError> {
     let name = path.strip_prefix('/').unwrap_or(path);
     let is_name = |part: &str| !part.is_empty() && !part.contains(|c: char| c == '/' || c == '*' || c.is_whitespace());
-    assert!(
-        name.split_once('/').is_some_and(|(service, method)| is_name(service) && is_name(method)),
-        "a gRPC method is named as in \"/package.Service/Method\", but got {path:?}",
-    );
-    name.to_owned()
+    if name.split_once('/').is_some_and(|(service, method)| is_name(service) && is_name(method)) {
+        return Ok(name);
+    }
+    Err(SettingsError::new(format_args!("a gRPC method is named as in \"/package.Service/Method\", but got {path:?}")))
+}
+
+fn parse_descriptors(file_descriptor_set: &[u8]) -> Result<MethodMap, SettingsError> {
+    let set = FileDescriptorSet::decode(file_descriptor_set).map_err(|error| {
+        SettingsError::new(format_args!("`descriptors` expects an encoded `FileDescriptorSet`: {error}"))
+    })?;
+    let mut methods = MethodMap::new();
+    for file in &set.file {
+        let dot = if file.package().is_empty() { "" } else { "." };
+        for service in &file.service {
+            methods.extend(service.method.iter().map(|method| {
+                let streams = method.client_streaming() || method.server_streaming();
+                let name = format!("{}{dot}{}/{}", file.package(), service.name(), method.name());
+                (name, if streams { Extent::Stream } else { Extent::Whole })
+            }));
+        }
+    }
+    if methods.is_empty() {
+        return Err(SettingsError::new("the `FileDescriptorSet` given to `descriptors` has no method"));
+    }
+    Ok(methods)
 }
 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate, reason = "they act on the shared state")]
@@ -61,47 +83,42 @@ impl<P: Speaks<Dialect = Grpc>> Command<P> {
         self.declare_paths(paths, Extent::Stream)
     }
 
-    /// Declares every method in an encoded `FileDescriptorSet`, as tonic-reflection takes, as [`unary`](Self::unary)
-    /// or [`streaming`](Self::streaming).
+    /// Declares all methods of an encoded `FileDescriptorSet`, which is the format that tonic-reflection takes.
+    ///
+    /// A method that is also given to [`unary`](Self::unary) or [`streaming`](Self::streaming) keeps that declaration.
     ///
     /// # Panics
     ///
     /// If the bytes are not such a set, or it has no method.
     #[track_caller]
     pub fn descriptors(self, file_descriptor_set: &[u8]) -> Self {
-        let files = match FileDescriptorSet::decode(file_descriptor_set) {
-            Ok(set) => set.file,
-            Err(error) => panic!("`descriptors` expects an encoded `FileDescriptorSet`: {error}"),
-        };
-        let mut methods = Vec::new();
-        for file in &files {
-            let dot = if file.package().is_empty() { "" } else { "." };
-            for service in &file.service {
-                methods.extend(service.method.iter().map(|method| {
-                    let streams = method.client_streaming() || method.server_streaming();
-                    let name = format!("{}{dot}{}/{}", file.package(), service.name(), method.name());
-                    (name, if streams { Extent::Stream } else { Extent::Whole })
-                }));
-            }
+        match parse_descriptors(file_descriptor_set) {
+            Ok(described) => self.update_methods(|known| described.clone().into_iter().chain(known).collect()),
+            Err(error) => self.refuse(error),
         }
-        assert!(!methods.is_empty(), "the `FileDescriptorSet` given to `descriptors` has no method");
-        self.declare(&methods)
+        self
     }
 
     #[track_caller]
     fn declare_paths(self, paths: impl IntoIterator<Item: AsRef<str>>, extent: Extent) -> Self {
-        let mut methods = Vec::new();
+        let kind = if extent == Extent::Stream { "streaming" } else { "unary" };
+        let mut declared = MethodMap::new();
         for path in paths {
-            methods.push((name(path.as_ref()), extent));
+            match parse_path(path.as_ref()) {
+                Ok(name) if self.claim_value(format_args!("the method {name:?}"), kind) => {
+                    declared.insert(name.to_owned(), extent);
+                }
+                Ok(_) => {}
+                Err(error) => self.refuse(error),
+            }
         }
-        self.declare(&methods)
+        self.update_methods(|known| known.into_iter().chain(declared.clone()).collect());
+        self
     }
 
-    /// A later declaration of a method replaces an earlier one.
-    fn declare(self, declared: &[(String, Extent)]) -> Self {
+    fn update_methods(&self, update: impl Fn(MethodMap) -> MethodMap) {
         let methods = self.state.extension::<Methods>();
-        methods.0.rcu(|known| HashMap::clone(known).into_iter().chain(declared.to_vec()).collect::<HashMap<_, _>>());
+        methods.0.rcu(|known| update(MethodMap::clone(known)));
         self.state.rules.errors.set::<Methods>(methods);
-        self
     }
 }

@@ -84,15 +84,17 @@ impl Registry {
 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate)]
 impl<P: Speaks<Dialect = Grpc>> Command<P> {
-    /// Judges gRPC statuses by their code and the headers or trailers that it came in. `None` leaves one
-    /// to the default.
-    ///
-    /// Each layer may ask, so keep it cheap and free of side effects.
-    pub fn classify_statuses(
+    /// Classifies gRPC statuses by their code and by the headers or trailers that carried it. See
+    /// [Classifiers](Self#classifiers).
+    #[track_caller]
+    pub fn classify_statuses<V: Into<Option<Verdict>>>(
         self,
-        classify: impl Fn(Code, &HeaderMap) -> Option<Verdict> + Send + Sync + 'static,
+        classify: impl Fn(Code, &HeaderMap) -> V + Send + Sync + 'static,
     ) -> Self {
-        self.state.rules.answers.set::<Grpc>(Arc::new(classify) as status::Classifier);
+        if self.claim_closure::<Grpc, _>("classify_statuses", &classify) {
+            let classify: status::Classifier = Arc::new(move |code, metadata| classify(code, metadata).into());
+            self.state.rules.answers.set::<Grpc>(classify);
+        }
         self
     }
 }
@@ -103,6 +105,7 @@ impl Command<GrpcClient> {
     /// because most servers would end a stream at it.
     ///
     /// A [`unary`](Self::unary) method always carries it, and a [`streaming`](Self::streaming) one never does.
+    #[track_caller]
     pub fn send_deadline(self, send: bool) -> Self {
         self.set(Setting::DeadlineSend, send)
     }

@@ -32,6 +32,7 @@ mod dialect;
 mod ending;
 pub(super) mod keys;
 pub(crate) mod plain;
+mod reject;
 pub(crate) mod replay;
 mod reply;
 #[cfg(feature = "axum")]
@@ -86,14 +87,16 @@ impl Registry {
 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate)]
 impl<P: Speaks<Dialect = Http>> Command<P> {
-    /// Judges HTTP responses by their head. `None` leaves one to the default.
-    ///
-    /// Each layer may ask, so keep it cheap and free of side effects.
-    pub fn classify_responses(
+    /// Classifies HTTP responses by their status and headers. See [Classifiers](Self#classifiers).
+    #[track_caller]
+    pub fn classify_responses<V: Into<Option<Verdict>>>(
         self,
-        classify: impl Fn(&Response<Body>) -> Option<Verdict> + Send + Sync + 'static,
+        classify: impl Fn(&Response<Body>) -> V + Send + Sync + 'static,
     ) -> Self {
-        self.state.rules.answers.set::<Http>(Box::new(classify) as status::Classifier);
+        if self.claim_closure::<Http, _>("classify_responses", &classify) {
+            let classify: status::Classifier = Box::new(move |response| classify(response).into());
+            self.state.rules.answers.set::<Http>(classify);
+        }
         self
     }
 }

@@ -40,7 +40,9 @@
 pub(crate) mod key;
 mod layer;
 mod overflow;
+pub(crate) mod reject;
 mod service;
+mod stack;
 mod table;
 
 pub use self::key::ByClosure;

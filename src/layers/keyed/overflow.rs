@@ -34,7 +34,7 @@ impl Overflow {
             if applied.replace(is_overflowing) == Some(is_overflowing) {
                 return;
             }
-            shared.clone().set(Setting::BreakerForceClosed, is_overflowing);
+            shared.overwrite(Setting::BreakerForceClosed, is_overflowing.into());
         }
     }
 }

@@ -1,7 +1,9 @@
 use std::fmt;
+use std::future::{Ready, ready};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use futures_util::future::Either;
 use pin_project_lite::pin_project;
 use tower::Service;
 use tower::util::Oneshot;
@@ -9,8 +11,9 @@ use tower_layer::Layer;
 
 use super::KeyedLayer;
 use super::key::KeyOf;
-use super::table::InUse;
-use crate::protocol::{Plain, Role};
+use super::reject::{Reject, reject};
+use super::table::{InUse, InvalidKey};
+use crate::protocol::Plain;
 
 /// The service of [`KeyedLayer`]. It is always ready: the wait for a key's stack happens inside the call.
 pub struct Keyed<S, K, L, P = Plain> {
@@ -43,12 +46,12 @@ impl<S, K, L, P, Request> Service<Request> for Keyed<S, K, L, P>
 where
     S: Clone,
     K: KeyOf<Request>,
-    L: Layer<S, Service: Service<Request>>,
-    P: Role,
+    L: Layer<S, Service: Service<Request, Response: 'static, Error: 'static>>,
+    P: Reject,
 {
     type Response = <L::Service as Service<Request>>::Response;
     type Error = <L::Service as Service<Request>>::Error;
-    type Future = ResponseFuture<Oneshot<L::Service, Request>>;
+    type Future = ResponseFuture<Either<Oneshot<L::Service, Request>, Ready<Result<Self::Response, Self::Error>>>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
         Poll::Ready(Ok(()))
@@ -57,8 +60,14 @@ where
     fn call(&mut self, request: Request) -> Self::Future {
         let KeyedLayer { key, table, bounds } = &self.layer;
         let wrap = |stack: &L| stack.layer(self.inner.clone());
-        let (service, in_use) = table.with_stack(key.key(&request).as_deref(), *bounds, wrap);
-        ResponseFuture { future: Oneshot::new(service, request), _in_use: in_use }
+        let (service, in_use) = match table.with_stack(key.key(&request).as_deref(), *bounds, wrap) {
+            Ok(found) => found,
+            Err(InvalidKey { command, cause }) => match reject(&command, cause) {
+                Some(answer) => return ResponseFuture { future: Either::Right(ready(answer)), _in_use: None },
+                None => (wrap(table.shared_stack()), None),
+            },
+        };
+        ResponseFuture { future: Either::Left(Oneshot::new(service, request)), _in_use: in_use }
     }
 }
 

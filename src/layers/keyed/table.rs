@@ -1,9 +1,10 @@
 //! The keys that have a command, and which of them make way.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::overflow::Overflow;
+use super::stack::LazyStack;
 use crate::command::Command;
 use crate::command::registry::Registry;
 use crate::layers::retention::Retention;
@@ -14,7 +15,7 @@ use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
 use crate::runtime::sync::atomic::AtomicU64;
 use crate::runtime::sync::atomic::Ordering::Relaxed;
-use crate::settings::{Arg, Setting};
+use crate::settings::{Arg, Setting, SettingsError};
 
 const MAX_KEY_BYTES: usize = 256;
 
@@ -43,7 +44,7 @@ struct Entry<L, P> {
     key: Arc<str>,
     command: Command<P>,
     /// Built on first use, so that the user's closure runs under none of the table's locks.
-    stack: OnceLock<L>,
+    stack: LazyStack<L>,
     used: InUse,
     lease: Arc<Lease>,
     retention: Arc<Retention>,
@@ -57,6 +58,12 @@ impl<L, P> Entry<L, P> {
     fn is_forced(&self) -> bool {
         matches!(self.command.circuit().state(), CircuitState::ForcedOpen | CircuitState::ForcedClosed)
     }
+}
+
+/// A key whose stack could not be built.
+pub(super) struct InvalidKey<P> {
+    pub(super) command: Command<P>,
+    pub(super) cause: SettingsError,
 }
 
 type Entries<L, P> = Vec<Arc<Entry<L, P>>>;
@@ -78,11 +85,15 @@ impl<L, P> Table<L, P> {
     pub(super) fn shared(&self) -> &Command<P> {
         &self.shared.0
     }
+
+    pub(super) fn shared_stack(&self) -> &L {
+        &self.shared.1
+    }
 }
 
 impl<L, P: Role> Table<L, P> {
     pub(super) fn new(registry: &Registry, name: &str, build: Build<L, P>) -> Self {
-        let shared = registry.command_for(name).group(name).mount(Setting::KeyedMaxKeys);
+        let shared = registry.command_for(name).default_group(name).mount(Setting::KeyedMaxKeys);
         Self {
             registry: registry.clone(),
             shared: (shared.clone(), build(shared, None)),
@@ -100,7 +111,7 @@ impl<L, P: Role> Table<L, P> {
         key: Option<&str>,
         bounds: Bounds,
         wrap: impl FnOnce(&L) -> R,
-    ) -> (R, Option<InUse>) {
+    ) -> Result<(R, Option<InUse>), InvalidKey<P>> {
         let (now, tuning) = (Tick::now(), &self.shared().state.tuning);
         // Declared first, so that stacks are dropped when no lock is held.
         let mut removed = Entries::new();
@@ -110,12 +121,16 @@ impl<L, P: Role> Table<L, P> {
         self.sweep(now, tuning.get(Setting::KeyedIdle, bounds.idle), &mut removed);
         let max_keys = tuning.get(Setting::KeyedMaxKeys, bounds.max_keys) as usize;
         if let Some((entry, in_use)) = known.or_else(|| self.admit(key?, now, max_keys, &mut removed)) {
-            return (wrap(entry.stack.get_or_init(|| (self.build)(entry.command.clone(), key))), Some(in_use));
+            let build = || self.registry.try_build(|| (self.build)(entry.command.clone(), key));
+            return match entry.stack.get_or_build(build) {
+                Ok(stack) => Ok((wrap(stack), Some(in_use))),
+                Err(cause) => Err(InvalidKey { command: entry.command.clone(), cause }),
+            };
         }
         if has_key {
             self.overflow.note(self.shared(), now);
         }
-        (wrap(&self.shared.1), None)
+        Ok((wrap(self.shared_stack()), None))
     }
 
     fn find(&self, key: &str, now: Tick) -> Option<(Arc<Entry<L, P>>, InUse)> {
@@ -153,9 +168,9 @@ impl<L, P: Role> Table<L, P> {
         }
 
         let name = self.shared().name();
-        let command = self.registry.command_for(&format!("{name}:{key}")).group(name);
+        let command = self.registry.command_for(&format!("{name}:{key}")).default_group(name);
         let (lease, used) = (command.state.extension(), InUse::new(AtomicU64::new(now.0)));
-        let (stack, retention) = (OnceLock::new(), command.state.extension());
+        let (stack, retention) = (LazyStack::new(), command.state.extension());
         let entry = Arc::new(Entry { key: key.into(), command, stack, used: used.clone(), lease, retention });
         trial.push_back(entry.key.clone());
         self.entries.lock().insert(entry.key.clone(), entry.clone());

@@ -34,6 +34,7 @@
 
 mod candidate;
 mod chosen;
+mod discovery;
 mod replica;
 mod service;
 mod set;

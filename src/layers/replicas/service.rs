@@ -9,6 +9,7 @@ use tower::{BoxError, Service};
 use tower_layer::Layer;
 
 use super::chosen::Chosen;
+use super::discovery;
 use super::replica::Replica;
 use super::set::Set;
 use super::step::Balancer;
@@ -26,12 +27,15 @@ type Stacks<S, P> = Balancer<Guarded<Chosen<P>, S>, P>;
 pub struct Replicas<S, P = Plain>(Stacks<S, P>);
 
 impl<S: Send + 'static, P: Role> Replicas<S, P> {
-    /// The endpoints that `discover` lists, as they come and go, each inside the layer that `stack` gives it.
+    /// Balances over the endpoints that `discover` lists, as they come and go. `stack` builds each endpoint's layers.
     ///
-    /// A replica's command is named after `command` and its key, and starts with the classifiers of `command`. It
-    /// leaves the registry with its endpoint. An error from `discover` is logged, and the endpoints stay.
+    /// A replica's command is named after `command` and the endpoint's key, and starts with the classifiers of
+    /// `command`. It leaves the registry when its endpoint is removed.
     ///
-    /// Calls poll `discover` and run `stack`, one at a time, so neither may block or call this service.
+    /// An error from `discover` is logged, and the known endpoints stay. If `stack` gives a layer an invalid argument,
+    /// the error is logged and that endpoint gets no calls. If no other endpoint is listed, calls fail with that error.
+    ///
+    /// `discover` is polled and `stack` is run from inside a call, so neither should block.
     pub fn new<D, L>(
         registry: &Registry,
         command: &Command<P>,
@@ -45,11 +49,14 @@ impl<S: Send + 'static, P: Role> Replicas<S, P> {
         let (registry, service, mut discover) = (registry.clone(), command.clone(), Box::pin(discover));
         let adopt = move |change: Result<Change<D::Key, D::Service>, D::Error>| match change {
             Ok(Change::Insert(key, endpoint)) => {
-                let command = registry.command_for(&format!("{}:{key}", service.name())).group(service.name());
+                let command = registry.command_for(&format!("{}:{key}", service.name())).default_group(service.name());
                 command.state.rules.inherit(&service.state.rules);
                 let replica = Arc::new(Replica::new(&registry, &command.state));
-                let stack = stack(command.clone()).layer(endpoint);
-                Some(Change::Insert(key.to_string(), (replica, Guarded::new(Chosen::new(&command), stack))))
+                let stack = registry.try_build(|| stack(command.clone()).layer(endpoint)).inspect_err(|error| {
+                    tracing::error!(%error, "an endpoint's layers could not be built, so it gets no calls");
+                });
+                let member = stack.map(|stack| (replica, Guarded::new(Chosen::new(&command), stack)));
+                Some(Change::Insert(key.to_string(), member))
             }
             Ok(Change::Remove(key)) => Some(Change::Remove(key.to_string())),
             Err(error) => {
@@ -68,7 +75,12 @@ impl<S: Send + 'static, P: Role> Replicas<S, P> {
         Self(Balancer { command: command.for_layer(LayerTag::new()), set })
     }
 
-    /// The same for endpoints that never change. Their commands are in the registry when this returns.
+    /// As [`new`](Self::new), for endpoints that never change. Their commands are in the registry when this returns.
+    ///
+    /// # Panics
+    ///
+    /// If `stack` gives a layer an invalid argument.
+    #[track_caller]
     pub fn fixed<K, E, L>(
         registry: &Registry,
         command: &Command<P>,
@@ -83,7 +95,11 @@ impl<S: Send + 'static, P: Role> Replicas<S, P> {
         let insert = |(key, endpoint): (K, E)| Ok::<_, Infallible>(Change::Insert(key.to_string(), endpoint));
         let replicas =
             Self::new(registry, command, stream::iter(endpoints.into_iter().map(insert).collect::<Vec<_>>()), stack);
-        replicas.0.set.lock().update();
+        discovery::update(&replicas.0.set);
+        let error = replicas.0.set.lock().first_error();
+        if let Some(error) = error {
+            command.fail_build(error);
+        }
         replicas
     }
 }

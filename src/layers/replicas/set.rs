@@ -1,66 +1,71 @@
 //! The replicas that discovery has listed, and the choice among them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use futures_util::stream::{BoxStream, Fuse};
-use futures_util::{FutureExt, StreamExt};
 use slab::Slab;
-use tokio::task::coop::unconstrained;
 use tower::discover::Change;
 
 use super::candidate::{Candidates, bit};
+use super::discovery::{Changes, Endpoint};
 use super::replica::Replica;
 use crate::runtime::clock::{self, Tick};
+use crate::settings::SettingsError;
 
 /// This many errors in a row eject a replica, as long as no more than half of them are out then.
 const ERRORS_TO_EJECT: u64 = 5;
 /// It takes this many to go past half. Chance gives five in a row to every replica of a service that often fails.
 const ERRORS_TO_EJECT_MOST: u64 = 20;
-/// So that a stream of changes that never pauses cannot hold a call for ever.
-const MAX_CHANGES: usize = 10_000;
-
-pub(super) type Changes<S> = BoxStream<'static, Change<String, (Arc<Replica>, S)>>;
 
 pub(super) enum Unavailable {
     NoEndpoints,
+    /// No endpoint's stack could be built. This is the reason for one of them.
+    AllInvalid(SettingsError),
     /// With the nanoseconds until the first probe, or zero if that is unknown.
     AllEjected(u64),
 }
 
 pub(super) struct Set<S> {
-    changes: Fuse<Changes<S>>,
+    /// `None` while a call polls the stream, and after the stream has ended.
+    pub(super) changes: Option<Changes<S>>,
     indexes: HashMap<String, usize>,
     members: Slab<(Arc<Replica>, S)>,
-    candidates: Candidates,
+    /// The endpoints that are left out because their stacks could not be built.
+    invalid: BTreeMap<String, SettingsError>,
+    /// `None` after a change, until the next choice.
+    candidates: Option<Candidates>,
 }
 
 impl<S> Set<S> {
     pub(super) fn new(changes: Changes<S>) -> Self {
-        Self { changes: changes.fuse(), indexes: HashMap::new(), members: Slab::new(), candidates: Candidates::new([]) }
+        let (indexes, members, invalid) = Default::default();
+        Self { changes: Some(changes), indexes, members, invalid, candidates: None }
     }
 
-    /// Takes in the changes that discovery has ready. Calls drive this, so it needs no task.
-    pub(super) fn update(&mut self) {
-        let ready = std::iter::from_fn(|| unconstrained(self.changes.next()).now_or_never().flatten());
-        let mut has_changed = false;
-        for change in ready.take(MAX_CHANGES) {
-            let gone = match change {
-                Change::Insert(key, member) => self.indexes.insert(key, self.members.insert(member)),
-                Change::Remove(key) => self.indexes.remove(&key),
-            };
-            drop(gone.map(|index| self.members.remove(index)));
-            has_changed = true;
+    /// Returns the member that the change removes or replaces, for the caller to drop when it holds no lock.
+    pub(super) fn apply(&mut self, change: Change<String, Endpoint<S>>) -> Option<(Arc<Replica>, S)> {
+        let (Change::Insert(key, _) | Change::Remove(key)) = &change;
+        let removed = self.indexes.remove(key).map(|index| self.members.remove(index));
+        self.invalid.remove(key);
+        self.candidates = None;
+        match change {
+            Change::Insert(key, Ok(member)) => _ = self.indexes.insert(key, self.members.insert(member)),
+            Change::Insert(key, Err(error)) => _ = self.invalid.insert(key, error),
+            Change::Remove(_) => {}
         }
-        if has_changed {
-            self.candidates = Candidates::new(self.members.iter().map(|(index, (replica, _))| (index, replica)));
-        }
+        removed
+    }
+
+    pub(super) fn first_error(&self) -> Option<SettingsError> {
+        self.invalid.values().next().cloned()
     }
 
     /// A replica's bit and stack. One in `tried` is chosen only if no other is available.
     pub(super) fn choose(&mut self, tried: u64) -> Result<(u64, &S), Unavailable> {
         loop {
-            let chosen = self.candidates.choose(tried).or_else(|| self.candidates.choose(0));
+            let replicas = self.members.iter().map(|(index, (replica, _))| (index, replica));
+            let candidates = self.candidates.get_or_insert_with(|| Candidates::new(replicas));
+            let chosen = candidates.choose(tried).or_else(|| candidates.choose(0));
             let index = chosen.ok_or_else(|| self.why_unavailable())?;
             let replica = &self.members[index].0;
             if self.is_outlier(replica.command.circuit().errors_in_a_row()) {
@@ -85,7 +90,7 @@ impl<S> Set<S> {
 
     fn why_unavailable(&self) -> Unavailable {
         if self.members.is_empty() {
-            return Unavailable::NoEndpoints;
+            return self.first_error().map_or(Unavailable::NoEndpoints, Unavailable::AllInvalid);
         }
         let waits = self.replicas().filter_map(|replica| replica.command.circuit().status(Tick::now()).1);
         Unavailable::AllEjected(waits.min().map_or(0, clock::nanos))

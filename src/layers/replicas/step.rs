@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 use tower::Service;
 
+use super::discovery;
 use super::set::{Set, Unavailable};
 use crate::call::{Answer, Call, Forward, Inner, Policy, Step};
 use crate::command::Command;
@@ -56,8 +57,8 @@ impl<S: Clone> Choosing<S> {
             if let Some((timer, until)) = &mut self.pause {
                 ready!(timer.poll(cx, *until, ASK_EVERY));
             }
+            discovery::update(&self.set);
             let mut set = self.set.lock();
-            set.update();
             let none_left = || command.rules.error(ErrorKind::CircuitOpen);
             match set.choose(tried.load(Relaxed)) {
                 Ok((bit, stack)) => {
@@ -65,6 +66,7 @@ impl<S: Clone> Choosing<S> {
                     return Poll::Ready(Ok(stack.clone()));
                 }
                 Err(Unavailable::AllEjected(wait)) => return Poll::Ready(Err(none_left().with_retry_after(wait))),
+                Err(Unavailable::AllInvalid(cause)) => return Poll::Ready(Err(command.rules.build_error(cause))),
                 Err(Unavailable::NoEndpoints) => {
                     let now = Tick::now();
                     if now.since(call.started()) >= command.tuning.get(Setting::TimeoutDuration, Arg::NONE) {

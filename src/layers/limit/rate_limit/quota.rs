@@ -17,7 +17,7 @@ use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
 use crate::runtime::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::runtime::sync::atomic::{AtomicBool, AtomicU64};
-use crate::settings::{Arg, Origin, Scope, Setting, Tuning};
+use crate::settings::{Arg, Origin, Setting, Tuning};
 
 type Quotas = Mutex<Vec<Arc<Quota>>>;
 
@@ -90,7 +90,6 @@ impl Quota {
 
     #[cold]
     fn retune(&self, command: &State) {
-        let group = self.spec.name.as_ref().and_then(|_| command.snapshot(Tick::now()).group);
         // While this is held no update is under way, so the version and the values belong together.
         let settings = command.environment.settings.lock();
         let quotas = command.extension::<Quotas>();
@@ -100,8 +99,8 @@ impl Quota {
         let is_ambiguous = self.spec.name.is_none() && self.spec.calls != Arg::NONE && unnamed.count() > 1;
         let is_apart = is_ambiguous || self.spec.name.is_some();
         if is_apart {
-            let name = |owner: &str| Arc::from(format!("{owner}:{}", self.spec.name.as_deref().unwrap_or_default()));
-            let levels = settings.levels(&Scope::Command(name(command.name())), group.as_deref().map(name).as_ref());
+            let (group, name) = (command.tuning.group(), self.spec.name.as_deref().unwrap_or_default());
+            let levels = settings.layer_levels(command.name(), group.as_deref(), name);
             self.own.get_or_init(|| Box::new(Tuning::new())).set_levels(levels);
         }
         self.is_apart.store(is_apart, Relaxed);
