@@ -1,4 +1,4 @@
-//! Why a call gave no answer.
+//! The crate's errors.
 
 mod call;
 mod original;
@@ -58,7 +58,7 @@ impl fmt::Display for ErrorKind {
 #[derive(Debug)]
 pub(crate) struct Name(pub(crate) Arc<str>);
 
-/// The one error of every layer, in every order.
+/// The error that every layer returns, whatever the order of the layers.
 ///
 /// ```
 /// # use tower_hystrix::{Error, ErrorKind};
@@ -76,7 +76,7 @@ pub(crate) struct Name(pub(crate) Arc<str>);
 pub struct Error {
     kind: ErrorKind,
     command: Arc<Name>,
-    /// Nanoseconds, with zero for none: a rejection is small and allocates nothing.
+    /// In nanoseconds, or zero if unknown. An integer keeps a rejection small and free of allocations.
     retry_after: u64,
     causes: Option<Arc<Causes>>,
 }
@@ -94,12 +94,12 @@ impl Causes {
         }
     }
 
-    /// `None` if a clone of the error shares it.
+    /// Returns `None` if a clone of the error shares the source.
     fn source_mut(this: &mut Option<Arc<Self>>) -> Option<&mut BoxError> {
         match Arc::get_mut(this.as_mut()?)? {
             Self::Source(source) => Some(source),
             Self::Fallback { first, fallback } => {
-                // The fallback's error may be what shares it, by wrapping the cause.
+                // If the fallback's error wraps the first error, it shares the source. Keep only its text.
                 if first.as_ref().is_some_and(|first| Arc::strong_count(first) > 1) {
                     *fallback = fallback.to_string().into();
                 }
@@ -128,13 +128,13 @@ impl Error {
         self
     }
 
-    /// Sets [`retry_after`](Self::retry_after), which a retry waits out and a server sends on.
+    /// Sets [`retry_after`](Self::retry_after). A retry waits for this long, and a server sends it to its caller.
     #[must_use]
     pub fn retry_in(self, wait: Duration) -> Self {
         self.with_retry_after(wait.as_nanos().try_into().unwrap_or(u64::MAX))
     }
 
-    /// Takes out the [`Original`] that the call ended with. That of an attempt before a timeout stays.
+    /// Takes out the [`Original`] error that ended the call. A timeout's source is an earlier attempt, so it is left.
     fn take_original<E: 'static>(&mut self) -> Option<E> {
         if !matches!(self.kind, ErrorKind::Failure | ErrorKind::BadRequest | ErrorKind::FallbackRequested) {
             return None;
@@ -164,7 +164,7 @@ impl Error {
             && self.causes.as_ref().map(Arc::as_ptr) == other.causes.as_ref().map(Arc::as_ptr)
     }
 
-    /// Whether it goes back to a limit or a circuit that turned a call away, of this command or of one inside it.
+    /// Whether the root cause is a rejection by a limit or a circuit, of this command or of a command inside it.
     pub(crate) fn is_rejection(&self) -> bool {
         let causes = std::iter::successors(Some(self as &dyn StdError), |&error| error.source());
         let kinds = causes.filter_map(<dyn StdError>::downcast_ref).map(Self::kind);
@@ -189,7 +189,7 @@ impl Error {
         &self.command.0
     }
 
-    /// How long until a call can be admitted again, where that is known.
+    /// The time until a call can be admitted again, if that is known.
     #[must_use]
     pub fn retry_after(&self) -> Option<Duration> {
         (self.retry_after > 0).then(|| Duration::from_nanos(self.retry_after))
@@ -201,7 +201,7 @@ impl Error {
         std::iter::successors(self.source(), |&error| error.source()).find_map(|error| error.downcast_ref())
     }
 
-    /// Why the fallback did not answer, if it failed or was at its limit.
+    /// The fallback's error, if the fallback failed or was at its concurrency limit.
     #[must_use]
     pub fn fallback_error(&self) -> Option<&(dyn StdError + Send + Sync + 'static)> {
         match self.causes.as_deref()? {
@@ -244,9 +244,9 @@ impl fmt::Debug for Error {
     }
 }
 
-/// An error that a service returns to ask for the fallback without harming its health.
+/// An error that a service returns to ask for the fallback. It does not count against the command's health.
 ///
-/// A classifier can say the same of any other error with
+/// To treat any other error this way, have a classifier return
 /// [`Verdict::FallbackRequested`](crate::Verdict::FallbackRequested).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct UseFallback;
@@ -259,7 +259,7 @@ impl fmt::Display for UseFallback {
 
 impl StdError for UseFallback {}
 
-/// The source of an [`Error`] when the service panicked where the panic could not reach the caller.
+/// The source of an [`Error`] when the service panicked and the panic could not unwind into the caller, as on a pool.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Panicked(String);
 

@@ -1,4 +1,4 @@
-//! The words for how a call ended.
+//! How a call ended, what layers did about it, and what a classifier can decide.
 
 use std::fmt;
 
@@ -22,11 +22,11 @@ pub enum Outcome {
     RateLimited,
     /// The circuit was open, so the service was not called.
     CircuitOpen,
-    /// The request was at fault. This says nothing of health.
+    /// The request was at fault. This does not affect the command's health.
     BadRequest,
-    /// The service asked for the fallback. This says nothing of health.
+    /// The service asked for the fallback. This does not affect the command's health.
     FallbackRequested,
-    /// The caller left, or was itself the reason that the call could not finish.
+    /// The caller left early, or kept the call from finishing.
     Cancelled,
     /// A cache, or a call already in flight, gave the answer.
     CacheHit,
@@ -66,7 +66,7 @@ impl Outcome {
         }
     }
 
-    /// The kind of error that an answer judged this way stands for.
+    /// The kind of error for an answer with this outcome.
     #[inline]
     pub(crate) fn error_kind(self) -> Option<ErrorKind> {
         Some(match self {
@@ -82,7 +82,7 @@ impl Outcome {
         })
     }
 
-    /// Whether the caller is left without the answer it was owed.
+    /// Whether the caller got no real answer. The service's reply to a bad request counts as an answer.
     #[inline]
     pub(crate) fn is_unanswered(self) -> bool {
         !matches!(self, Self::Success | Self::BadRequest | Self::CacheHit)
@@ -123,7 +123,7 @@ impl fmt::Display for Outcome {
     }
 }
 
-/// Something a layer did about a call. Actions are counted beside outcomes, never in their place.
+/// Something a layer did about a call. An action is counted in addition to the call's outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Action {
@@ -143,11 +143,11 @@ pub enum Action {
     StaleServed,
     /// A failed attempt was repeated.
     Retried,
-    /// A second attempt was started beside a slow one.
+    /// A second attempt was started while a slow first attempt was still running.
     Hedged,
-    /// A retry or a hedge was given up because the budget was spent.
+    /// A retry or a hedge was skipped because the budget was spent.
     BudgetSpent,
-    /// A retry or a hedge was given up because the request's body could not be sent again.
+    /// A retry or a hedge was skipped because the request's body could not be sent again.
     NotReplayable,
     /// A request joined a batch.
     Collapsed,
@@ -204,17 +204,17 @@ impl fmt::Display for Action {
     }
 }
 
-/// What a classifier makes of an answer or an error. The caller still gets it unchanged.
+/// A classifier's judgement of an answer or an error. It changes how the call is counted, and not the answer itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// The service did its job. Said of an error, this means [`Verdict::BadRequest`].
+    /// The service did its job. For an error, this has the same effect as [`Verdict::BadRequest`].
     Success,
-    /// The service is at fault: health suffers and the fallback runs.
+    /// The service is at fault. The call counts as an error in the command's health, and the fallback runs.
     Failure,
-    /// The request is at fault: health is untouched and the fallback does not run.
+    /// The request is at fault. The command's health is not affected, and the fallback does not run.
     BadRequest,
-    /// Nobody is at fault: health is untouched, but the fallback runs.
+    /// Nobody is at fault. The command's health is not affected, but the fallback runs.
     FallbackRequested,
 }
 

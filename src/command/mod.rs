@@ -1,4 +1,4 @@
-//! A name's shared state, and the handle that layers are built from.
+//! The state that all layers of one name share, and the handle that those layers are built from.
 
 pub(crate) mod circuit;
 mod classify;
@@ -104,7 +104,7 @@ impl<P> Command<P> {
         self.state.snapshot(Tick::now())
     }
 
-    /// The value that a setting has for this command now, and where it comes from.
+    /// The current value of a setting for this command, and where that value comes from.
     #[must_use]
     pub fn setting(&self, setting: Setting) -> InForce {
         self.state.tuning.in_force(setting)

@@ -1,4 +1,4 @@
-//! Reads everything about one command.
+//! Takes the snapshot of one command.
 
 use std::time::Duration;
 

@@ -3,7 +3,7 @@ use std::fmt;
 
 use super::Error;
 
-/// The error of a guarded future: its own, or the guard's.
+/// The error of a guarded future. It is either the future's own error or that of a layer.
 ///
 /// ```
 /// # use tower_hystrix::CallError;
@@ -12,18 +12,18 @@ use super::Error;
 /// }
 /// ```
 ///
-/// It prints as the error inside, which is also its source. It is a [`std::error::Error`] if `E` is one. Where `E` is
-/// not, as with `anyhow::Error`, [`flatten`](Self::flatten) gives an `E`.
+/// A `CallError` prints as the error inside it, which is also its source. It implements [`std::error::Error`] if `E`
+/// does. If `E` does not, as with `anyhow::Error`, use [`flatten`](Self::flatten) to get an `E`.
 #[derive(Clone, Debug)]
 pub enum CallError<E> {
-    /// The future failed with this error, whatever the classifiers made of it.
+    /// The future failed with this error, however the error was classified.
     Inner(E),
-    /// A layer turned the call away or gave up on it. The future may have run in part, or not at all.
+    /// A layer rejected the call, or the call timed out. The future may have run in part, or not at all.
     Guard(Error),
 }
 
 impl<E> CallError<E> {
-    /// The error as an `E`, for a type that can hold the guard's error too.
+    /// Converts either variant into an `E`, if `E` can also hold a layer's error.
     ///
     /// Such types are `anyhow::Error`, `BoxError`, `tonic::Status`, and the `CallError` of a nested call.
     pub fn flatten(self) -> E
@@ -38,7 +38,7 @@ impl<E> CallError<E> {
 }
 
 impl<E: 'static> CallError<E> {
-    /// Takes the future's own error out of the one that the layers returned, if that is what the call ended with.
+    /// Extracts the future's own error from the layers' error, if the call ended with the future's error.
     pub(crate) fn recover(mut error: Error) -> Self {
         error.take_original().map_or(Self::Guard(error), Self::Inner)
     }
@@ -51,7 +51,7 @@ impl<E> From<Error> for CallError<E> {
 }
 
 impl<E: StdError + 'static> StdError for CallError<E> {
-    // Not the source's own source: an enclosing command's classifiers must find the error itself in the chain.
+    // This is not transparent, because an enclosing command's classifiers must find the inner error in the chain.
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         Some(match self {
             Self::Inner(error) => error,

@@ -12,7 +12,7 @@ type DynError = dyn StdError + Send + Sync + 'static;
 /// An error that a guarded future can return.
 ///
 /// That is any [`std::error::Error`] that is `Send + Sync + 'static`, `anyhow::Error`, `eyre::Report`, a `BoxError`, or
-/// a string. `Kind` only keeps these apart, and is always inferred.
+/// a string. `Kind` only keeps the impls for these types from overlapping, and is always inferred.
 #[diagnostic::on_unimplemented(
     message = "a guard cannot judge the error `{Self}`",
     note = "it must be a `std::error::Error + Send + Sync + 'static`, an `anyhow::Error`, a `BoxError` or a string",
@@ -35,15 +35,15 @@ pub enum Text {}
 #[diagnostic::do_not_recommend]
 impl<E: StdError + Send + Sync + 'static> InnerError<Std> for E {
     fn carry(self) -> BoxError {
-        Original::boxed(self, View::Borrowed(|value| of::<E>(value)))
+        Original::boxed(self, View::Borrowed(|value| downcast::<E>(value)))
     }
 }
 
-// `DerefMut` leaves out `Arc<dyn Error>`, which is an error itself and would be ambiguous.
+// The bound is `DerefMut` to exclude `Arc<dyn Error>`, which is an error itself and would match two impls.
 #[diagnostic::do_not_recommend]
 impl<E: DerefMut<Target = DynError> + Send + Sync + 'static> InnerError<Dynamic> for E {
     fn carry(self) -> BoxError {
-        Original::boxed(self, View::Borrowed(|value| &**of::<E>(value)))
+        Original::boxed(self, View::Borrowed(|value| &**downcast::<E>(value)))
     }
 }
 
@@ -62,7 +62,7 @@ impl InnerError<Text> for &'static str {
     }
 }
 
-fn of<E: 'static>(value: &dyn Any) -> &E {
+fn downcast<E: 'static>(value: &dyn Any) -> &E {
     value.downcast_ref().expect("a view is made for the type of its value")
 }
 
@@ -71,7 +71,8 @@ enum View {
     Copied(BoxError),
 }
 
-/// A boxed error cannot become an `Any` again, so this keeps the value as one, with a way to read it as an error.
+/// Stores an error as an `Any`, with a way to read it as an error. A boxed error could not be turned back into an
+/// `Any`.
 pub(crate) struct Original {
     pub(super) value: Box<dyn Any + Send + Sync>,
     pub(crate) type_name: &'static str,

@@ -1,6 +1,6 @@
 use std::fmt;
 
-/// Why settings were refused. The message names the source, the key and what was expected.
+/// Why settings or a layer's argument were refused. The message names the place, the setting and what was expected.
 #[derive(Clone, PartialEq, Eq)]
 pub struct SettingsError(String);
 
@@ -23,7 +23,7 @@ impl fmt::Display for SettingsError {
     }
 }
 
-/// The message as it is, since this is what `main` prints when it returns the error.
+/// Prints the plain message, because `main` uses `Debug` to print an error that it returns.
 impl fmt::Debug for SettingsError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)

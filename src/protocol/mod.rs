@@ -1,7 +1,7 @@
-//! What failure means for a kind of service, and what a rejection looks like there.
+//! A protocol decides what counts as a failure for a kind of service, and what a rejection looks like.
 //!
-//! A [`Command`](crate::Command) carries its protocol as a type parameter, so the same layers serve all of
-//! them. [`Plain`] is the default. The `http` and `grpc` modules have the others.
+//! A [`Command`](crate::Command) carries its protocol as a type parameter, so the same layers work with every
+//! protocol. [`Plain`] is the default. The others are in the `http` and `grpc` modules.
 
 mod body;
 mod bounds;
@@ -9,10 +9,10 @@ mod caller;
 mod extent;
 #[cfg(feature = "axum")]
 mod infallible;
-mod notices;
 mod plain;
 mod reuse;
 mod rules;
+mod warnings;
 
 use tower::Service;
 
@@ -46,7 +46,7 @@ pub trait Protocol<S: Service<Request>, Request>:
     /// The error of a layer around `S`.
     type Error;
 
-    /// Turns the inner service's result into a layer's own. Doing so again changes nothing.
+    /// Converts the inner service's result to a layer's result. A result that was already converted stays as it is.
     #[doc(hidden)]
     fn adopt(rules: &Rules, result: Result<S::Response, S::Error>) -> Result<Self::Response, Self::Error>;
 }
@@ -57,13 +57,13 @@ mod sealed {
     use super::{BodyGuards, BodyLimits, Caller, Error, Extent, HeldBack, Outcome, Rules};
 
     pub trait Role: Sized + 'static {
-        /// Whether the callers are remote, and so not to be trusted with the command's health.
+        /// Whether the callers are remote. A remote caller must not be able to harm the command's health.
         const SERVER: bool = false;
     }
 
     /// What a protocol does with a request.
     pub trait Receive<Request>: Role {
-        /// Notes what the caller itself can do to hold the call up. Only the outermost layer asks.
+        /// Reads the caller's deadline and starts to watch its upload. Only the outermost layer calls this.
         #[inline]
         fn receive(_request: &mut Request) -> Caller {
             Caller::default()
@@ -88,16 +88,16 @@ mod sealed {
 
     /// What a protocol does with an answer, which is a layer's whole `Result`.
     pub trait Judge<Answer>: Role {
-        /// How the call went, as far as the head shows. This also knows its own rejections again.
+        /// How the call went, as far as the head shows. This also recognises the answers that `reject` made.
         fn judge(rules: &Rules, answer: &Answer) -> Outcome;
 
         /// The answer to give when a layer has none from the service.
         fn reject(rules: &Rules, error: Error) -> Answer;
 
-        /// The error that the answer is or was made from, if any.
+        /// The `Error` in the answer, or the one that the answer was made from.
         fn cause(answer: &Answer) -> Option<&Error>;
 
-        /// The same, where a layer can add to it.
+        /// As `cause`, for a layer that adds to the error.
         fn error_mut(answer: &mut Answer) -> Option<&mut Error>;
 
         /// The answer's status as text, if it is a response.
@@ -110,12 +110,12 @@ mod sealed {
             Some(Self::cause(answer)?)
         }
 
-        /// Whether a failure is the service's own word that it has no room for the call.
+        /// Whether a failure says that the service is overloaded, as a 429 does.
         fn is_shed(_answer: &Answer) -> bool {
             false
         }
 
-        /// Where to leave what must last as long as the answer's body, if one is still to come.
+        /// The place for guards that must live as long as the answer's body. `None` if no body is still to come.
         #[inline]
         fn body_guards(_answer: &mut Answer) -> Option<&mut BodyGuards> {
             None
@@ -125,19 +125,19 @@ mod sealed {
         #[inline]
         fn limit_body(_answer: &mut Answer, _limits: impl FnOnce() -> BodyLimits) {}
 
-        /// Takes the answer away if it must be whole before a layer sees it, and is not yet.
+        /// Takes the answer if layers must not see it until its body is complete, and the body is not complete yet.
         #[inline]
         fn hold_back(_answer: &mut Answer, _extent: impl FnOnce() -> Extent) -> Option<HeldBack> {
             None
         }
 
-        /// Gives the answer that `hold_back` took, once it is whole.
+        /// Returns the answer that `hold_back` took, once its body is complete.
         fn poll_whole(_rules: &Rules, _held: &mut HeldBack, _cx: &mut Context<'_>) -> Poll<Answer> {
             unreachable!("this protocol holds no answer back")
         }
     }
 
-    /// Turns what a fallback returns into a layer's response. rustc shows this name where it shows no note.
+    /// Converts a fallback's answer to a layer's response. The name is a hint for errors in which rustc shows no note.
     #[diagnostic::on_unimplemented(
         message = "the fallback answers with `{T}`, but the service with `{Response}`",
         note = "on a plain command, a fallback must give the service's own response type"

@@ -9,9 +9,10 @@ use crate::outcome::{Outcome, Verdict};
 /// The protocol of [`Registry::command`](crate::Registry::command): `Err` is a failure, and every layer
 /// returns [`Error`].
 ///
-/// An HTTP response is judged by its status, as on a client, with the feature `http` or for reqwest's `reqwest`.
-/// Where it cannot see the status, it logs one warning and takes the response for a success.
-/// [`classify_answers`](crate::Command::classify_answers) replaces both.
+/// An HTTP response is judged by its status, as on an HTTP client's command. This needs the feature `http`, or
+/// `reqwest` for reqwest's responses. If the command cannot see the status, it logs one warning and counts each
+/// response as a success. A verdict from [`classify_answers`](crate::Command::classify_answers) takes precedence over
+/// all this.
 #[derive(Clone, Copy, Debug)]
 pub enum Plain {}
 
@@ -26,8 +27,8 @@ impl Plain {
     }
 }
 
-/// By name, because the body can be any type and no feature need be on. Only a warning hangs on it. It folds to a
-/// constant.
+/// This compares the type's name, because the body can be any type and the `http` feature may be off. Only a warning
+/// depends on the result, which the compiler folds to a constant.
 #[inline]
 fn looks_like_http_response<T>() -> bool {
     let name = type_name::<T>();
@@ -66,7 +67,7 @@ impl<T: 'static> Judge<Result<T, Error>> for Plain {
             return outcome;
         }
         if looks_like_http_response::<T>() {
-            rules.note_unseen_status(type_name::<T>());
+            rules.warn_of_unseen_status(type_name::<T>());
         }
         Outcome::Success
     }
@@ -108,11 +109,11 @@ impl<Request, T: Clone + Send + Sync + 'static> Reuse<Request, Result<T, Error>>
 
     fn copy(answer: Self::Copy, (): (), _: u64) -> impl Future<Output = (Self::Copy, Copied<Self::Copy>)> + Send {
         let copy = answer.clone();
-        let held = copy.as_ref().map_or(0, |value| {
+        let heap_bytes = copy.as_ref().map_or(0, |value| {
             let value: &dyn std::any::Any = value;
             value.downcast_ref().map(String::len).or_else(|| value.downcast_ref().map(Vec::<u8>::len)).unwrap_or(0)
         });
-        future::ready((answer, Copied::Yes { copy, bytes: size_of::<Self::Copy>() + held, lifetime: u64::MAX }))
+        future::ready((answer, Copied::Yes { copy, bytes: size_of::<Self::Copy>() + heap_bytes, lifetime: u64::MAX }))
     }
 
     #[inline]

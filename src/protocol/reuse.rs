@@ -9,41 +9,42 @@ use super::Judge;
 pub enum Audience {
     /// Only calls made for the same incoming request.
     OneRequest,
-    /// Any caller. `assume_public` is the user's word that an answer which does not say so is the same for all.
+    /// Any caller. With `assume_public`, the user promises that answers are the same for all callers, even unmarked
+    /// ones.
     Everyone { assume_public: bool },
 }
 
 /// What a request means for a cache.
 #[derive(Clone, Copy, Debug)]
 pub enum Access {
-    /// A copy that fits may answer it.
+    /// A matching copy may answer the request.
     Read,
-    /// It goes to the service, and nothing is kept or shared.
+    /// The request goes to the service, and nothing is kept or shared.
     Bypass,
-    /// It goes to the service, and outdates what is kept under its key.
+    /// The request goes to the service, and invalidates what is cached under its key.
     Write,
 }
 
-/// Whether the answer of a call in flight will do for another request.
+/// Whether the answer of a call in flight can also be used for another request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fit {
     No,
-    /// Only the answer will tell.
+    /// This is not known until the answer arrives.
     Unknown,
     Likely,
 }
 
-/// Whether others may have an answer.
+/// Whether an answer may be reused for other calls.
 #[derive(Debug)]
 pub enum Copied<C> {
-    /// The copy takes about `bytes` of memory, and by its own word is fresh for `lifetime` nanoseconds.
+    /// The copy takes about `bytes` of memory, and says that it stays fresh for `lifetime` nanoseconds.
     Yes {
         copy: C,
         bytes: usize,
         lifetime: u64,
     },
     No,
-    /// They might, but nothing says so. This is the advice for the log.
+    /// The answer does not say whether it may be shared. The text is the advice to log.
     Undeclared(&'static str),
 }
 
@@ -52,7 +53,7 @@ pub enum Copied<C> {
     note = "a cached response must be `Clone + Send + Sync + 'static`: wrap it in an `Arc` if it is not"
 )]
 pub trait Reuse<Request, Answer>: Judge<Answer> {
-    /// What, besides the user's key, decides whether a copy fits a request. Only a miss makes one.
+    /// The parts of a request, besides the user's key, that decide whether a copy matches. It is made only on a miss.
     type Query: Clone + Send + Sync + 'static;
     type Copy: Send + Sync + 'static;
 
@@ -63,7 +64,7 @@ pub trait Reuse<Request, Answer>: Judge<Answer> {
 
     fn query(request: &Request, audience: Audience) -> Self::Query;
 
-    /// Gives the answer back as good as it was, with a copy if others may have one.
+    /// Returns an equivalent answer, and a copy of it if the answer may be reused.
     fn copy(
         answer: Answer,
         query: Self::Query,
@@ -73,20 +74,20 @@ pub trait Reuse<Request, Answer>: Judge<Answer> {
     /// An answer from a copy of this age, if it fits the request.
     fn hit(copy: &Self::Copy, request: &Request, age: Duration) -> Option<Answer>;
 
-    /// The same for a request that has missed. `has_failed` says that the service has just failed it.
+    /// As `hit`, for a request that has already missed. `has_failed` means that the service has just failed it.
     fn reuse(copy: &Self::Copy, query: &Self::Query, age: Duration, has_failed: bool) -> Option<Answer>;
 
-    /// Whether the answer to `first` will do for `query`. `earlier` is an old one under the same key.
+    /// Whether the answer to `first` can be used for `query`. `earlier` is an older answer under the same key.
     fn fit(_first: &Self::Query, _query: &Self::Query, _earlier: Option<&Self::Copy>) -> Fit {
         Fit::Likely
     }
 
-    /// Whether the copy is for this query, however old, so that a new one takes its place.
+    /// Whether the copy matches this query, whatever its age. If so, a new answer to the query replaces the copy.
     fn answers(_copy: &Self::Copy, _query: &Self::Query) -> bool {
         true
     }
 
-    /// Whether an answer that is no failure outdates earlier ones, even if it is not kept itself.
+    /// Whether an answer that is not a failure invalidates earlier answers, even if it is not cached itself.
     fn supersedes(_answer: &Answer) -> bool {
         true
     }

@@ -1,4 +1,4 @@
-//! What a protocol needs of a command: its name, and the judgements that the user replaced.
+//! What a protocol needs of a command: its name, and the user's classifiers and other hooks.
 
 use std::any::{Any, TypeId, type_name};
 use std::error::Error as StdError;
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arc_swap::ArcSwap;
 use tower::BoxError;
 
-use super::notices::Notices;
+use super::warnings::Warnings;
 use crate::error::{Error, ErrorKind, Name, Original, SettingsError, UseFallback, into_boxed};
 use crate::metrics::causes;
 use crate::outcome::Verdict;
@@ -22,7 +22,7 @@ pub(crate) struct Hooks {
 }
 
 impl Hooks {
-    /// Adds a hook, in place of the one that was added with the same `Key`.
+    /// Adds a hook, or replaces the hook that was added with the same `Key`.
     pub(crate) fn set<Key: ?Sized + 'static>(&self, hook: impl Any + Send + Sync) {
         let entry = (TypeId::of::<Key>(), Arc::new(hook) as Arc<dyn Any + Send + Sync>);
         self.hooks.rcu(|hooks| {
@@ -71,10 +71,10 @@ struct ErrorClassifier {
 
 pub struct Rules {
     name: Arc<Name>,
-    /// Asked about every answer, so they are kept apart from those that only errors pay for.
+    /// These hooks run for every answer. They are separate so that a success does not search the hooks for errors.
     pub(crate) answers: Hooks,
     pub(crate) errors: Hooks,
-    notices: Notices,
+    warnings: Warnings,
 }
 
 impl Rules {
@@ -83,7 +83,7 @@ impl Rules {
             name: Arc::new(Name(name)),
             answers: Hooks::default(),
             errors: Hooks::default(),
-            notices: Notices::default(),
+            warnings: Warnings::default(),
         }
     }
 
@@ -121,12 +121,12 @@ impl Rules {
         classify: impl Fn(&DynError) -> Option<Verdict> + Send + Sync + 'static,
     ) {
         self.errors.set::<Key>(ErrorClassifier { matches, classify: Box::new(classify) });
-        self.notices.expect_matches();
+        self.warnings.note_classifier();
     }
 
-    /// This command's error for an inner one. Its own passes unchanged, even if something boxed it.
+    /// Wraps an inner error in this command's `Error`. An `Error` of this command passes unchanged, even if boxed.
     ///
-    /// `default` judges an error that no classifier does.
+    /// `default` gives the kind of an error for which no classifier has a verdict.
     #[inline(never)]
     pub(crate) fn adopt_error<E: Into<BoxError> + 'static>(
         &self,
@@ -148,20 +148,20 @@ impl Rules {
         let classified = self.classify(&*error);
         let type_name = error.downcast_ref::<Original>().map_or(type_name, |original| original.type_name);
         let error = self.error(classified.unwrap_or_else(|| default(&*error))).with_source(error);
-        // Where another command gave up or turned the call away, there is nothing for a classifier to match.
+        // If the root cause is another command's timeout or rejection, there is nothing for a classifier to match.
         let chain = std::iter::successors(error.source(), |&error| error.source());
         if !chain.last().is_some_and(<dyn StdError>::is::<Error>) {
             let matches = |classifier: &ErrorClassifier| error.source().filter(|&error| (classifier.matches)(error));
             let was_matched = classified.is_some() || self.errors.ask(matches).is_some();
-            self.notices.error_was_matched(was_matched, self.name(), type_name);
+            self.warnings.note_error(was_matched, self.name(), type_name);
         }
         error
     }
 
-    /// What the user's classifiers, or the error's own type, say of an error.
+    /// The error's kind according to the user's classifiers, or else to the error's type.
     pub(crate) fn classify(&self, error: &DynError) -> Option<ErrorKind> {
         let error = error.downcast_ref::<Original>().map_or(error, |original| original.error());
-        // What another command's service asked for was that command's fallback.
+        // A `UseFallback` inside another command's `Error` asked for that command's fallback, and not for ours.
         if causes(error).take_while(|cause| !cause.is::<Error>()).any(<dyn StdError>::is::<UseFallback>) {
             return Some(ErrorKind::FallbackRequested);
         }
@@ -179,8 +179,8 @@ impl Rules {
         }
     }
 
-    pub(super) fn note_unseen_status(&self, type_name: &str) {
-        self.notices.status_is_unseen(self.name(), type_name);
+    pub(super) fn warn_of_unseen_status(&self, type_name: &str) {
+        self.warnings.note_unseen_status(self.name(), type_name);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Operators' overrides: retune any layer or pool while it runs.
+//! Lets an operator change the settings of any layer or pool while the program runs.
 //!
 //! ```
 //! use std::time::Duration;
@@ -18,9 +18,16 @@
 //! # Ok::<_, tower_hystrix::settings::SettingsError>(())
 //! ```
 //!
-//! Precedence, highest first: an override for the command or pool, one for the command's group, the
-//! argument in code, the configured default, the built-in default. Among sources, the one created later
-//! wins. An update is validated whole and applied whole, and keeps all state.
+//! A setting takes the first of these values that exists:
+//!
+//! 1. An override for the command or pool.
+//! 2. An override for the command's group.
+//! 3. The argument in code.
+//! 4. The default that a source gives.
+//! 5. The built-in default.
+//!
+//! Where two sources give a value at the same level, the source that was created later wins. An update is either
+//! applied whole or refused whole, and it resets no state, such as a circuit or its counts.
 //!
 //! [`Registry::settings_report`](crate::Registry::settings_report) lists what is refused or has no effect.
 
@@ -39,7 +46,7 @@ mod value;
 pub(crate) use self::names::variable_form;
 pub use self::overrides::{Scope, Settings};
 pub use self::report::{Ignored, NoEffect, Reason, Refusal, SettingsReport};
-pub(crate) use self::review::{Review, Subject};
+pub(crate) use self::review::{Review, Target};
 pub use self::stack::SettingChange;
 pub(crate) use self::stack::{Levels, Stack};
 pub use self::table::Setting;

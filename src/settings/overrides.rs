@@ -5,17 +5,17 @@ use std::sync::Arc;
 use super::names::variable_form;
 use super::{Setting, SettingsError, Value};
 
-/// What a value applies to. Nothing of that name has to exist yet.
+/// What a value applies to. The command, group or pool does not have to exist yet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Scope {
     /// Every command and pool whose code gives no argument.
     Defaults,
-    /// The commands of one group, whatever their code says.
+    /// The commands of one group. This overrides their arguments in code.
     Group(Arc<str>),
-    /// One command, whatever its group and its code say.
+    /// One command. This overrides its group's value and its argument in code.
     Command(Arc<str>),
-    /// One thread pool, whatever its code says.
+    /// One thread pool. This overrides its argument in code.
     Pool(Arc<str>),
 }
 
@@ -80,7 +80,7 @@ impl fmt::Display for Scope {
     }
 }
 
-/// Everything that one [`Source`](super::Source) says. It only ever holds valid values.
+/// All settings of one [`Source`](super::Source). It holds only valid values.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
     values: BTreeMap<(Scope, Setting), Value>,
@@ -127,8 +127,8 @@ impl Settings {
         self.values.is_empty()
     }
 
-    /// Refuses values that contradict each other. Other sources have no say, so that what was good
-    /// yesterday is good at the next start.
+    /// Refuses values that contradict each other. Other sources are not considered, so that settings which were
+    /// accepted once are also accepted at the next start.
     pub(crate) fn check(&self) -> Result<(), SettingsError> {
         let mut windows = self.iter().filter(|(_, setting, _)| *setting == Setting::BreakerCountWindow);
         windows.try_for_each(|(scope, _, window)| {

@@ -1,4 +1,4 @@
-//! What an operator has written that is not in force.
+//! Reports the settings that an operator has written but that are not in force.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,7 +6,9 @@ use std::time::SystemTime;
 
 use super::{Scope, Setting, SettingsError, Value};
 
-/// What is refused or has no effect now. See [`Registry::settings_report`](crate::Registry::settings_report).
+/// The settings that are currently refused or have no effect.
+///
+/// See [`Registry::settings_report`](crate::Registry::settings_report).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SettingsReport {
@@ -14,7 +16,7 @@ pub struct SettingsReport {
     pub refused: Vec<Refusal>,
     /// The values that were accepted and have no effect, by scope and then by setting.
     pub no_effect: Vec<NoEffect>,
-    /// The keys that were not read as a setting, each after the name of its source.
+    /// The keys that were not read as a setting, each with the name of its source.
     pub ignored: Vec<(Arc<str>, Ignored)>,
 }
 
@@ -26,7 +28,7 @@ pub struct Refusal {
     pub source: Arc<str>,
     /// Why the latest update was refused.
     pub error: SettingsError,
-    /// When the first of these refusals happened, by the wall clock.
+    /// The wall-clock time of the first refusal since the source's last valid update.
     pub since: SystemTime,
 }
 
@@ -34,9 +36,9 @@ pub struct Refusal {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NoEffect {
-    /// The source that gives it.
+    /// The source that gives the value.
     pub source: Arc<str>,
-    /// What it is meant for.
+    /// What the value is meant to apply to.
     pub scope: Scope,
     /// The setting.
     pub setting: Setting,
@@ -61,7 +63,7 @@ pub enum Reason {
     /// No command, group or pool has the name. The value applies once one does.
     #[non_exhaustive]
     NoSuchName {
-        /// An existing name that is spelt much like it.
+        /// An existing name with a similar spelling.
         nearest: Option<Arc<str>>,
     },
     /// Nothing in the scope has a layer that the setting needs.
@@ -70,12 +72,12 @@ pub enum Reason {
         /// The layer, as its settings name it, such as `breaker`.
         layer: &'static str,
     },
-    /// The value is a default, and an argument in code comes before a default.
+    /// The value is a default, and an argument in code takes precedence over a default.
     #[non_exhaustive]
     CodeWins {
         /// The commands and pools that have such an argument.
         names: Vec<Arc<str>>,
-        /// How many others have the layer and no argument.
+        /// How many other commands and pools have the layer but no argument, and so use the default.
         others: usize,
     },
 }
@@ -122,7 +124,7 @@ pub struct Ignored {
     pub key: String,
     /// Why it has no effect.
     pub reason: &'static str,
-    /// If the key looks misspelt, the one that was likely meant.
+    /// If the key looks misspelt, the key that was probably meant.
     pub likely: Option<String>,
 }
 

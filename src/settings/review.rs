@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::{NoEffect, Reason, Scope, Setting, SettingChange, SettingsReport, Stack, Tuning, Value, names};
 
 /// A command or a pool.
-pub(crate) struct Subject<'a> {
+pub(crate) struct Target<'a> {
     scope: Scope,
     tuning: &'a Tuning,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> Target<'a> {
     pub(crate) fn new(scope: Scope, tuning: &'a Tuning) -> Self {
         Self { scope, tuning }
     }
@@ -27,56 +27,56 @@ impl<'a> Subject<'a> {
     }
 }
 
-type Members<'a> = BTreeMap<Scope, Vec<&'a Subject<'a>>>;
+type Members<'a> = BTreeMap<Scope, Vec<&'a Target<'a>>>;
 
 /// What the last review found.
 #[derive(Default)]
 pub(crate) struct Review {
     logged: HashMap<(Scope, Setting), (Value, mem::Discriminant<Reason>)>,
-    /// Comparing every missing name with every known one is slow, so it is done again only if these change.
+    /// The scopes that exist. Searching them for similar names is slow, so `nearest` is reused until they change.
     known: Vec<Scope>,
     nearest: HashMap<Scope, Option<Arc<str>>>,
 }
 
 impl Review {
-    /// Gives each change that has no effect its reason, which the change's own log line then carries.
-    pub(crate) fn judge(&mut self, stack: &Stack, subjects: &[Subject<'_>], changes: &mut [SettingChange]) {
-        // Settings are usually loaded first, and each would then name something that does not exist yet.
-        if subjects.is_empty() || changes.is_empty() {
+    /// Adds the reason to each change that has no effect. The change's log line then includes that reason.
+    pub(crate) fn explain_changes(&mut self, stack: &Stack, targets: &[Target<'_>], changes: &mut [SettingChange]) {
+        // Settings are usually loaded before any command exists, when all of them would seem to have no effect.
+        if targets.is_empty() || changes.is_empty() {
             return;
         }
-        let found = self.find(stack, subjects);
+        let found = self.find(stack, targets);
         for change in changes {
             let key = (change.scope.clone(), change.setting);
             self.logged.remove(&key);
             if let Ok(at) = found.binary_search_by_key(&(&key.0, key.1), |value| (&value.scope, value.setting)) {
-                self.is_unlogged(&found[at]);
+                self.mark_logged(&found[at]);
                 change.no_effect = Some(found[at].reason.clone());
             }
         }
     }
 
-    /// The report, and those of its values that the caller must log.
-    pub(crate) fn report(&mut self, stack: &Stack, subjects: &[Subject<'_>]) -> (SettingsReport, Vec<NoEffect>) {
-        let no_effect = self.find(stack, subjects);
+    /// Returns the report, and the entries of it that the caller must log.
+    pub(crate) fn report(&mut self, stack: &Stack, targets: &[Target<'_>]) -> (SettingsReport, Vec<NoEffect>) {
+        let no_effect = self.find(stack, targets);
         let unlogged =
-            no_effect.iter().filter(|value| !subjects.is_empty() && self.is_unlogged(value)).cloned().collect();
+            no_effect.iter().filter(|value| !targets.is_empty() && self.mark_logged(value)).cloned().collect();
         (SettingsReport { refused: stack.refusals(), no_effect, ignored: stack.ignored() }, unlogged)
     }
 
-    /// Whether the log lacks this value or this kind of reason. It counts as logged from now on.
-    fn is_unlogged(&mut self, found: &NoEffect) -> bool {
+    /// Marks a finding as logged. Returns `false` if it was logged before, with the same value and kind of reason.
+    fn mark_logged(&mut self, found: &NoEffect) -> bool {
         let line = (found.value.clone(), mem::discriminant(&found.reason));
         self.logged.insert((found.scope.clone(), found.setting), line.clone()) != Some(line)
     }
 
-    fn find(&mut self, stack: &Stack, subjects: &[Subject<'_>]) -> Vec<NoEffect> {
+    fn find(&mut self, stack: &Stack, targets: &[Target<'_>]) -> Vec<NoEffect> {
         if stack.entries().next().is_none() {
             return Vec::new();
         }
-        let exact = members(subjects, |scope| scope);
+        let exact = members(targets, |scope| scope);
         let has_variables = stack.entries().any(|(_, _, entry)| stack.is_variable(entry));
-        let variable = members(if has_variables { subjects } else { &[] }, |scope| scope.in_variable_form());
+        let variable = members(if has_variables { targets } else { &[] }, |scope| scope.in_variable_form());
         let mut cached = mem::take(&mut self.nearest);
         if !self.known.iter().eq(exact.keys()) {
             self.known = exact.keys().cloned().collect();
@@ -107,24 +107,24 @@ impl Review {
     }
 }
 
-fn members<'a>(subjects: &'a [Subject<'a>], form: fn(Scope) -> Scope) -> Members<'a> {
+fn members<'a>(targets: &'a [Target<'a>], form: fn(Scope) -> Scope) -> Members<'a> {
     let mut members = Members::new();
-    for subject in subjects {
-        subject.scopes().for_each(|scope| members.entry(form(scope)).or_default().push(subject));
+    for target in targets {
+        target.scopes().for_each(|scope| members.entry(form(scope)).or_default().push(target));
     }
     members
 }
 
-fn reason(scope: &Scope, setting: Setting, members: &[&Subject<'_>]) -> Option<Reason> {
+fn reason(scope: &Scope, setting: Setting, members: &[&Target<'_>]) -> Option<Reason> {
     let mut members = members.to_vec();
     for layer in setting.layers() {
-        members.retain(|subject| subject.tuning.has_layer(layer));
+        members.retain(|target| target.tuning.has_layer(layer));
         if members.is_empty() {
             return Some(Reason::NoSuchLayer { layer });
         }
     }
-    let in_code = members.iter().filter(|subject| *scope == Scope::Defaults && subject.tuning.has_argument(setting));
-    let names: Vec<_> = in_code.filter_map(|subject| subject.scope.name().cloned()).collect();
+    let in_code = members.iter().filter(|target| *scope == Scope::Defaults && target.tuning.has_argument(setting));
+    let names: Vec<_> = in_code.filter_map(|target| target.scope.name().cloned()).collect();
     (!names.is_empty()).then(|| Reason::CodeWins { others: members.len() - names.len(), names })
 }
 

@@ -21,7 +21,7 @@ impl Setting {
         self.row().meaning
     }
 
-    /// The values it takes.
+    /// The values that the setting accepts.
     #[must_use]
     pub fn kind(self) -> ValueKind {
         self.row().kind
@@ -33,7 +33,7 @@ impl Setting {
         (self.row().default)()
     }
 
-    /// Whether it also takes [`Value::Off`].
+    /// Whether the setting also accepts [`Value::Off`].
     #[must_use]
     pub fn is_optional(self) -> bool {
         self.default_value() == Value::Off
@@ -44,7 +44,7 @@ impl Setting {
         self.name().split_once('.').map_or("", |(section, _)| section)
     }
 
-    /// The sections that must be mounted for it to act.
+    /// The layers that must be in use for the setting to have an effect.
     pub(super) fn layers(self) -> Vec<&'static str> {
         match self {
             Self::IsolationUsePool => vec![Self::SemaphoreEnabled.section(), Self::ThreadPoolEnabled.section()],
@@ -63,7 +63,7 @@ impl Setting {
     }
 
     pub(crate) fn check(self, value: &Value) -> Result<(), SettingsError> {
-        if self.kind().admits(value) || (*value == Value::Off && self.is_optional()) {
+        if self.kind().accepts(value) || (*value == Value::Off && self.is_optional()) {
             return Ok(());
         }
         Err(self.refuse(value))
@@ -75,7 +75,7 @@ impl Setting {
         SettingsError::new(format_args!("`{self}` expects {}{or_off}, but got {given}", self.kind()))
     }
 
-    /// Refuses a count window too small to ever hold the minimum of calls.
+    /// Refuses a count window that is smaller than `min_calls`, since the circuit could then never open.
     pub(crate) fn check_can_trip(min_calls: u64, count_window: u64) -> Result<(), SettingsError> {
         if count_window == 0 || count_window >= min_calls {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Sources stacked later over earlier, merged into one level of values per scope.
+//! Merges all sources into one level of values for each scope. A later source wins over an earlier one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ pub(super) struct Entry {
 
 type Level = BTreeMap<Setting, Entry>;
 
-/// The levels that bear on one command or pool.
+/// The levels that apply to one command or pool.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Levels {
     pub(super) own: Option<Arc<Level>>,
@@ -34,11 +34,12 @@ pub struct SettingChange {
     pub scope: Scope,
     /// The setting.
     pub setting: Setting,
-    /// What the sources together said of it before, if anything.
+    /// The value that the merged sources gave before the update, if any.
     pub old: Option<Value>,
-    /// What they say now. With `None`, the next level of precedence applies again.
+    /// The value that they give now. With `None`, the next level of precedence applies again.
     pub new: Option<Value>,
-    /// Why the new value had no effect when it arrived, if so. Until a command or pool exists, none is judged.
+    /// If the new value had no effect when it arrived, the reason. This is always `None` until a command or pool
+    /// exists.
     pub no_effect: Option<Reason>,
 }
 
@@ -46,7 +47,7 @@ pub struct SettingChange {
 pub(crate) struct SourceState {
     name: Arc<str>,
     settings: Arc<Settings>,
-    /// Whether it writes names as environment variables do.
+    /// Whether the source spells names as environment variables do.
     pub(crate) has_variable_names: bool,
     pub(crate) refusal: Option<Refusal>,
     pub(crate) ignored: Arc<[Ignored]>,
@@ -76,7 +77,7 @@ impl Stack {
         &mut self.sources[position]
     }
 
-    /// Replaces all that one source says, or nothing if it contradicts itself.
+    /// Replaces the settings of one source. If the new settings contradict each other, nothing changes.
     pub(crate) fn replace(&mut self, position: usize, settings: Settings) -> Result<Vec<SettingChange>, SettingsError> {
         settings.check()?;
         let mut sources = self.sources.clone();
@@ -122,7 +123,7 @@ impl Stack {
         self.sources.iter().flat_map::<Vec<_>, _>(named).collect()
     }
 
-    /// The values given for this name, as it is or as an environment variable writes it.
+    /// The values for this scope, whether its name is spelt exactly or as in an environment variable.
     fn level(&self, scope: &Scope) -> Option<Arc<Level>> {
         let mut level = self.merged.get(scope).cloned();
         let variables = self.merged.get(&scope.in_variable_form()).into_iter().flat_map(|level| level.iter());

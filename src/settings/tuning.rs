@@ -1,4 +1,4 @@
-//! The settings of one command or pool, resolved ahead so that a call reads one with a single load.
+//! The settings of one command or pool, resolved in advance so that a call reads a setting with one atomic load.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::{Levels, Setting, SettingsError, Value};
 use crate::runtime::sync::Mutex;
 
-/// Marks a word that beats the argument in code.
+/// This bit is set in a stored value that overrides the argument in code.
 const OVERRIDE: u64 = 1 << 63;
 
 /// A layer's argument for one setting, already checked.
@@ -24,7 +24,7 @@ impl fmt::Debug for Arg {
 impl Arg {
     pub(crate) const NONE: Self = Self(u64::MAX);
 
-    /// An argument worked out for one request, which nothing has checked or listed.
+    /// An argument that is computed at run time. It is not validated, and snapshots do not show it.
     #[inline]
     pub(crate) fn unlisted(word: u64) -> Self {
         Self(word)
@@ -49,7 +49,7 @@ pub enum Origin {
     Override(Arc<str>),
     /// An override for the command's group, from the named source.
     Group(Arc<str>),
-    /// The argument in code. If layers of one command differ, that of the one built last.
+    /// The argument in code. If a command's layers have different arguments, this is that of the layer built last.
     Code,
     /// The configured default, from the named source.
     Defaults(Arc<str>),
@@ -69,7 +69,7 @@ impl fmt::Display for Origin {
     }
 }
 
-/// The value that a setting has now, and why.
+/// The current value of a setting, and where it comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct InForce {
@@ -79,15 +79,16 @@ pub struct InForce {
     pub value: Value,
     /// Where the value comes from.
     pub origin: Origin,
-    /// The name of the one [named](crate::RateLimitLayer::named) layer that this overrides, if any.
+    /// If this is an override for one [named](crate::RateLimitLayer::named) layer, that layer's name.
     pub layer: Option<Arc<str>>,
 }
 
+/// Everything that a setting's value is resolved from.
 #[derive(Default)]
-struct Book {
+struct Inputs {
     levels: Levels,
-    /// Arguments of layers. They are listed here, but each layer applies its own.
-    listed: BTreeMap<Setting, Value>,
+    /// The layers' arguments, which are kept only to be shown. Each layer applies its own.
+    layer_args: BTreeMap<Setting, Value>,
     /// Arguments of the command or pool itself, which apply to all of its layers.
     own: BTreeMap<Setting, Value>,
     sections: Vec<&'static str>,
@@ -96,28 +97,28 @@ struct Book {
 }
 
 impl Levels {
-    /// The overrides among these levels, which are those of the named layer.
+    /// Lists the overrides of one section. `self` must be the levels of the named `layer`.
     pub(crate) fn overrides_of(self, layer: &Arc<str>, section: &str) -> Vec<InForce> {
-        let book = Book { levels: self, ..Book::default() };
+        let inputs = Inputs { levels: self, ..Inputs::default() };
         let settings = Setting::ALL.iter().filter(|setting| setting.section() == section);
-        let in_force = settings.map(|&setting| InForce { layer: Some(layer.clone()), ..book.resolve(setting, None) });
+        let in_force = settings.map(|&setting| InForce { layer: Some(layer.clone()), ..inputs.resolve(setting, None) });
         in_force.filter(|in_force| matches!(in_force.origin, Origin::Override(_) | Origin::Group(_))).collect()
     }
 }
 
-impl Book {
-    fn resolve(&self, setting: Setting, listed: Option<&Value>) -> InForce {
+impl Inputs {
+    fn resolve(&self, setting: Setting, layer_arg: Option<&Value>) -> InForce {
         let Levels { own, group, defaults, .. } = &self.levels;
         let [own, group, defaults] = [own, group, defaults].map(|level| level.as_ref()?.get(&setting));
         let (value, origin) = if let Some(entry) = own {
             (entry.value.clone(), Origin::Override(entry.source.clone()))
         } else if let Some(entry) = group {
             (entry.value.clone(), Origin::Group(entry.source.clone()))
-        } else if let Some(value) = listed.or(self.own.get(&setting)) {
+        } else if let Some(value) = layer_arg.or(self.own.get(&setting)) {
             (value.clone(), Origin::Code)
         } else if let Some(entry) = defaults {
             (entry.value.clone(), Origin::Defaults(entry.source.clone()))
-        } else if let Some(origin) = self.passed_over(setting) {
+        } else if let Some(origin) = self.disabled_by_isolation(setting) {
             (Value::Flag(false), origin)
         } else {
             (setting.default_value(), Origin::BuiltIn)
@@ -125,19 +126,19 @@ impl Book {
         InForce { setting, value, origin, layer: None }
     }
 
-    /// Who has chosen the other kind of isolation, if this is the switch of a semaphore or pool layer. A
-    /// command that has only one of the two keeps it, or nothing would bound its calls.
-    fn passed_over(&self, switch: Setting) -> Option<Origin> {
+    /// If `switch` enables the semaphore or the pool layer and `isolation.use_pool` has chosen the other, returns where
+    /// that choice comes from. A command with only one of the two layers keeps it, since nothing else bounds its calls.
+    fn disabled_by_isolation(&self, switch: Setting) -> Option<Origin> {
         let (other, use_pool) = match switch {
             Setting::SemaphoreEnabled => (Setting::ThreadPoolEnabled, true),
             Setting::ThreadPoolEnabled => (Setting::SemaphoreEnabled, false),
             _ => return None,
         };
         let chosen = self.resolve(Setting::IsolationUsePool, None);
-        let is_passed_over = chosen.value == Value::Flag(use_pool)
+        let is_disabled = chosen.value == Value::Flag(use_pool)
             && self.sections.contains(&other.section())
             && self.resolve(other, None).value == Value::Flag(true);
-        is_passed_over.then_some(chosen.origin)
+        is_disabled.then_some(chosen.origin)
     }
 
     fn word(&self, setting: Setting) -> u64 {
@@ -151,7 +152,7 @@ impl Book {
 pub(crate) struct Tuning {
     words: [AtomicU64; Setting::ALL.len()],
     version: AtomicU64,
-    book: Mutex<Book>,
+    inputs: Mutex<Inputs>,
 }
 
 impl Tuning {
@@ -159,7 +160,7 @@ impl Tuning {
         Self {
             words: std::array::from_fn(|index| AtomicU64::new(Setting::ALL[index].default_value().to_word())),
             version: AtomicU64::new(0),
-            book: Mutex::default(),
+            inputs: Mutex::default(),
         }
     }
 
@@ -175,7 +176,7 @@ impl Tuning {
         self.get(setting, arg) != 0
     }
 
-    /// Grows with each update of the registry's settings, for a layer that works something out from them.
+    /// Increases with each update of the registry's settings, so that a layer knows when to recompute derived values.
     #[inline]
     pub(crate) fn version(&self) -> u64 {
         self.version.load(Relaxed)
@@ -185,82 +186,82 @@ impl Tuning {
     pub(crate) fn arg(&self, setting: Setting, value: Value) -> Result<Arg, SettingsError> {
         setting.check(&value)?;
         let arg = Arg(value.to_word());
-        self.book.lock().listed.insert(setting, value);
+        self.inputs.lock().layer_args.insert(setting, value);
         Ok(arg)
     }
 
     /// Sets an argument of the command or pool itself.
     pub(crate) fn set(&self, setting: Setting, value: Value) -> Result<(), SettingsError> {
         setting.check(&value)?;
-        self.edit(|book| drop(book.own.insert(setting, value)));
+        self.edit(|inputs| drop(inputs.own.insert(setting, value)));
         Ok(())
     }
 
     /// The argument that `set` gave, if any.
     pub(crate) fn own(&self, setting: Setting) -> Option<Value> {
-        self.book.lock().own.get(&setting).cloned()
+        self.inputs.lock().own.get(&setting).cloned()
     }
 
     pub(crate) fn set_levels(&self, levels: Levels) {
-        self.edit(|book| book.levels = levels);
+        self.edit(|inputs| inputs.levels = levels);
         self.version.fetch_add(1, Relaxed);
     }
 
-    /// Notes that the layer which `setting` belongs to is in use.
+    /// Records that the layer which `setting` belongs to is in use.
     pub(crate) fn mount(&self, setting: Setting) {
-        let mut book = self.book.lock();
-        if !book.sections.contains(&setting.section()) {
-            book.sections.push(setting.section());
-            self.store(&book, &[Setting::SemaphoreEnabled, Setting::ThreadPoolEnabled]);
+        let mut inputs = self.inputs.lock();
+        if !inputs.sections.contains(&setting.section()) {
+            inputs.sections.push(setting.section());
+            self.store(&inputs, &[Setting::SemaphoreEnabled, Setting::ThreadPoolEnabled]);
         }
     }
 
     pub(crate) fn in_force(&self, setting: Setting) -> InForce {
-        let book = self.book.lock();
-        book.resolve(setting, book.listed.get(&setting))
+        let inputs = self.inputs.lock();
+        inputs.resolve(setting, inputs.layer_args.get(&setting))
     }
 
     /// The settings of every layer in use.
     pub(crate) fn mounted(&self) -> Vec<InForce> {
-        let book = self.book.lock();
+        let inputs = self.inputs.lock();
         let mounted = Setting::ALL.iter().filter(|setting| {
             let name = setting.name();
-            book.sections.iter().any(|section| name.strip_prefix(section).is_some_and(|rest| rest.starts_with('.')))
+            inputs.sections.iter().any(|section| name.strip_prefix(section).is_some_and(|rest| rest.starts_with('.')))
         });
-        mounted.map(|&setting| book.resolve(setting, book.listed.get(&setting))).collect()
+        mounted.map(|&setting| inputs.resolve(setting, inputs.layer_args.get(&setting))).collect()
     }
 
-    /// Notes a layer's own name, so that settings for it are not reported as naming nothing.
+    /// Records a layer's name, so that settings for that layer are not reported as having no effect.
     pub(crate) fn mount_name(&self, name: &str) {
-        self.book.lock().layer_names.insert(name.into());
+        self.inputs.lock().layer_names.insert(name.into());
     }
 
     pub(crate) fn layer_names(&self) -> Vec<Arc<str>> {
-        self.book.lock().layer_names.iter().cloned().collect()
+        self.inputs.lock().layer_names.iter().cloned().collect()
     }
 
     pub(crate) fn group(&self) -> Option<Arc<str>> {
-        self.book.lock().levels.group_name.clone()
+        self.inputs.lock().levels.group_name.clone()
     }
 
     pub(crate) fn has_layer(&self, section: &str) -> bool {
-        self.book.lock().sections.contains(&section)
+        self.inputs.lock().sections.contains(&section)
     }
 
     pub(super) fn has_argument(&self, setting: Setting) -> bool {
-        let book = self.book.lock();
-        book.listed.contains_key(&setting) || book.own.contains_key(&setting)
+        let inputs = self.inputs.lock();
+        inputs.layer_args.contains_key(&setting) || inputs.own.contains_key(&setting)
     }
 
-    fn edit(&self, edit: impl FnOnce(&mut Book)) {
-        let mut book = self.book.lock();
-        edit(&mut book);
-        self.store(&book, Setting::ALL);
+    fn edit(&self, edit: impl FnOnce(&mut Inputs)) {
+        let mut inputs = self.inputs.lock();
+        edit(&mut inputs);
+        self.store(&inputs, Setting::ALL);
     }
 
-    fn store(&self, book: &Book, settings: &[Setting]) {
+    fn store(&self, inputs: &Inputs, settings: &[Setting]) {
         for &setting in settings {
-            self.words[setting as usize].store(book.word(setting), Relaxed);
+            self.words[setting as usize].store(inputs.word(setting), Relaxed);
         }
     }
 }

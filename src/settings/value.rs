@@ -21,7 +21,7 @@ pub enum Value {
 }
 
 impl Value {
-    /// The value as the call path reads it, where zero also stands for `Off`.
+    /// The value as the integer that a call reads. `Off` is zero.
     pub(super) fn to_word(&self) -> u64 {
         match self {
             Self::Off | Self::Name(_) => 0,
@@ -74,16 +74,16 @@ impl fmt::Display for Value {
 pub enum ValueKind {
     /// `true` or `false`.
     Flag,
-    /// A whole number from the first to the second.
+    /// A whole number between this minimum and maximum.
     Count(u64, u64),
-    /// A duration of at least this.
+    /// A duration of at least this length.
     Duration(Duration),
     /// A name that is not empty.
     Name,
 }
 
 impl ValueKind {
-    pub(super) fn admits(self, value: &Value) -> bool {
+    pub(super) fn accepts(self, value: &Value) -> bool {
         match (self, value) {
             (Self::Flag, Value::Flag(_)) => true,
             (Self::Count(min, max), Value::Count(count)) => (min..=max).contains(count),

@@ -1,4 +1,4 @@
-//! Finds commands and pools by name, and reads them all at once.
+//! Finds commands and pools by name, and takes snapshots of all of them.
 
 #[cfg(any(feature = "metrics", feature = "opentelemetry"))]
 pub(crate) mod removed;
@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use self::snapshots::Snapshots;
 pub use self::source::Source;
 use crate::command::{Command, Environment, State};
-use crate::layers::thread_pool::pool::ThreadPoolBuilder;
+use crate::layers::thread_pool::pool::{ThreadPool, ThreadPoolBuilder};
 use crate::metrics::{Change, Events, Snapshot};
 use crate::protocol::Role;
 use crate::runtime::clock::Tick;
@@ -29,11 +29,11 @@ use crate::settings::Review;
 pub struct Registry {
     environment: Arc<Environment>,
     commands: Arc<Mutex<BTreeMap<Arc<str>, Arc<State>>>>,
-    /// Apart from the environment, which a layer keeps alive through its command.
-    built_pools: Arc<Mutex<BTreeMap<String, crate::layers::thread_pool::pool::ThreadPool>>>,
-    /// Taken after the settings, if both are.
+    /// These are not in the environment, because any layer would then keep every pool alive through its command.
+    built_pools: Arc<Mutex<BTreeMap<String, ThreadPool>>>,
+    /// Lock order: the settings first, then this.
     review: Arc<Mutex<Review>>,
-    /// Taken after the commands.
+    /// Lock order: the commands first, then this.
     #[cfg(any(feature = "metrics", feature = "opentelemetry"))]
     removals: Arc<removed::Removals>,
 }
@@ -45,7 +45,7 @@ impl Registry {
         Self::default()
     }
 
-    /// The command of this name, for a service whose failures are `Err`s. It is created on first use.
+    /// Returns the command of this name, and creates it on first use. It guards a service that fails with an `Err`.
     #[must_use]
     pub fn command(&self, name: &str) -> Command {
         self.command_for(name)
@@ -71,9 +71,9 @@ impl Registry {
         state
     }
 
-    /// Forgets a command, and returns whether it was there.
+    /// Removes a command, and returns whether it existed.
     ///
-    /// Layers already built from it keep working, but are no longer reported or retuned.
+    /// Layers that were built from it keep working, but no longer appear in snapshots or get updates of the settings.
     #[allow(clippy::must_use_candidate)]
     pub fn remove_command(&self, name: &str) -> bool {
         let mut commands = self.commands.lock();
@@ -96,13 +96,14 @@ impl Registry {
         })
     }
 
-    /// The source of settings of this name. A source created later wins over one created earlier.
+    /// Returns the source of settings of this name, and creates it on first use. Where two sources give the same
+    /// setting, the source that was created later wins.
     #[must_use]
     pub fn source(&self, name: &str) -> Source {
         Source::new(self.clone(), name.into())
     }
 
-    /// Every command and pool now.
+    /// The current metrics of every command and pool.
     #[must_use]
     pub fn snapshot(&self) -> Snapshot {
         self.snapshot_of(&self.states())
@@ -112,17 +113,12 @@ impl Registry {
         let now = Tick::now();
         Snapshot {
             commands: states.iter().map(|state| state.snapshot(now)).collect(),
-            pools: self
-                .environment
-                .pools
-                .all()
-                .iter()
-                .map(crate::layers::thread_pool::pool::ThreadPool::snapshot)
-                .collect(),
+            pools: self.environment.pools.all().iter().map(ThreadPool::snapshot).collect(),
         }
     }
 
-    /// A snapshot at once, and then one every `period`. A slow reader skips some and queues none.
+    /// A stream that yields a snapshot at once, and then every `period`. If its reader is slow, snapshots are skipped
+    /// and not queued.
     ///
     /// # Panics
     ///
@@ -132,20 +128,22 @@ impl Registry {
         Snapshots::new(self.clone(), period)
     }
 
-    /// Every outcome, action and change from now on.
+    /// A stream of every outcome, action and change from now on.
     pub fn events(&self) -> Events {
         self.environment.hub.events()
     }
 
-    /// Only the changes of circuits and settings from now on, which traffic cannot crowd out.
+    /// A stream of the changes of circuits and settings from now on. It has no events of calls, so heavy traffic cannot
+    /// make its reader miss a change.
     pub fn changes(&self) -> Events {
         self.environment.hub.changes()
     }
 
-    /// The changes that are kept, oldest first.
+    /// Recent changes of circuits and settings, oldest first.
     ///
-    /// Those are the start and the latest probes of every outage that still lasts (up to 10,000), the same for the
-    /// latest 256 other changes of circuits, and the latest 256 changes of settings.
+    /// The timeline keeps the start and the latest probes of every ongoing outage, for up to 10,000 outages. It also
+    /// keeps the latest 256 other changes of circuits, with their latest probes, and the latest 256 changes of
+    /// settings.
     #[must_use]
     pub fn timeline(&self) -> Vec<Arc<Change>> {
         self.environment.hub.timeline()

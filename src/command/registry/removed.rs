@@ -10,7 +10,7 @@ use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
 
 /// How many removed commands may wait for one reader.
-const BACKLOG: usize = 1_024;
+const MAX_UNREAD: usize = 1_024;
 
 type Queue = Mutex<Vec<Arc<State>>>;
 
@@ -21,7 +21,7 @@ impl Removals {
     pub(super) fn push(&self, state: &Arc<State>) {
         for queue in self.0.lock().iter().filter_map(Weak::upgrade) {
             let mut queue = queue.lock();
-            if queue.len() < BACKLOG {
+            if queue.len() < MAX_UNREAD {
                 queue.push(state.clone());
             }
         }
@@ -44,7 +44,8 @@ impl SnapshotReader {
         Self { registry: registry.clone(), removed }
     }
 
-    /// The registry now, and the commands removed since the last call. No command is in both.
+    /// Returns a snapshot of the registry, and one of the commands that were removed since the last read. No command
+    /// is in both.
     pub(crate) fn read(&self) -> (Snapshot, Snapshot) {
         let commands = self.registry.commands.lock();
         let (states, removed): (Vec<_>, _) =

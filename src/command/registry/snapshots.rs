@@ -12,9 +12,9 @@ use super::Registry;
 use crate::metrics::Snapshot;
 use crate::runtime::clock;
 
-/// More commands than this are read on a blocking thread, so that no call waits for it. Fewer are read in
-/// place, which also works while stuck calls hold every blocking thread.
-const READ_IN_PLACE: usize = 32;
+/// A larger registry is read on a blocking thread, so that no call waits for the snapshot. A smaller one is read on
+/// the reader's task, which works even while stuck calls hold every blocking thread.
+const MAX_INLINE_COMMANDS: usize = 32;
 
 /// An endless [`Stream`] of [`Snapshot`]s. See [`Registry::snapshots`].
 #[must_use = "streams do nothing unless polled"]
@@ -43,7 +43,7 @@ impl fmt::Debug for Snapshots {
 }
 
 impl Registry {
-    /// What `read` makes of the registry at once, and then every `period`, until the runtime shuts down.
+    /// Yields the result of `read` at once, and then every `period`, until the runtime shuts down.
     pub(crate) fn read_every<T, F>(self, period: Duration, read: F) -> impl Stream<Item = T> + Send
     where
         T: Send + 'static,
@@ -58,13 +58,13 @@ impl Registry {
                 let interval = interval.insert(time::interval_at(time::Instant::now() + period, period));
                 interval.set_missed_tick_behavior(MissedTickBehavior::Skip);
             }
-            let is_small = registry.commands.lock().len() <= READ_IN_PLACE;
+            let is_small = registry.commands.lock().len() <= MAX_INLINE_COMMANDS;
             let step = move || (read(&registry), (registry, read, interval));
             if is_small { Some(step()) } else { spawn_blocking(step).await.ok() }
         })
     }
 
-    /// The timeline with what it knows of outages.
+    /// The timeline, with the start and the probes of each outage.
     #[cfg(feature = "dashboard")]
     pub(crate) fn timeline_in_full(&self) -> crate::metrics::Timeline {
         self.environment.hub.timeline_in_full()

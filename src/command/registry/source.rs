@@ -8,11 +8,11 @@ use super::Registry;
 use crate::command::State;
 use crate::layers::thread_pool::pool::ThreadPool;
 use crate::metrics::ChangeKind;
-use crate::settings::{Refusal, Scope, Setting, Settings, SettingsError, SettingsReport, Subject, Value};
+use crate::settings::{Refusal, Scope, Setting, Settings, SettingsError, SettingsReport, Target, Value};
 
 /// One place that overrides come from, such as a file or an admin endpoint. See [`Registry::source`].
 ///
-/// What it has applied stays in force when the handle is dropped.
+/// The source's settings stay in force when the handle is dropped.
 #[derive(Clone, Debug)]
 pub struct Source {
     registry: Registry,
@@ -32,13 +32,13 @@ impl Source {
         &self.name
     }
 
-    /// Everything that this source says now.
+    /// The settings that this source currently gives.
     #[must_use]
     pub fn settings(&self) -> Settings {
         self.registry.environment.settings.lock().settings(self.position).clone()
     }
 
-    /// Replaces everything that this source says.
+    /// Replaces all settings of this source.
     ///
     /// # Errors
     ///
@@ -75,8 +75,8 @@ impl Source {
 
     /// Applies each item of a stream until it ends. An item is [`Settings`], or a `Result` of them.
     ///
-    /// A bad item changes nothing. It is logged, reported as [`ChangeKind::SettingsRefused`], and listed by
-    /// [`Registry::settings_report`] until a good one follows.
+    /// An invalid item changes nothing. It is logged and reported as [`ChangeKind::SettingsRefused`], and
+    /// [`Registry::settings_report`] lists it until a valid item arrives.
     pub async fn follow(self, updates: impl Stream<Item: Into<Result<Settings, SettingsError>>>) {
         let mut updates = pin!(updates);
         while let Some(update) = updates.next().await {
@@ -84,7 +84,7 @@ impl Source {
         }
     }
 
-    /// Applies an update, or reports why not.
+    /// Applies an update, or reports why it was refused.
     pub(crate) fn offer(&self, update: Result<Settings, SettingsError>) {
         if let Err(error) = self.update(|_| update) {
             let environment = &self.registry.environment;
@@ -98,7 +98,7 @@ impl Source {
         }
     }
 
-    /// Keeps the keys that are no setting for the report, and logs those that are new.
+    /// Stores the keys that were not read as settings, for the report, and logs the new ones.
     #[cfg(feature = "config")]
     pub(crate) fn set_ignored(&self, ignored: &[crate::settings::Ignored]) {
         let mut stack = self.registry.environment.settings.lock();
@@ -111,7 +111,7 @@ impl Source {
         }
     }
 
-    /// Declares that this source writes names as environment variables do.
+    /// Declares that this source spells names as environment variables do, such as `USER_SERVICE`.
     #[cfg(feature = "config")]
     pub(crate) fn use_variable_names(&self) {
         self.registry.environment.settings.lock().source_mut(self.position).has_variable_names = true;
@@ -124,7 +124,7 @@ impl Source {
             .and_then(|settings| stack.replace(self.position, settings))
             .map_err(|error| error.at(&self.name))?;
         let (states, pools) = (self.registry.states(), environment.pools.all());
-        self.registry.review.lock().judge(&stack, &subjects(&states, &pools), &mut changes);
+        self.registry.review.lock().explain_changes(&stack, &targets(&states, &pools), &mut changes);
         for change in changes {
             environment.hub.enter(ChangeKind::Setting(change));
         }
@@ -142,10 +142,10 @@ impl Source {
 }
 
 impl Registry {
-    /// The sources that are refused now, and the settings and keys that have no effect, each with its reason.
+    /// Lists the sources whose latest update was refused, and the settings and keys that have no effect, with reasons.
     ///
-    /// Whatever has no effect and is not in the log yet is logged. So if you apply settings from code before
-    /// you build your layers, call this once they are built.
+    /// It also logs each setting without effect that has not been logged yet. If you apply settings from code before
+    /// you build your layers, call this once the layers are built.
     ///
     /// ```
     /// use tower_hystrix::settings::{Scope, Setting};
@@ -163,7 +163,7 @@ impl Registry {
         // A copy, so that a call that creates a command does not wait for the report.
         let stack = self.environment.settings.lock().clone();
         let (states, pools) = (self.states(), self.environment.pools.all());
-        let (report, unlogged) = self.review.lock().report(&stack, &subjects(&states, &pools));
+        let (report, unlogged) = self.review.lock().report(&stack, &targets(&states, &pools));
         for value in unlogged {
             value.reason.log(&value.source, &value.scope, value.setting, &value.value);
         }
@@ -171,7 +171,7 @@ impl Registry {
     }
 }
 
-fn subjects<'a>(states: &'a [Arc<State>], pools: &'a [ThreadPool]) -> Vec<Subject<'a>> {
-    let commands = states.iter().map(|state| Subject::new(Scope::Command(state.name().clone()), &state.tuning));
-    commands.chain(pools.iter().map(|pool| Subject::new(Scope::pool(pool.name()), pool.tuning()))).collect()
+fn targets<'a>(states: &'a [Arc<State>], pools: &'a [ThreadPool]) -> Vec<Target<'a>> {
+    let commands = states.iter().map(|state| Target::new(Scope::Command(state.name().clone()), &state.tuning));
+    commands.chain(pools.iter().map(|pool| Target::new(Scope::pool(pool.name()), pool.tuning()))).collect()
 }

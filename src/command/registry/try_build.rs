@@ -29,9 +29,9 @@ impl Registry {
     pub fn try_build<T>(&self, build: impl FnOnce() -> T) -> Result<T, SettingsError> {
         self.environment.settings.lock().builds.begin();
         let _guard = BuildGuard(self);
-        let built = build();
+        let value = build();
         let error = self.environment.settings.lock().builds.error_slot().and_then(Option::take);
-        error.map_or(Ok(built), Err)
+        error.map_or(Ok(value), Err)
     }
 }
 

@@ -57,14 +57,15 @@ fn parse_descriptors(file_descriptor_set: &[u8]) -> Result<MethodMap, SettingsEr
 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate, reason = "they act on the shared state")]
 impl<P: Speaks<Dialect = Grpc>> Command<P> {
-    /// Declares methods that take one message and give one, such as `"/shop.Catalog/GetItem"`.
+    /// Declares methods that take one message and return one message, such as `"/shop.Catalog/GetItem"`.
     ///
     /// On a client, a timeout covers the whole of such a call and is sent as `grpc-timeout`. Fallbacks and retries see
     /// its final status, also when that comes in the trailers. A server needs no such declaration.
     ///
     /// # Panics
     ///
-    /// If a path is not that of a method.
+    /// If a path does not have the form `/package.Service/Method`, or the method was already declared as the other
+    /// kind.
     #[track_caller]
     pub fn unary(self, paths: impl IntoIterator<Item: AsRef<str>>) -> Self {
         self.declare_paths(paths, Extent::Whole)
@@ -72,12 +73,14 @@ impl<P: Speaks<Dialect = Grpc>> Command<P> {
 
     /// Declares methods that stream in either direction.
     ///
-    /// A server may hold the head of such a call until its first message. So no timeout covers it or is sent with it,
-    /// and it counts against a semaphore's [`max_streams`](crate::SemaphoreLayer::max_streams) in place of its limit.
+    /// A server may delay the head of such a call until its first message, so no timeout covers the call or is sent
+    /// with it. The call counts against a semaphore's [`max_streams`](crate::SemaphoreLayer::max_streams), not its
+    /// limit.
     ///
     /// # Panics
     ///
-    /// If a path is not that of a method.
+    /// If a path does not have the form `/package.Service/Method`, or the method was already declared as the other
+    /// kind.
     #[track_caller]
     pub fn streaming(self, paths: impl IntoIterator<Item: AsRef<str>>) -> Self {
         self.declare_paths(paths, Extent::Stream)
@@ -89,7 +92,7 @@ impl<P: Speaks<Dialect = Grpc>> Command<P> {
     ///
     /// # Panics
     ///
-    /// If the bytes are not such a set, or it has no method.
+    /// If the bytes are not a `FileDescriptorSet`, or the set has no method.
     #[track_caller]
     pub fn descriptors(self, file_descriptor_set: &[u8]) -> Self {
         match parse_descriptors(file_descriptor_set) {

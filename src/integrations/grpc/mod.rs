@@ -1,4 +1,4 @@
-//! Commands for tonic's servers and channels, on which every layer mounts with no glue.
+//! Commands for gRPC servers and clients. Their layers mount directly on tonic's services and channels.
 //!
 //! ```
 //! use std::time::Duration;
@@ -19,20 +19,20 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** The status counts, whether it is in the head or the trailers. `UNKNOWN`, `INTERNAL`,
+//! **Defaults.** A call is judged by its status, whether that is in the head or the trailers. `UNKNOWN`, `INTERNAL`,
 //! `UNAVAILABLE`, `DATA_LOSS` and a stream with no status are failures, and on a client so is
 //! `RESOURCE_EXHAUSTED`. `DEADLINE_EXCEEDED` is a timeout. The other codes are bad requests, as is a
 //! request that tonic cannot decode or that is over a server's size limit.
 //!
-//! **Rejections.** `DEADLINE_EXCEEDED` for a timeout, `RESOURCE_EXHAUSTED` when full, and `UNAVAILABLE`
-//! when open, from a server and from a wrapped channel alike.
+//! **Rejections.** The status is `DEADLINE_EXCEEDED` for a timeout, `RESOURCE_EXHAUSTED` for a full limit, and
+//! `UNAVAILABLE` for an open circuit. This is the same on a server and on a wrapped channel.
 //!
-//! **Methods.** A stream and a unary call look alike on the wire, so tell a client's command which is which, with
-//! [`descriptors`](Command::descriptors), [`unary`](Command::unary) or [`streaming`](Command::streaming). The timeout
-//! of a method that is not declared covers its head.
+//! **Methods.** Streaming and unary calls look alike on the wire, so declare a client's methods with
+//! [`descriptors`](Command::descriptors), [`unary`](Command::unary) or [`streaming`](Command::streaming). For a method
+//! that is not declared, the timeout covers only the time until the response's head.
 //!
-//! **Deadlines.** A server honours `grpc-timeout` without blaming itself for it. A client passes on a remote caller's
-//! deadline with every call, and sends its own timeout with a unary one.
+//! **Deadlines.** A server honours `grpc-timeout`, and a caller's short deadline does not harm the server's health. A
+//! client passes on a remote caller's deadline with every call, and also sends its own timeout with a unary call.
 
 mod call_error;
 mod dialect;
@@ -101,10 +101,10 @@ impl<P: Speaks<Dialect = Grpc>> Command<P> {
 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate)]
 impl Command<GrpcClient> {
-    /// Sets whether methods that are not declared carry the timeout as `grpc-timeout`. By default they do not,
-    /// because most servers would end a stream at it.
+    /// Sets whether calls to undeclared methods send the timeout as `grpc-timeout`. By default they do not, because
+    /// most servers would end a stream when that time has passed.
     ///
-    /// A [`unary`](Self::unary) method always carries it, and a [`streaming`](Self::streaming) one never does.
+    /// A [`unary`](Self::unary) method always sends the timeout, and a [`streaming`](Self::streaming) one never does.
     #[track_caller]
     pub fn send_deadline(self, send: bool) -> Self {
         self.set(Setting::DeadlineSend, send)

@@ -1,4 +1,4 @@
-//! The keys that HTTP requests have: for a stack of their own, and for a quota.
+//! Keys from HTTP requests: the host for a keyed layer, and a header's value for a rate limit.
 
 use std::borrow::Cow;
 

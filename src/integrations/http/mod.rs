@@ -1,4 +1,4 @@
-//! Commands for HTTP servers and clients, on which every layer mounts with no glue.
+//! Commands for HTTP servers and clients. Their layers mount directly on axum, hyper and tower-http.
 //!
 //! ```
 //! # #[cfg(feature = "axum")] {
@@ -12,15 +12,15 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** A 5xx is a failure and a 4xx a bad request, except that a 429 fails on a client. A body
-//! that the service cuts short is a failure. The caller gets each of these unchanged, unless a fallback
+//! **Defaults.** A 5xx response is a failure, and a 4xx response is a bad request. On a client, a 429 is a failure too.
+//! A body that the service cuts short is a failure. The caller gets all of these responses unchanged, unless a fallback
 //! answers.
 //!
-//! **Rejections.** A server answers 504 for a timeout, 503 when full or open, and 429 past a rate limit,
-//! with `Retry-After` where the wait is known. A client returns an [`Error`](crate::Error).
+//! **Rejections.** A server answers 504 for a timeout, 503 for a full limit or an open circuit, and 429 for a rate
+//! limit. It adds `Retry-After` if the wait is known. A client returns an [`Error`](crate::Error).
 //!
-//! **Bodies.** The verdict waits for the end of the [`Body`]. Permits, timeouts, latency and fallbacks concern the
-//! head. A client's timeout also ends a body that [stalls](crate::TimeoutLayer::body_idle).
+//! **Bodies.** A call is counted when its [`Body`] ends. Permits, timeouts, latency and fallbacks cover only the time
+//! until the response's head. A client's timeout also ends a body that [stalls](crate::TimeoutLayer::body_idle).
 
 mod body;
 mod cache;

@@ -30,10 +30,10 @@ pub struct ByEndpoint;
 impl<B> KeyOf<Request<B>> for ByEndpoint {
     fn key<'a>(&self, request: &'a Request<B>) -> Option<Cow<'a, str>> {
         let method = match request.method().as_str() {
-            // axum answers it with the route's `GET` handler, so it must not get round that handler's limit.
+            // axum answers `HEAD` with the route's `GET` handler, so `HEAD` must not bypass that handler's limit.
             "HEAD" => "GET",
             known @ ("GET" | "POST" | "PUT" | "PATCH" | "DELETE" | "OPTIONS" | "TRACE" | "CONNECT" | "QUERY") => known,
-            // A caller can make up any number of methods, and a route that takes them all would keep each.
+            // A caller can make up any number of methods, and a route that accepts any method would get a key for each.
             _ => "OTHER",
         };
         Some([method, " ", &ByRoute.key(request)?].concat().into())
@@ -43,7 +43,8 @@ impl<B> KeyOf<Request<B>> for ByEndpoint {
 impl<L> KeyedLayer<ByRoute, L, HttpServer> {
     /// A stack for each of axum's routes, whatever the method, with keys such as `/users/{id}`.
     ///
-    /// Mount it with `Router::layer` or `route_layer`. Around a whole router it runs before any route is matched.
+    /// Mount it with `Router::layer` or `route_layer`. If it wraps a whole router, it runs before a route is matched,
+    /// and so finds no key.
     #[must_use]
     pub fn per_route(
         registry: &Registry,

@@ -13,7 +13,7 @@ use crate::settings::{Arg, Setting};
 
 /// Gives each key a command and a stack `L` of its own. See the [module](super).
 ///
-/// Keys belong to the layer value and its clones.
+/// Clones of the layer share one table of keys.
 pub struct KeyedLayer<K, L, P = Plain> {
     pub(super) key: K,
     pub(super) table: Arc<Table<L, P>>,
@@ -21,7 +21,7 @@ pub struct KeyedLayer<K, L, P = Plain> {
 }
 
 impl<F, L, P: Role> KeyedLayer<ByClosure<F>, L, P> {
-    /// A stack for each key that `key` gives.
+    /// A layer that finds each request's key with `key`, and builds each key's layers with `stack`.
     ///
     /// The type of the command that `stack` takes picks the protocol, as in `|command: Command<HttpServer>, key|`.
     #[must_use]
@@ -49,7 +49,7 @@ impl<K, L, P: Role> KeyedLayer<K, L, P> {
         Self { key, table, bounds: Bounds { max_keys: Arg::NONE, idle: Arg::NONE } }
     }
 
-    /// Sets how many keys have a command at once. The default is 1,000.
+    /// Sets how many keys may have a command of their own at once. The default is 1,000.
     ///
     /// # Panics
     ///
@@ -61,7 +61,7 @@ impl<K, L, P: Role> KeyedLayer<K, L, P> {
         self
     }
 
-    /// Sets for how long a key is kept with no call. The default is ten minutes.
+    /// Sets how long a key is kept after its last call. The default is ten minutes.
     ///
     /// # Panics
     ///

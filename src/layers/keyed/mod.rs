@@ -17,25 +17,33 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The second closure builds a key's stack when the key is first seen. Its command is named `name:key` and
-//! starts in the group `name`. Requests with no key, or with a new one when there is no room, share the
-//! command `name`, for which the closure gets `None`. Keys with no room share its limits but not a circuit: while
-//! there are any, its circuit is forced closed.
+//! The first closure finds a request's key. The second builds a key's stack when the key is first seen. A key's command
+//! is named `name:key`, and is in the group `name` unless the closure chooses another.
 //!
-//! Keys become names, which metrics and logs show. For a quota for each customer, use
-//! [`RateLimitLayer::per_key`](crate::RateLimitLayer::per_key).
+//! A request with no key uses the shared command `name`, whose stack the closure builds for `None`. A new key that
+//! finds the table full also uses the shared command. Such keys share its limits but must not share a circuit, so the
+//! shared circuit is forced closed while they use it.
 //!
-//! The stack is kept as a layer and wraps the inner service anew for each call. So a layer from another
-//! crate must keep its state in the layer value, as tower's `GlobalConcurrencyLimitLayer` does.
+//! Keys become part of command names, which appear in metrics and logs. To give each customer a quota without showing
+//! their keys, use [`RateLimitLayer::per_key`](crate::RateLimitLayer::per_key).
 //!
-//! **Defaults.** 1,000 keys of up to 256 bytes, each forgotten after ten idle minutes. A key that has had a
-//! success never makes way for another. One that has only failed does when there is no room, and of those
-//! that have had nothing but bad requests, as a made-up path has, only a few are kept. No key is forgotten
-//! while one of its calls still counts against a rate limit.
+//! A key's stack is stored as a layer, which wraps the inner service again for each call. A layer from another crate
+//! must therefore keep its state in the layer value, as tower's `GlobalConcurrencyLimitLayer` does.
 //!
-//! **Reports.** Nothing of its own. A forgotten key's command leaves the registry.
+//! **Invalid arguments.** For a key, the closure runs inside [`Registry::try_build`](crate::Registry::try_build), so a
+//! limit of zero from a tenant's data does not panic. The cause is logged, and the key's calls are rejected as
+//! [`CircuitOpen`](crate::ErrorKind::CircuitOpen) with the cause as the error's source. Each call runs the closure
+//! again until it succeeds. If another crate's layer has given the stack a result type that cannot hold this rejection,
+//! the key uses the shared stack. The shared stack is built by the constructor, where an invalid argument panics.
 //!
-//! **Place.** Wherever its stack belongs.
+//! **Defaults.** The table holds 1,000 keys of up to 256 bytes, and evicts a key after ten minutes with no call. A key
+//! that has had a success is never evicted to make room. A key that has only failed is evicted when the table is full.
+//! Only a few keys are kept that have had nothing but bad requests, such as made-up paths. No key is evicted while one
+//! of its calls still counts against a rate limit.
+//!
+//! **Reports.** Each key's layers report to that key's command. An evicted key's command leaves the registry.
+//!
+//! **Place.** Put this layer where you would put the stack that it builds.
 
 pub(crate) mod key;
 mod layer;
@@ -48,6 +56,6 @@ mod table;
 pub use self::key::ByClosure;
 pub use self::layer::KeyedLayer;
 pub use self::service::{Keyed, ResponseFuture};
-// The keys of the protocols are defined with them, and are listed here only to be found beside their layer.
+// Each protocol defines its own keys. They are exported here, where users look for them.
 #[allow(unused_imports, reason = "with no protocol's feature there are none")]
 pub use crate::integrations::keys::*;

@@ -1,6 +1,6 @@
 //! Keeps the circuit of the shared command closed while keys that found no room use it.
 //!
-//! Those keys have nothing to do with each other, so one that is down must not cut the others off.
+//! Those keys have nothing to do with each other, so a key that is down must not open a circuit for the others.
 
 use crate::command::Command;
 use crate::runtime::clock::Tick;
@@ -8,7 +8,7 @@ use crate::runtime::sync::atomic::AtomicU64;
 use crate::runtime::sync::atomic::Ordering::SeqCst;
 use crate::settings::Setting;
 
-/// When a key last found no room, or zero if that is long ago.
+/// When a key last found no room, or zero if no key has done so recently.
 #[derive(Default)]
 pub(super) struct Overflow(AtomicU64);
 
@@ -19,14 +19,14 @@ impl Overflow {
         }
     }
 
-    /// Gives the requests that have no key their circuit back, once every key has found room for `idle` nanoseconds.
-    pub(super) fn review<P>(&self, shared: &Command<P>, now: Tick, idle: u64) {
+    /// Stops forcing the circuit closed once no key has overflowed for `idle` nanoseconds.
+    pub(super) fn expire<P>(&self, shared: &Command<P>, now: Tick, idle: u64) {
         if self.0.fetch_update(SeqCst, SeqCst, |at| (at != 0 && now.since(Tick(at)) >= idle).then_some(0)).is_ok() {
             self.apply(shared);
         }
     }
 
-    /// It looks again afterwards, since another thread may have made the opposite change meanwhile.
+    /// This checks again after each write, because another thread may have made the opposite change meanwhile.
     fn apply<P>(&self, shared: &Command<P>) {
         let mut applied = None;
         loop {

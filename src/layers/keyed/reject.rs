@@ -1,7 +1,7 @@
 //! Rejects the calls of a key whose stack could not be built.
 //!
-//! There is no stack to return the error, and a stack may have any result type, since its outermost layer may be another
-//! crate's. So the protocol's usual rejection is converted to that type at run time.
+//! There is no stack to return the error, and a stack may have any result type, since its outermost layer may be
+//! another crate's. So the protocol's usual rejection is converted to that type at run time.
 
 use std::any::Any;
 

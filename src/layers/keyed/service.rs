@@ -72,7 +72,7 @@ where
 }
 
 pin_project! {
-    /// The future of [`Keyed`]. Its key is not forgotten while it lives.
+    /// The future of [`Keyed`]. The call's key is not evicted while this future exists.
     #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<F> {
         #[pin]

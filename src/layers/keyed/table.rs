@@ -1,4 +1,4 @@
-//! The keys that have a command, and which of them make way.
+//! The keys that have a command, and the choice of which to evict.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -19,11 +19,11 @@ use crate::settings::{Arg, Setting, SettingsError};
 
 const MAX_KEY_BYTES: usize = 256;
 
-/// Past this many keys on trial, those that have had only bad requests make way even if there is room.
-const MAX_DOUBTFUL: usize = 16;
+/// With this many unproven keys, those that have had only bad requests are evicted even if the table has room.
+const MAX_UNPROVEN: usize = 16;
 
-/// Keys on trial that one new key looks at, so that a flood costs the same however many there are.
-const REVIEWS: usize = 8;
+/// How many unproven keys are checked for each new key. This bounds the work that a flood of new keys causes.
+const MAX_EVICTION_CHECKS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) struct Bounds {
@@ -33,12 +33,12 @@ pub(super) struct Bounds {
 
 type Build<L, P> = Box<dyn Fn(Command<P>, Option<&str>) -> L + Send + Sync>;
 
-/// When a key was last used. Each call holds a clone until it has its head.
+/// When a key was last used. Each call holds a clone until its response's head arrives.
 pub(super) type InUse = Arc<AtomicU64>;
 
-/// Held on a command by each table that lists it, since two layers may have one name.
+/// Its `Arc` counts the tables that use a command, since two keyed layers may have the same name.
 #[derive(Default)]
-struct Lease;
+struct CommandUsers;
 
 struct Entry<L, P> {
     key: Arc<str>,
@@ -46,7 +46,7 @@ struct Entry<L, P> {
     /// Built on first use, so that the user's closure runs under none of the table's locks.
     stack: LazyStack<L>,
     used: InUse,
-    lease: Arc<Lease>,
+    users: Arc<CommandUsers>,
     retention: Arc<Retention>,
 }
 
@@ -75,8 +75,9 @@ pub(super) struct Table<L, P> {
     shared: (Command<P>, L),
     build: Build<L, P>,
     entries: Mutex<ByKey<L, P>>,
-    /// The keys not yet known to have had a success, oldest first. Held for any change of keys, and taken first.
-    trial: Mutex<VecDeque<Arc<str>>>,
+    /// The keys that are not yet known to have had a success, oldest first. It is locked, before `entries`, whenever a
+    /// key is added or removed.
+    unproven: Mutex<VecDeque<Arc<str>>>,
     swept: AtomicU64,
     overflow: Overflow,
 }
@@ -99,13 +100,13 @@ impl<L, P: Role> Table<L, P> {
             shared: (shared.clone(), build(shared, None)),
             build,
             entries: Mutex::default(),
-            trial: Mutex::default(),
+            unproven: Mutex::default(),
             swept: AtomicU64::new(0),
             overflow: Overflow::default(),
         }
     }
 
-    /// Runs `wrap` on the key's stack, or on the shared one if the key cannot have its own.
+    /// Runs `wrap` on the key's stack, or on the shared stack if there is no key or no room for it.
     pub(super) fn with_stack<R>(
         &self,
         key: Option<&str>,
@@ -147,20 +148,20 @@ impl<L, P: Role> Table<L, P> {
         max_keys: usize,
         removed: &mut Entries<L, P>,
     ) -> Option<(Arc<Entry<L, P>>, InUse)> {
-        let mut trial = self.trial.lock();
+        let mut unproven = self.unproven.lock();
         if let Some(admitted_meanwhile) = self.find(key, now) {
             return Some(admitted_meanwhile);
         }
         let is_full = || self.entries.lock().len() >= max_keys;
-        for _ in 0..REVIEWS.min(trial.len()) {
-            let (is_full, is_crowded) = (is_full(), trial.len() >= MAX_DOUBTFUL);
-            let Some(oldest) = trial.pop_front_if(|_| is_full || is_crowded) else { break };
+        for _ in 0..MAX_EVICTION_CHECKS.min(unproven.len()) {
+            let (is_full, is_crowded) = (is_full(), unproven.len() >= MAX_UNPROVEN);
+            let Some(oldest) = unproven.pop_front_if(|_| is_full || is_crowded) else { break };
             let entry = self.entries.lock()[&oldest].clone();
             let (counts, _) = entry.command.state.meter.counts(now);
             let has_failed = counts[Outcome::Failure] + counts[Outcome::Timeout] > 0;
-            let is_real = counts[Outcome::Success] > 0;
-            if !is_real && ((has_failed && !is_full) || !self.evict(entry, now, removed)) {
-                trial.push_back(oldest);
+            let has_succeeded = counts[Outcome::Success] > 0;
+            if !has_succeeded && ((has_failed && !is_full) || !self.evict(entry, now, removed)) {
+                unproven.push_back(oldest);
             }
         }
         if is_full() {
@@ -169,32 +170,32 @@ impl<L, P: Role> Table<L, P> {
 
         let name = self.shared().name();
         let command = self.registry.command_for(&format!("{name}:{key}")).default_group(name);
-        let (lease, used) = (command.state.extension(), InUse::new(AtomicU64::new(now.0)));
+        let (users, used) = (command.state.extension(), InUse::new(AtomicU64::new(now.0)));
         let (stack, retention) = (LazyStack::new(), command.state.extension());
-        let entry = Arc::new(Entry { key: key.into(), command, stack, used: used.clone(), lease, retention });
-        trial.push_back(entry.key.clone());
+        let entry = Arc::new(Entry { key: key.into(), command, stack, used: used.clone(), users, retention });
+        unproven.push_back(entry.key.clone());
         self.entries.lock().insert(entry.key.clone(), entry.clone());
         Some((entry, used))
     }
 
-    /// Forgets idle keys, a few times in each idle period. Calls drive this, so it needs no task.
+    /// Evicts idle keys, a few times in each idle period. Calls drive this, so it needs no task.
     fn sweep(&self, now: Tick, idle: u64, removed: &mut Entries<L, P>) {
         let swept = self.swept.load(Relaxed);
         if now.since(Tick(swept)) < idle / 4 || self.swept.compare_exchange(swept, now.0, Relaxed, Relaxed).is_err() {
             return;
         }
-        self.overflow.review(self.shared(), now, idle);
-        let mut trial = self.trial.lock();
+        self.overflow.expire(self.shared(), now, idle);
+        let mut unproven = self.unproven.lock();
         let is_idle = |entry: &&Arc<Entry<L, P>>| now.since(Tick(entry.used.load(Relaxed))) >= idle;
         let idle: Entries<L, P> = self.entries.lock().values().filter(is_idle).cloned().collect();
         for entry in idle {
             self.evict(entry, now, removed);
         }
         let entries = self.entries.lock();
-        trial.retain(|key| entries.contains_key(key));
+        unproven.retain(|key| entries.contains_key(key));
     }
 
-    /// Forgets a key, unless a call is using it, its quota is partly spent, or an operator has forced its circuit.
+    /// Evicts a key, unless a call is using it, its quota is partly spent, or an operator has forced its circuit.
     fn evict(&self, entry: Arc<Entry<L, P>>, now: Tick, removed: &mut Entries<L, P>) -> bool {
         if entry.is_forced() {
             return false;
@@ -205,8 +206,8 @@ impl<L, P: Role> Table<L, P> {
         }
         entries.remove(&entry.key);
         drop(entries);
-        // The command's own hold on the lease, and this entry's.
-        if Arc::strong_count(&entry.lease) == 2 {
+        // If only the command and this entry hold a reference, no other table uses the command.
+        if Arc::strong_count(&entry.users) == 2 {
             self.registry.remove_command(entry.command.name());
         }
         removed.push(entry);

@@ -1,4 +1,4 @@
-//! Sheds the less important calls first when a limit is tight.
+//! Rejects the less important calls first when a limit is nearly full.
 //!
 //! ```
 //! use tower::{Service, ServiceBuilder};
@@ -20,23 +20,26 @@
 //!
 //! The semaphore, the adaptive limit and the rate limit each take a `priority` closure.
 //!
-//! **Defaults.** Low calls are shed once 80% of the limit is in use and background calls at 50%, but an idle
-//! limit always admits one. Only normal calls wait in a semaphore's queue.
+//! **Defaults.** Low calls are shed once 80% of the limit is in use, and background calls once 50% is. A limit that is
+//! idle admits one call of any priority. Only normal calls wait in a semaphore's queue or for a rate limit.
 //!
-//! **Reports.** The limit's own rejection.
+//! **Reports.** A call that is shed has the limit's usual outcome, `SemaphoreFull` or `RateLimited`. Priorities do not
+//! change how the command's health is judged.
+//!
+//! **Place.** A priority is an option of a limit, and not a layer of its own.
 
 use std::fmt;
 
 use crate::command::Command;
 use crate::settings::{Arg, Setting, Tuning};
 
-/// How much a call matters when a limit is tight. See the [module](self).
+/// How much a call matters when a limit is nearly full. See the [module](self).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Priority {
     /// Shed first: work that nobody waits for, such as a prefetch or a batch job.
     Background,
-    /// Shed next: work whose absence a user would forgive.
+    /// Shed next: optional work, such as recommendations.
     Low,
     /// May use the whole limit.
     #[default]
@@ -62,7 +65,7 @@ impl<P> Command<P> {
     ///
     /// # Panics
     ///
-    /// If either is zero or over 100.
+    /// If either percentage is zero or over 100.
     #[track_caller]
     pub fn shed_at(self, low_percent: u8, background_percent: u8) -> Self {
         self.set(Setting::PriorityLowPercent, usize::from(low_percent))
@@ -70,12 +73,12 @@ impl<P> Command<P> {
     }
 }
 
-/// Every call is [`Priority::Normal`].
+/// The type parameter of a limit without priorities. Every call is [`Priority::Normal`].
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Unranked;
 
-/// A closure gives each call its priority.
+/// The type parameter of a limit whose closure gives each call its priority.
 #[derive(Clone)]
 pub struct Ranked<F>(F);
 

@@ -1,6 +1,6 @@
-//! A replica as tower's balancer sees it: unready while it is ejected, and as loaded as it has calls in flight.
+//! A replica as tower's balancer sees it. It is unready while it is ejected, and its load is its calls in flight.
 //!
-//! Its answer is only its index, so that the real call is made once the balancer's lock has been released.
+//! A candidate's response is only its index, so that the real call is made after the balancer's lock is released.
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};
@@ -16,7 +16,7 @@ use tower::load::Load;
 use super::replica::Replica;
 use crate::runtime::sync::Mutex;
 
-/// A replica's bit in a set of them. Past 64 they share bits, so a retry avoids a few more than it must.
+/// A replica's bit in a bit set. With over 64 replicas some share a bit, so a retry avoids a few that it has not tried.
 pub(super) fn bit(index: usize) -> u64 {
     1 << (index % 64)
 }
@@ -82,7 +82,7 @@ impl Candidates {
 
     /// The index of an available replica whose [`bit`] is not in `avoided`.
     pub(super) fn choose(&mut self, avoided: u64) -> Option<usize> {
-        // Each choice asks the unready ones again, so a circuit needs no timer or task to bring its replica back.
+        // Each choice polls the unready candidates again, so no timer or task is needed to bring a replica back.
         let last = std::mem::replace(&mut *self.choice.lock(), Choice { avoided, unready: Vec::new() });
         last.unready.into_iter().for_each(Waker::wake);
         let Poll::Ready(Ok(())) = self.balance.poll_ready(&mut Context::from_waker(Waker::noop())) else { return None };

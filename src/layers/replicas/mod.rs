@@ -20,21 +20,21 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** Each endpoint has a command, named `users:a` and in the group `users`, and always has a circuit.
-//! tower's [`Balance`](tower::balance::p2c::Balance) picks the less busy of two replicas. One whose circuit is open is
-//! left out until it is time for a probe. Five errors in a row open it, if another replica is answering.
+//! **Defaults.** Each endpoint has a command, such as `users:a`, which is in the group `users` and always has a
+//! circuit. tower's [`Balance`](tower::balance::p2c::Balance) draws two replicas and picks the less busy. A replica
+//! whose circuit is open gets no calls until it is time for a probe. Five errors in a row open a replica's circuit,
+//! provided that another replica is answering. `docs/replicas.md` has the details.
 //!
-//! `docs/replicas.md` has the details.
+//! **Reports.** Each call is counted in its replica's command and in the service's command. If no replica is available,
+//! the service's command counts [`Outcome::CircuitOpen`](crate::Outcome::CircuitOpen).
 //!
-//! **Reports.** Each call in its replica's command, and in the service's. With no replica left, the latter reports
-//! [`Outcome::CircuitOpen`](crate::Outcome::CircuitOpen).
-//!
-//! **Place.** Innermost. Put limits and timeouts in each replica's stack, and a fallback, a retry or a hedge of the
-//! service's command around it. Their further attempts go to a replica that the call has not tried.
+//! **Place.** `Replicas` is the innermost service. Put limits and timeouts in each replica's stack. Put a
+//! fallback, a retry or a hedge around `Replicas`, on the service's command. A retry or a hedge then goes to a replica
+//! that the call has not tried.
 
 mod candidate;
-mod chosen;
 mod discovery;
+mod gate;
 mod replica;
 mod service;
 mod set;

@@ -9,31 +9,31 @@ use crate::metrics::CircuitState;
 use crate::runtime::clock::Tick;
 use crate::settings::{Arg, Setting};
 
-/// Held on a command by each replica that uses it, since one may replace another under the same key.
+/// Its `Arc` counts the replicas that use a command, since a replica may replace another under the same key.
 #[derive(Default)]
-struct Lease;
+struct CommandUsers;
 
 pub(super) struct Replica {
     pub(super) command: Arc<State>,
-    /// When it got its first call, or its latest probe. Zero before the first call.
+    /// When the replica got its first call, or its latest probe. Zero before the first call.
     probed: AtomicU64,
     registry: Registry,
-    lease: Arc<Lease>,
+    users: Arc<CommandUsers>,
 }
 
 impl Replica {
     pub(super) fn new(registry: &Registry, command: &Arc<State>) -> Self {
-        let (lease, probed) = (command.extension(), AtomicU64::new(0));
-        Self { command: command.clone(), probed, registry: registry.clone(), lease }
+        let (users, probed) = (command.extension(), AtomicU64::new(0));
+        Self { command: command.clone(), probed, registry: registry.clone(), users }
     }
 
     pub(super) fn is_ejected(&self) -> bool {
-        // A circuit rejects only once a call has shown it a breaker, but it may have been forced open before that.
+        // `is_rejecting` is false until a call has passed a breaker, but the circuit may be forced open before that.
         let circuit = self.command.circuit();
         if self.probed.load(Relaxed) == 0 { circuit.state().is_open() } else { circuit.is_rejecting() }
     }
 
-    /// Whether it takes a call now, be that as a probe.
+    /// Whether the replica takes a call now, either as an ordinary call or as a probe.
     pub(super) fn is_available(&self) -> bool {
         let is_probing = || {
             let lease = self.command.tuning.get(Setting::BreakerProbeLease, Arg::NONE);
@@ -51,8 +51,8 @@ impl Replica {
 
 impl Drop for Replica {
     fn drop(&mut self) {
-        // The command's own hold on the lease, and this replica's.
-        if Arc::strong_count(&self.lease) == 2 {
+        // If only the command and this replica hold a reference, no other replica uses the command.
+        if Arc::strong_count(&self.users) == 2 {
             self.registry.remove_command(self.command.name());
         }
     }

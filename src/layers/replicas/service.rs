@@ -8,8 +8,8 @@ use tower::discover::{Change, Discover};
 use tower::{BoxError, Service};
 use tower_layer::Layer;
 
-use super::chosen::Chosen;
 use super::discovery;
+use super::gate::ReplicaGate;
 use super::replica::Replica;
 use super::set::Set;
 use super::step::Balancer;
@@ -19,7 +19,7 @@ use crate::command::{Command, LayerTag};
 use crate::protocol::{Plain, Role};
 use crate::runtime::sync::Mutex;
 
-type Stacks<S, P> = Balancer<Guarded<Chosen<P>, S>, P>;
+type Stacks<S, P> = Balancer<Guarded<ReplicaGate<P>, S>, P>;
 
 /// A service that sends each call to one of several replicas, whose stacks are `S`. See the [module](super).
 ///
@@ -47,7 +47,7 @@ impl<S: Send + 'static, P: Role> Replicas<S, P> {
         L: Layer<D::Service, Service = S>,
     {
         let (registry, service, mut discover) = (registry.clone(), command.clone(), Box::pin(discover));
-        let adopt = move |change: Result<Change<D::Key, D::Service>, D::Error>| match change {
+        let build = move |change: Result<Change<D::Key, D::Service>, D::Error>| match change {
             Ok(Change::Insert(key, endpoint)) => {
                 let command = registry.command_for(&format!("{}:{key}", service.name())).default_group(service.name());
                 command.state.rules.inherit(&service.state.rules);
@@ -55,7 +55,7 @@ impl<S: Send + 'static, P: Role> Replicas<S, P> {
                 let stack = registry.try_build(|| stack(command.clone()).layer(endpoint)).inspect_err(|error| {
                     tracing::error!(%error, "an endpoint's layers could not be built, so it gets no calls");
                 });
-                let member = stack.map(|stack| (replica, Guarded::new(Chosen::new(&command), stack)));
+                let member = stack.map(|stack| (replica, Guarded::new(ReplicaGate::new(&command), stack)));
                 Some(Change::Insert(key.to_string(), member))
             }
             Ok(Change::Remove(key)) => Some(Change::Remove(key.to_string())),
@@ -65,9 +65,9 @@ impl<S: Send + 'static, P: Role> Replicas<S, P> {
                 None
             }
         };
-        // An error ends this round of changes, in case the stream gives nothing else.
+        // An error ends this update, so that a stream that yields only errors cannot hold up the call.
         let changes = stream::poll_fn(move |cx| match discover.as_mut().poll_discover(cx) {
-            Poll::Ready(Some(change)) => adopt(change).map_or(Poll::Pending, |change| Poll::Ready(Some(change))),
+            Poll::Ready(Some(change)) => build(change).map_or(Poll::Pending, |change| Poll::Ready(Some(change))),
             Poll::Ready(None) => Poll::Ready(None),
             Poll::Pending => Poll::Pending,
         });

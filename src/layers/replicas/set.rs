@@ -12,16 +12,16 @@ use super::replica::Replica;
 use crate::runtime::clock::{self, Tick};
 use crate::settings::SettingsError;
 
-/// This many errors in a row eject a replica, as long as no more than half of them are out then.
+/// This many errors in a row eject a replica, provided that no more than half of all replicas are then ejected.
 const ERRORS_TO_EJECT: u64 = 5;
-/// It takes this many to go past half. Chance gives five in a row to every replica of a service that often fails.
+/// Ejecting more than half takes this many. If a service often fails, each replica has five errors in a row by chance.
 const ERRORS_TO_EJECT_MOST: u64 = 20;
 
 pub(super) enum Unavailable {
     NoEndpoints,
     /// No endpoint's stack could be built. This is the reason for one of them.
     AllInvalid(SettingsError),
-    /// With the nanoseconds until the first probe, or zero if that is unknown.
+    /// Holds the nanoseconds until the first probe, or zero if that is unknown.
     AllEjected(u64),
 }
 
@@ -60,7 +60,8 @@ impl<S> Set<S> {
         self.invalid.values().next().cloned()
     }
 
-    /// A replica's bit and stack. One in `tried` is chosen only if no other is available.
+    /// Chooses a replica, and returns its bit and its stack. A replica in `tried` is chosen only if no other is
+    /// available.
     pub(super) fn choose(&mut self, tried: u64) -> Result<(u64, &S), Unavailable> {
         loop {
             let replicas = self.members.iter().map(|(index, (replica, _))| (index, replica));
@@ -81,7 +82,7 @@ impl<S> Set<S> {
         self.members.iter().map(|(_, (replica, _))| &**replica)
     }
 
-    /// Errors that all replicas share are left to each one's breaker, which waits for more evidence.
+    /// A replica is an outlier only if another is answering. Errors that all replicas share are left to their breakers.
     fn is_outlier(&self, errors: u64) -> bool {
         let is_answering = |other: &Replica| !other.is_ejected() && other.command.circuit().errors_in_a_row() == 0;
         let has_room = || self.replicas().filter(|other| other.is_ejected()).count() < self.members.len() / 2;

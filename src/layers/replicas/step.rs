@@ -17,8 +17,8 @@ use crate::runtime::sync::Mutex;
 use crate::runtime::timer::Timer;
 use crate::settings::{Arg, Setting};
 
-/// How often a call that waits for the first endpoint asks discovery again.
-const ASK_EVERY: u64 = 10 * MILLISECOND;
+/// How often a call that waits for the first endpoint polls discovery again.
+const DISCOVERY_INTERVAL: u64 = 10 * MILLISECOND;
 
 /// The policy of [`Replicas`](super::Replicas), whose stacks are `S`.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
@@ -37,7 +37,7 @@ impl<S: Service<Request> + Clone, Request, P: Protocol<S, Request>> Policy<(), R
         &self.command
     }
 
-    /// The choice waits for the first poll, when the call knows which other attempts are its own.
+    /// The replica is chosen at the first poll. Before that, an attempt does not know which call it belongs to.
     fn start(&self, (): &mut (), request: Request, _: &Call) -> Self::Step {
         let (set, request) = (self.set.clone(), Some(request));
         ReplicaStep::Choosing { choosing: Choosing { set, pause: None }, request, start: Forward::start }
@@ -55,7 +55,7 @@ impl<S: Clone> Choosing<S> {
         let (command, tried) = (call.command(), call.replicas_tried());
         loop {
             if let Some((timer, until)) = &mut self.pause {
-                ready!(timer.poll(cx, *until, ASK_EVERY));
+                ready!(timer.poll(cx, *until, DISCOVERY_INTERVAL));
             }
             discovery::update(&self.set);
             let mut set = self.set.lock();
@@ -72,7 +72,7 @@ impl<S: Clone> Choosing<S> {
                     if now.since(call.started()) >= command.tuning.get(Setting::TimeoutDuration, Arg::NONE) {
                         return Poll::Ready(Err(none_left().with_source("discovery has listed no endpoint")));
                     }
-                    self.pause = Some((Timer::default(), now + ASK_EVERY));
+                    self.pause = Some((Timer::default(), now + DISCOVERY_INTERVAL));
                 }
             }
         }

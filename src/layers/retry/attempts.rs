@@ -1,4 +1,4 @@
-//! Further attempts at a call, which retries and hedges make alike and pay for from one budget.
+//! Makes further attempts at a call. Retries and hedges both use this, and spend from the same budget.
 
 use std::pin::Pin;
 
@@ -25,12 +25,12 @@ impl<P, S: Service<Request>, Request> Repeatable<S, Request> for P where
 {
 }
 
-/// What further attempts are made from.
+/// The service and the request from which further attempts are made.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Repeater<S, O> {
     inner: S,
     original: O,
-    /// When the time ends that the request itself allows.
+    /// The deadline that the request itself carries, such as that of `grpc-timeout`.
     until: Option<Tick>,
 }
 
@@ -51,18 +51,18 @@ impl<S: Clone, O> Repeater<S, O> {
         (request, original.map(|original| Self { inner: inner.clone(), original, until }))
     }
 
-    /// Whether an attempt at that time would be before every deadline, with the circuit as it is now.
-    pub(crate) fn is_of_use(&self, at: Tick, call: &Call) -> bool {
+    /// Whether `at` is before every deadline, and the circuit currently admits calls.
+    pub(crate) fn may_attempt_at(&self, at: Tick, call: &Call) -> bool {
         let mut deadlines = deadline::current().map(|deadline| deadline.at).into_iter().chain(self.until);
         deadlines.all(|deadline| at < deadline) && !call.command().circuit().is_rejecting()
     }
 
-    /// The request for an attempt at that time, paid for from the budget. If there is none, it reports why.
+    /// Copies the request for an attempt at `at`, and spends from the budget. If either fails, this counts an action.
     pub(crate) fn request<Request>(&self, at: Tick, call: &Call) -> Option<Request>
     where
         O: Original<Request>,
     {
-        if !self.is_of_use(at, call) {
+        if !self.may_attempt_at(at, call) {
             return None;
         }
         let Some(request) = self.original.copy() else {
@@ -91,7 +91,7 @@ impl<S: Clone, O> Repeater<S, O> {
     }
 }
 
-/// What [`start`] is for one service.
+/// The type of [`start`] for one service.
 pub(crate) type Start<S, Request, F> = fn(S, Request, &Call) -> ResponseFuture<F>;
 
 /// Starts an attempt that has an outcome of its own, even if no layer of the command is further in.
@@ -103,7 +103,7 @@ where
     Attempt::new(call).start(inner, request)
 }
 
-/// The outcome of an answer that another attempt could improve on.
+/// The answer's outcome, if it is a failure that another attempt could make good.
 pub(crate) fn failure<P: Judge<Answer>, Answer>(answer: &Answer, call: &Call) -> Option<Outcome> {
     let outcome = P::judge(&call.command().rules, answer);
     let failure = (outcome.is_unanswered() && outcome != Outcome::FallbackRequested).then_some(outcome);
@@ -112,8 +112,10 @@ pub(crate) fn failure<P: Judge<Answer>, Answer>(answer: &Answer, call: &Call) ->
 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate, reason = "it acts on the shared state")]
 impl<P> Command<P> {
-    /// Sets the budget that the command's retries and hedges share: a hundred calls earn at most `percent`
-    /// of them, and `reserve` can be saved up. The defaults are 15 and 10. Each minute also earns one.
+    /// Sets the budget that the command's retries and hedges share.
+    ///
+    /// A hundred calls earn at most `percent` further attempts, and each minute earns one more. Up to `reserve`
+    /// attempts can be saved up. The defaults are 15 and 10.
     ///
     /// # Panics
     ///

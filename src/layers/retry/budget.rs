@@ -1,23 +1,23 @@
-//! Keeps retries and hedges to a share of a command's calls, so that they cannot feed an outage.
+//! Limits retries and hedges to a share of a command's calls, so that they cannot make an outage worse.
 //!
-//! What calls have earned is read from the command's counts when something is to be spent. So a call that
-//! goes well does no work here, and one that crosses several such layers earns only once.
+//! The budget reads what calls have earned from the command's counts, and only when it is about to spend. A successful
+//! call therefore does no work here, and a call that crosses several retry or hedge layers earns only once.
 
 use crate::command::State;
 use crate::runtime::clock::{MILLISECOND, Tick};
 use crate::runtime::sync::Mutex;
 use crate::settings::{Arg, Setting};
 
-/// This much time earns one attempt, so that a command with few calls does not run dry for good.
+/// This much time earns one attempt, so that a command with few calls does not lose its retries for ever.
 const REFILL: u64 = 60_000 * MILLISECOND;
 
 #[derive(Debug, Default)]
 pub(super) struct Budget {
     /// What has been spent and not yet earned again, in hundredths of an attempt.
     owed: u64,
-    /// The attempts that had reached the service by then.
+    /// How many attempts had reached the service when `owed` was last updated.
     counted: u64,
-    /// Time before this has earned what it can.
+    /// The time up to which refills have been credited.
     refilled: Tick,
 }
 
@@ -35,7 +35,7 @@ impl Budget {
     }
 
     fn take(&mut self, now: Tick, counted: u64, percent: u64, reserve: u64) -> bool {
-        // The attempt will be counted too, so it also pays back what it is going to earn.
+        // The attempt will itself be counted and earn `percent`, so its price includes that amount.
         let price = 100 + percent;
         let earned = counted.saturating_sub(self.counted).saturating_mul(percent);
         self.counted = self.counted.max(counted);

@@ -8,9 +8,11 @@ use tower::BoxError;
 use crate::protocol::Plain;
 use crate::settings::{Arg, Setting};
 
-/// An extension of an HTTP or gRPC request that says whether a retry or a hedge may send it again, whatever its method.
+/// Says whether a retry or a hedge may send an HTTP or gRPC request again, whatever its method. Add it to the request's
+/// extensions.
 ///
-/// Every gRPC call is a `POST`, so none is sent again without this or the layer's `idempotent` option.
+/// Every gRPC call is a `POST`, so a gRPC call is sent again only with this extension or the layer's `idempotent`
+/// option.
 ///
 /// ```
 /// use tower_hystrix::retry::Idempotent;
@@ -20,9 +22,9 @@ use crate::settings::{Arg, Setting};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Idempotent(pub bool);
 
-/// Requests are copied as the command's protocol says: plain ones by `Clone`, HTTP and gRPC ones if they
-/// are safe to repeat.
-#[derive(Clone, Copy, Debug, Default)]
+/// The type parameter of a retry or a hedge that copies requests in the default way. A plain request is cloned, and an
+/// HTTP or gRPC request is copied if it is safe to repeat.
+#[derive(Clone, Copy, Debug)]
 #[allow(dead_code, reason = "only integrations read the fields")]
 pub struct ByProtocol {
     pub(crate) idempotent: bool,
@@ -48,7 +50,7 @@ impl Copier<ByProtocol> {
     }
 }
 
-/// Requests are copied by a closure.
+/// The type parameter of a retry or a hedge that copies requests with a closure.
 #[derive(Clone)]
 pub struct CopyWith<F>(pub(crate) F);
 
@@ -67,7 +69,7 @@ impl<F> fmt::Debug for CopyWith<F> {
 pub trait Keep<P, Request> {
     type Original: Original<Request>;
 
-    /// Gives the request back as good as it was, with what copies are made from if it may be sent again.
+    /// Returns an equivalent request and, if the request may be sent again, the original to make copies from.
     fn keep(&self, request: Request, max_body: u64) -> (Request, Option<Self::Original>);
 }
 
@@ -76,7 +78,7 @@ pub trait Original<Request> {
     fn copy(&self) -> Option<Request>;
 }
 
-/// What a protocol's messages say of whether and when to try again.
+/// Reads from a protocol's messages whether and when to try again.
 pub trait Pacing<Request, Response> {
     /// The nanoseconds that the request allows for all attempts together.
     fn caller_timeout(_request: &Request) -> Option<u64> {

@@ -1,16 +1,17 @@
-//! Finds the capacity of a service that sheds what it has no room for, so that its latency never shows a queue.
+//! Finds the capacity of a service that sheds excess calls. Such a service has no queue, so its latency shows nothing.
 //!
-//! While it sheds, the ceiling is the most calls that it was seen to work on at once. Now and then the ceiling rises,
-//! to see whether there is more room. A service that sheds however few calls it gets is not short of room, and a
-//! limit would only lose more of them, so the ceiling is then lifted for a while.
+//! While the service sheds, the ceiling is the highest number of calls that it was seen to handle at once. The ceiling
+//! sometimes rises, to test for more capacity. A service that sheds however few calls it gets is not overloaded, and a
+//! limit would only lose more calls, so the ceiling is then lifted for a while.
 
 use crate::runtime::clock::Tick;
 
 /// A round has at least this many answers, and twice as many as run at once.
 const MIN_ANSWERS: u64 = 32;
-/// A round ends at once on this many shed calls, if there are three for each answer, before they can open a circuit.
+/// A round ends early after this many shed calls, if there are at least three for each answer. This lowers the ceiling
+/// before the shed calls can open a circuit.
 const MIN_SHEDS: u64 = 4;
-/// A round with fewer shed calls than one for this many answers has gone well.
+/// A round is good if it has more than this many answers for each shed call.
 const ANSWERS_PER_SHED: u64 = 16;
 /// The most good rounds before the ceiling rises. The pause doubles with each rise that fails.
 const MAX_PAUSE: u32 = 32;
@@ -22,14 +23,15 @@ const IGNORED_ROUNDS: u64 = 32;
 #[derive(Debug, Default)]
 pub(super) struct Ceiling {
     limit: Option<u64>,
-    /// When each answer of this round came, and how many calls were running then that have not been shed.
+    /// For each answer of this round: its time, and how many calls were running then, not counting those shed since.
     answers: Vec<(Tick, u64)>,
     sheds: u64,
     round_began: Tick,
     /// The last round ended early, so the ceiling comes from the calls that were running and not from answers.
     is_provisional: bool,
-    /// Good rounds in a row, and how many of them go by before a rise.
+    /// Good rounds in a row.
     good_rounds: u32,
+    /// How many good rounds it takes before the ceiling rises.
     pause: u32,
     cuts: u32,
     answers_to_ignore: u64,
@@ -40,13 +42,13 @@ impl Ceiling {
         self.limit
     }
 
-    /// `running` includes the call that has ended, here and for an answer.
+    /// Here and in `record_answer`, `running` includes the call that has ended.
     pub(super) fn record_shed(&mut self, started: Tick, now: Tick, running: u64) {
         let meanwhile = self.answers.iter_mut().rev().take_while(|(at, _)| *at >= started);
         meanwhile.for_each(|(_, running)| *running = running.saturating_sub(1));
         let others = (running - 1).max(1);
         if started <= self.round_began {
-            // It says nothing of the present ceiling, except that this may have counted it as handled.
+            // The call started under an earlier ceiling. But a provisional ceiling may have counted it as handled.
             self.limit = self.limit.map(|limit| if self.is_provisional { limit.min(others) } else { limit });
         } else if self.answers_to_ignore == 0 {
             self.sheds += 1;
@@ -69,7 +71,7 @@ impl Ceiling {
             return;
         }
         if self.sheds * ANSWERS_PER_SHED >= answers as u64 {
-            // Some of the calls that ran beside the later answers are still to be shed.
+            // Use the first half of the answers. Calls that ran beside the later answers may yet be shed.
             self.lower(self.answers[..answers / 2].iter().map(|(_, running)| *running).fold(1, u64::max));
         } else {
             self.raise(max);
@@ -95,7 +97,7 @@ impl Ceiling {
         (self.limit, self.cuts, self.good_rounds) = (Some(handled.min(cut).max(1)), self.cuts + 1, 0);
     }
 
-    /// Rises by an eighth at first, and by twice as much after each rise that has held.
+    /// Rises by an eighth at first, and by twice as much after each rise that caused no shedding.
     fn raise(&mut self, max: u64) {
         (self.good_rounds, self.cuts) = (self.good_rounds + 1, 0);
         let Some(limit) = self.limit else {

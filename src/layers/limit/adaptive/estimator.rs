@@ -4,37 +4,38 @@
 //! step with the calls let in. Each *round* of calls therefore scales the limit by how far their mean
 //! latency is from the tolerated one, which is a short queue above the baseline.
 //!
-//! Latency alone cannot tell a queue from a service that has become slower. A *probe* can: it lowers the
-//! limit until throughput falls, and what it measures there is the baseline. Probes turn calls away, so they
-//! run only while the limit does that anyway.
+//! Latency alone cannot tell a queue from a service that has become slower, so a *probe* lowers the limit until
+//! throughput falls. The latency at that limit is the new baseline. A probe causes rejections, so
+//! it runs only while the limit is rejecting calls anyway.
 
 use super::round::{Ending, Round};
 use crate::runtime::clock::Tick;
 
 const MIN_CALLS: u64 = 16;
 const MAX_CALLS: u64 = 1_000;
-/// A round is long enough once its mean latency is known this well.
+/// A round is long enough once the relative error of its mean latency is this small.
 const PRECISION: f64 = 0.1;
 /// How many calls the estimate of the spread remembers.
 const SPREAD_MEMORY: f64 = 2_000.0;
-/// Rare outliers widen the tolerance no further than a standard deviation of twice the mean does.
+/// The standard deviation is capped at this multiple of the mean, so that rare outliers cannot widen the tolerance
+/// much.
 const MAX_DEVIATION: f64 = 2.0;
-/// A timeout shows only the least that a call would have taken, and wastes the work done for it.
+/// A timeout's latency is multiplied by this, because the call would have taken longer and its work was wasted.
 const TIMEOUT_WEIGHT: f64 = 2.0;
-/// The power of its gain that a round applies, by caution. Near a queue most of the gain is noise, and far
-/// from one it pays to stride.
-const STRIDES: [f64; 4] = [2.0, 1.0, 0.5, 0.5];
-/// Latency this many times the tolerated one calls for a probe at once.
+/// A round multiplies the limit by its gain raised to one of these powers, indexed by `cooldown`. Near a queue most of
+/// the gain is noise, so steps are small. Far from a queue, larger steps reach the capacity sooner.
+const GAIN_EXPONENTS: [f64; 4] = [2.0, 1.0, 0.5, 0.5];
+/// A probe starts at once if latency is this many times the tolerated latency.
 const CONGESTED: f64 = 1.4;
-/// Calls between two probes, for each call that the first of them measured.
+/// The next probe waits for this many calls for each call that the last probe measured.
 const PROBE_SPACING: u64 = 40;
-/// A baseline that rises by this factor may have been measured while capacity fell, so it is soon checked.
-const LEAP: f64 = 1.25;
+/// A baseline that rises by this factor may have been measured while capacity fell, so the next probe comes sooner.
+const BASELINE_JUMP: f64 = 1.25;
 /// The share of the estimated capacity that a probe lets in.
 const PROBE_LOAD: f64 = 0.75;
 /// Throughput under this share of the best shows that a probe has emptied the queue.
 const UNSATURATED: f64 = 0.85;
-/// A probe is given up if no call ends in this many times the latency before it.
+/// A probe is abandoned if no call ends within this multiple of the latency that was measured before the probe.
 const PROBE_TIMEOUT: f64 = 20.0;
 
 /// The settings in force.
@@ -59,7 +60,7 @@ struct Probe {
     throughput: f64,
     limit_before: f64,
     max_wait: u64,
-    heard: Tick,
+    last_ended: Tick,
 }
 
 #[derive(Debug, Default)]
@@ -70,12 +71,12 @@ pub(super) struct Estimator {
     spread: f64,
     spread_calls: f64,
     round: Round,
-    /// Calls still to end before latency shows the present limit.
-    stale: u64,
+    /// How many more calls must end before latency reflects the current limit.
+    calls_to_skip: u64,
     probe: Option<Probe>,
     calls_until_probe: u64,
     /// Counts down from the last round that met a queue.
-    caution: usize,
+    cooldown: usize,
 }
 
 impl Estimator {
@@ -83,21 +84,21 @@ impl Estimator {
         self.limit.map(|limit| limit.round() as u64)
     }
 
-    /// From when on `refuse` must hear of a call that is turned away.
-    pub(super) fn needs_refusals_from(&self) -> Tick {
+    /// The time from which `record_rejection` needs to be called. Earlier rejections would change nothing.
+    pub(super) fn needs_rejections_from(&self) -> Tick {
         match self.probe {
-            Some(probe) => probe.heard + probe.max_wait,
-            None if self.round.pressed => Tick(u64::MAX),
+            Some(probe) => probe.last_ended + probe.max_wait,
+            None if self.round.has_rejected => Tick(u64::MAX),
             None => Tick(0),
         }
     }
 
-    pub(super) fn refuse(&mut self, now: Tick, bounds: &Bounds) {
+    pub(super) fn record_rejection(&mut self, now: Tick, bounds: &Bounds) {
         // Calls that hang can fill a probe's whole limit.
-        if let Some(probe) = self.probe.take_if(|probe| now >= probe.heard + probe.max_wait) {
+        if let Some(probe) = self.probe.take_if(|probe| now >= probe.last_ended + probe.max_wait) {
             self.begin_round(probe.limit_before, 0, bounds);
         }
-        self.round.pressed = true;
+        self.round.has_rejected = true;
     }
 
     /// `running` includes the call that has ended.
@@ -111,28 +112,29 @@ impl Estimator {
             Ending::Dropped(_) => return,
         };
         if let Some(probe) = &mut self.probe {
-            probe.heard = now;
+            probe.last_ended = now;
         }
         self.calls_until_probe = self.calls_until_probe.saturating_sub(1);
-        if self.stale > 0 {
-            self.stale -= 1;
+        if self.calls_to_skip > 0 {
+            self.calls_to_skip -= 1;
             return;
         }
         self.round.push(latency.max(1.0), matches!(ending, Ending::TimedOut(_)), running);
         if self.is_conclusive(bounds) {
             let old = bounds.clamp(self.limit.unwrap_or(bounds.initial as f64));
             let new = self.conclude(now, old, bounds);
-            // A higher limit fills with calls that do not all meet the longer queue.
+            // After a rise, skip more calls, because the first calls under the higher limit do not meet the longer
+            // queue.
             self.begin_round(new, (running.saturating_sub(1) as f64 * (new / old).max(1.0)) as u64, bounds);
         }
     }
 
-    fn begin_round(&mut self, limit: f64, stale: u64, bounds: &Bounds) {
-        (self.limit, self.round, self.stale) = (Some(bounds.clamp(limit)), Round::default(), stale);
+    fn begin_round(&mut self, limit: f64, calls_to_skip: u64, bounds: &Bounds) {
+        (self.limit, self.round, self.calls_to_skip) = (Some(bounds.clamp(limit)), Round::default(), calls_to_skip);
     }
 
-    /// The tolerated latency over the baseline. The more calls differ, the longer the queue that keeps a
-    /// service busy, and the less that queue adds to the slow ones.
+    /// The ratio of the tolerated latency to the baseline. The more latencies vary, the longer the queue must be to
+    /// keep the service busy, and the less that queue matters to the slow calls.
     fn headroom(&self, bounds: &Bounds) -> f64 {
         1.0 + bounds.tolerance * (1.0 + 2.0 * self.spread.sqrt().min(MAX_DEVIATION))
     }
@@ -142,7 +144,7 @@ impl Estimator {
     }
 
     /// How far off the round's mean latency may be. A short round may have missed the rare slow calls that
-    /// earlier ones saw.
+    /// earlier rounds saw.
     fn error(&self) -> f64 {
         self.round.error(self.round.spread().max(self.spread))
     }
@@ -152,7 +154,7 @@ impl Estimator {
         if round.calls < round.peak.max(MIN_CALLS) {
             return false;
         }
-        let is_plain = |tolerated: f64| {
+        let is_clear = |tolerated: f64| {
             // One slow call widens the round's own error as much as it raises the mean.
             let is_over = round.latency() * (1.0 - 3.0 * round.error(round.spread())) > tolerated;
             match self.probe {
@@ -160,7 +162,7 @@ impl Estimator {
                 None => is_over || round.latency() * (1.0 + 3.0 * self.error()) < tolerated,
             }
         };
-        self.error() <= PRECISION || round.calls >= MAX_CALLS || self.tolerated(bounds).is_none_or(is_plain)
+        self.error() <= PRECISION || round.calls >= MAX_CALLS || self.tolerated(bounds).is_none_or(is_clear)
     }
 
     /// The limit for the next round.
@@ -172,11 +174,11 @@ impl Estimator {
         }
         self.spread_calls = (self.spread_calls + round.calls as f64).min(SPREAD_MEMORY);
         self.spread += (round.spread() - self.spread) * (round.calls as f64 / self.spread_calls).min(1.0);
-        // Too low a baseline wastes capacity until the next probe, where too high a one is soon lowered.
+        // Err on the high side. A low baseline wastes capacity until the next probe, but a high one is soon lowered.
         let at_most = round.latency() * (1.0 + 2.0 * self.error());
         match (self.probe.take(), self.baseline) {
             (Some(probe), _) => self.conclude_probe(probe, limit, bounds),
-            (None, Some(baseline)) => self.steer(now, baseline.min(at_most), limit, bounds),
+            (None, Some(baseline)) => self.adjust_limit(now, baseline.min(at_most), limit, bounds),
             (None, None) => {
                 self.baseline = Some(at_most);
                 limit
@@ -184,23 +186,23 @@ impl Estimator {
         }
     }
 
-    fn steer(&mut self, now: Tick, baseline: f64, limit: f64, bounds: &Bounds) -> f64 {
+    fn adjust_limit(&mut self, now: Tick, baseline: f64, limit: f64, bounds: &Bounds) -> f64 {
         self.baseline = Some(baseline);
         let (round, headroom) = (self.round, self.headroom(bounds));
         let gain = baseline * headroom / round.latency();
         let has_queue = gain < headroom.sqrt();
-        self.caution = if has_queue { STRIDES.len() - 1 } else { self.caution.saturating_sub(1) };
-        let stride = gain.powf(STRIDES[self.caution]).min(2.0);
-        if !round.pressed {
+        self.cooldown = if has_queue { GAIN_EXPONENTS.len() - 1 } else { self.cooldown.saturating_sub(1) };
+        let factor = gain.powf(GAIN_EXPONENTS[self.cooldown]).min(2.0);
+        if !round.has_rejected {
             // A limit that is not reached has not been tested, so it only keeps some room above what is used.
             let room = (round.peak * 2).max(bounds.initial) as f64;
-            return if gain < 1.0 { limit.min(room) } else { limit.max(room.min(limit * stride)) };
+            return if gain < 1.0 { limit.min(room) } else { limit.max(room.min(limit * factor)) };
         }
         if gain * CONGESTED > 1.0 && (!has_queue || self.calls_until_probe > 0) {
-            return limit * stride;
+            return limit * factor;
         }
         let max_wait = (round.latency() * PROBE_TIMEOUT) as u64;
-        self.probe = Some(Probe { throughput: round.throughput(), limit_before: limit, max_wait, heard: now });
+        self.probe = Some(Probe { throughput: round.throughput(), limit_before: limit, max_wait, last_ended: now });
         // The service may only be slower, so go down in steps.
         PROBE_LOAD * round.peak as f64 * gain.max(0.5) / headroom
     }
@@ -213,10 +215,10 @@ impl Estimator {
             self.probe = Some(probe);
             return PROBE_LOAD * limit.min(round.peak as f64);
         }
-        let has_leapt = self.baseline.is_some_and(|old| round.latency() > old * LEAP);
-        self.calls_until_probe = round.calls * if has_leapt { PROBE_SPACING / 10 } else { PROBE_SPACING };
+        let has_jumped = self.baseline.is_some_and(|old| round.latency() > old * BASELINE_JUMP);
+        self.calls_until_probe = round.calls * if has_jumped { PROBE_SPACING / 10 } else { PROBE_SPACING };
         self.baseline = Some(round.latency() * (1.0 + error));
-        // The throughput is from before the probe, and may be gone.
+        // The throughput was measured before the probe, and the service may no longer reach it.
         probe.limit_before.min(probe.throughput * round.latency() * self.headroom(bounds))
     }
 }

@@ -16,7 +16,7 @@ use crate::settings::Setting;
 ///
 /// # Panics
 ///
-/// Each option panics on a value that is impossible, such as a limit of zero, and names it.
+/// Each option panics on an impossible value, such as a limit of zero. The message names the setting.
 #[derive(Clone, Debug)]
 pub struct AdaptiveLimitLayer<P = Plain, R = Unranked> {
     command: Command<P>,
@@ -25,7 +25,7 @@ pub struct AdaptiveLimitLayer<P = Plain, R = Unranked> {
 }
 
 impl<P> AdaptiveLimitLayer<P> {
-    /// A limit whose bounds come from the settings, until options give others.
+    /// An adaptive limit. Any option that you do not set comes from the settings.
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
         // From now on, snapshots show the limit.
@@ -33,7 +33,9 @@ impl<P> AdaptiveLimitLayer<P> {
         Self { command: command.mount(Setting::AdaptiveEnabled), bounds: BoundsArgs::default(), rank: Unranked }
     }
 
-    /// Sheds the calls that `rank` calls less important before the limit is reached. See [`Priority`].
+    /// Gives each call the priority that `rank` returns. Less important calls are shed before the limit is reached.
+    ///
+    /// See [`Priority`].
     #[must_use]
     pub fn priority<F, Request>(self, rank: F) -> AdaptiveLimitLayer<P, Ranked<F>>
     where
@@ -52,7 +54,7 @@ impl<P, R> AdaptiveLimitLayer<P, R> {
         self
     }
 
-    /// Sets what the limit never falls below. The default is 3.
+    /// Sets the lowest limit. The default is 3.
     #[must_use]
     #[track_caller]
     pub fn min_limit(mut self, limit: usize) -> Self {
@@ -60,7 +62,7 @@ impl<P, R> AdaptiveLimitLayer<P, R> {
         self
     }
 
-    /// Sets what the limit never rises above, whatever the minimum, and how many HTTP or gRPC bodies may be open.
+    /// Sets the highest limit, which wins over the lowest. It also bounds how many HTTP or gRPC bodies may be open.
     /// The default is 10,000.
     #[must_use]
     #[track_caller]
@@ -69,8 +71,8 @@ impl<P, R> AdaptiveLimitLayer<P, R> {
         self
     }
 
-    /// Sets how long calls may queue, as a share of what a slow call takes without a queue: the mean latency
-    /// and two standard deviations. It takes 10 to 1,000, and the default is 30.
+    /// Sets how long calls may queue, as a percentage of a slow call's latency when there is no queue. A slow call is
+    /// one that takes the mean latency plus two standard deviations. The range is 10 to 1,000, and the default is 30.
     #[must_use]
     #[track_caller]
     pub fn tolerance_percent(mut self, percent: u16) -> Self {
@@ -126,7 +128,7 @@ fn admit<S: Service<Request> + Clone, Request, P>(
     let (state, adaptive) = (call.command(), Adaptive::of(call.command()));
     let limit = adaptive.limit(&state.tuning, &bounds);
     let Entry::Granted(permit) = Entry::ask(priority.share(limit.unwrap_or(u64::MAX), &state.tuning), call) else {
-        adaptive.refuse(state, &bounds, at);
+        adaptive.record_rejection(state, &bounds, at);
         return unmeasured(PermitStep::Full);
     };
     let step = PermitStep::Running { inner: Forward::start(inner, request), permit: Some(permit) };

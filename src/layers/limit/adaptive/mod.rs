@@ -15,23 +15,25 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** The limit starts at 20 and stays between 3 and 10,000. Under load it settles where calls
-//! queue for 30% of the time that a slow one takes, and it halves when most calls time out. While calls
-//! are being turned away, it now and then dips below the service's capacity to measure the unloaded latency
-//! again. A limit that is not reached grows to no more than twice what is used.
+//! Under load, the limit settles where calls queue for 30% of the time that a slow call takes. It halves when most
+//! calls time out, and it also falls when an HTTP or gRPC dependency sheds calls. While it is rejecting calls, it
+//! sometimes dips below the service's capacity to measure the unloaded latency again. A limit that is not reached grows
+//! to at most twice the concurrency in use.
 //!
-//! It also falls when an HTTP or gRPC dependency sheds calls. On a server whose handlers compute, it sheds the calls
-//! that have waited too long to be polled, as a semaphore does.
+//! The limit measures only successes, timeouts and calls that were dropped late, so fast failures do not make the
+//! service look fast. A permit ends at the response's head. A command has one adaptive limit, which counts the same
+//! permits as the command's semaphores.
 //!
-//! Only successes, timeouts and calls that were dropped late are measured, so fast failures do not pass for
-//! speed. A permit ends at the response's head. A command has one adaptive
-//! limit, which shares the count of its semaphores.
+//! On a server whose handlers are CPU-bound, this layer also sheds the calls that have waited too long to be polled, as
+//! a semaphore does.
 //!
-//! **Reports.** [`Outcome::SemaphoreFull`](crate::Outcome::SemaphoreFull), and the limit in
+//! **Defaults.** The limit starts at 20, and stays between 3 and 10,000.
+//!
+//! **Reports.** A rejected call is [`Outcome::SemaphoreFull`](crate::Outcome::SemaphoreFull). The current limit is in
 //! [`CommandSnapshot::limit`](crate::metrics::CommandSnapshot::limit).
 //!
-//! **Place.** Where a semaphore would be. It sees a timeout on either side of it. Keep retries outside it, or
-//! their waits pass for latency.
+//! **Place.** Put this layer where a semaphore would be. It sees a timeout whether that is inside or outside
+//! it. Put retries outside it, because it would otherwise measure their waits as latency.
 
 mod ceiling;
 mod estimator;

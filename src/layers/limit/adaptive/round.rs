@@ -15,8 +15,8 @@ pub(super) struct Round {
     pub(super) timeouts: u64,
     /// The most calls seen to run at once.
     pub(super) peak: u64,
-    /// Whether the limit turned a call away.
-    pub(super) pressed: bool,
+    /// Whether the limit rejected a call.
+    pub(super) has_rejected: bool,
     sum: f64,
     squares: f64,
 }
@@ -34,17 +34,17 @@ impl Round {
         self.sum / self.calls as f64
     }
 
-    /// The variance of the latencies, over the square of their mean.
+    /// The variance of the latencies, divided by the square of their mean.
     pub(super) fn spread(&self) -> f64 {
         (self.squares * self.calls as f64 / (self.sum * self.sum) - 1.0).max(0.0)
     }
 
-    /// The standard error of the mean, as a share of it, if latencies spread this much.
+    /// The relative standard error of the mean, for latencies with this `spread`.
     pub(super) fn error(&self, spread: f64) -> f64 {
         (spread / self.calls as f64).sqrt()
     }
 
-    /// Calls for each nanosecond, by Little's law.
+    /// Calls per nanosecond, by Little's law.
     pub(super) fn throughput(&self) -> f64 {
         self.peak as f64 / self.latency()
     }

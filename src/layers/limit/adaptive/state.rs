@@ -1,4 +1,4 @@
-//! A command's one adaptive limit: the estimator behind a lock, and what admission reads without it.
+//! A command's one adaptive limit: the estimator behind a lock, and the atomics that admission reads.
 
 use super::ceiling::Ceiling;
 use super::estimator::{Bounds, Estimator};
@@ -29,7 +29,7 @@ impl BoundsArgs {
         }
     }
 
-    /// Those of the layer built last.
+    /// The arguments of the layer that was built last.
     fn listed(tuning: &Tuning) -> Self {
         let arg = |setting| match tuning.in_force(setting).value {
             Value::Count(count) => Arg::unlisted(count),
@@ -48,7 +48,7 @@ impl BoundsArgs {
 pub(crate) struct Adaptive {
     /// The estimator's limit, or zero while it has none.
     limit: AtomicU64,
-    needs_refusals_from: AtomicU64,
+    needs_rejections_from: AtomicU64,
     /// The ceiling, or zero while there is none.
     ceiling: AtomicU64,
     estimates: Mutex<(Estimator, Ceiling)>,
@@ -69,24 +69,24 @@ impl Adaptive {
     pub(crate) fn limit(&self, tuning: &Tuning, args: &BoundsArgs) -> Option<u64> {
         tuning.is(Setting::AdaptiveEnabled, Arg::NONE).then(|| {
             let bounds = args.resolve(tuning);
-            let found = known(&self.limit).unwrap_or(bounds.initial);
-            bounds.clamp(found.min(known(&self.ceiling).unwrap_or(found)) as f64) as u64
+            let found = non_zero(&self.limit).unwrap_or(bounds.initial);
+            bounds.clamp(found.min(non_zero(&self.ceiling).unwrap_or(found)) as f64) as u64
         })
     }
 
-    /// Takes in a call that the limit has turned away.
-    pub(crate) fn refuse(&self, command: &State, args: &BoundsArgs, now: Tick) {
-        if now.0 >= self.needs_refusals_from.load(Relaxed) {
+    /// Records a call that the limit has rejected.
+    pub(crate) fn record_rejection(&self, command: &State, args: &BoundsArgs, now: Tick) {
+        if now.0 >= self.needs_rejections_from.load(Relaxed) {
             self.update(command, args, |estimator, ceiling, bounds| {
-                // Under a lower ceiling, good latency would pass for room to grow.
+                // If the ceiling caused the rejection, the estimator would mistake the good latency for room to grow.
                 if ceiling.limit().is_none_or(|ceiling| ceiling > estimator.limit().unwrap_or(bounds.initial)) {
-                    estimator.refuse(now, bounds);
+                    estimator.record_rejection(now, bounds);
                 }
             });
         }
     }
 
-    /// Takes in a call that has ended, and still has its permit.
+    /// Records a call that has ended. The call must still hold its permit.
     pub(crate) fn record(&self, command: &State, args: &BoundsArgs, now: Tick, ending: Ending) {
         let running = command.permits.taken().max(1);
         self.update(command, args, |estimator, ceiling, bounds| {
@@ -97,7 +97,7 @@ impl Adaptive {
         });
     }
 
-    /// Takes in a call that the service has turned away for lack of room.
+    /// Records a call that the service has shed because it is overloaded.
     pub(crate) fn record_shed(&self, command: &State, args: &BoundsArgs, started: Tick) {
         let (now, running) = (Tick::now(), command.permits.taken().max(1));
         self.update(command, args, |_, ceiling, _| ceiling.record_shed(started, now, running));
@@ -109,10 +109,10 @@ impl Adaptive {
         update(estimator, ceiling, &bounds);
         self.limit.store(estimator.limit().unwrap_or(0), Relaxed);
         self.ceiling.store(ceiling.limit().unwrap_or(0), Relaxed);
-        self.needs_refusals_from.store(estimator.needs_refusals_from().0, Relaxed);
+        self.needs_rejections_from.store(estimator.needs_rejections_from().0, Relaxed);
     }
 }
 
-fn known(limit: &AtomicU64) -> Option<u64> {
+fn non_zero(limit: &AtomicU64) -> Option<u64> {
     Some(limit.load(Relaxed)).filter(|limit| *limit > 0)
 }

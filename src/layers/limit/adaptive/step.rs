@@ -25,7 +25,7 @@ struct Measure {
 impl Drop for Measure {
     fn drop(&mut self) {
         let now = Tick::now();
-        // A timeout further out drops the call under its deadline.
+        // If an outer timeout is dropping the call, that timeout's deadline is still the current one.
         let cut = || {
             deadline::current().filter(|deadline| now >= deadline.at && !deadline.is_remote()).map(|_| Outcome::Timeout)
         };
@@ -41,7 +41,7 @@ impl Drop for Measure {
 
 pin_project! {
     pub struct AdaptiveStep<F> {
-        // Before `inner`, so that it still counts this call's permit. `None` for a call that is not measured.
+        // It is dropped before `inner`, while the call still holds its permit. `None` if the call is not measured.
         measure: Option<Measure>,
         #[pin]
         inner: F,

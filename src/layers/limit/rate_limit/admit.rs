@@ -1,4 +1,4 @@
-//! Gets a call its room: at once, after a wait for its turn or for the store, or not at all.
+//! Admits or rejects a call, either at once or after waiting for its turn or for the store's answer.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use tokio::time::{sleep_until, timeout_at};
 
 use super::Key;
 use super::ledger::{Claim, Decision};
-use super::queue::Place;
+use super::queue::QueueEntry;
 use super::quota::Quota;
 use crate::command::State;
 use crate::context::deadline;
@@ -15,13 +15,14 @@ use crate::layers::limit::priority::Priority;
 use crate::runtime::clock::Tick;
 use crate::settings::{Arg, Setting, Tuning};
 
-/// The first in a queue looks again this often, since a setting or another process can make room early.
+/// The first call in a queue checks again this often, since a setting or another process can make room early.
 const RECHECK: u64 = 1_000_000_000;
 
-/// The others are woken in order. This long after their turn they look for themselves, in case one ahead is not polled.
+/// The other calls are woken in order. A call also checks by itself this long after its turn, in case a call ahead of
+/// it is no longer polled.
 const GRACE: u64 = 100_000_000;
 
-/// One layer's way into a quota.
+/// A shared quota, with the arguments that belong to one layer.
 #[derive(Clone, Debug)]
 pub(super) struct Limit {
     pub(super) quota: Arc<Quota>,
@@ -29,7 +30,7 @@ pub(super) struct Limit {
     pub(super) max_keys: Arg,
 }
 
-/// What is needed to take an admitted call back.
+/// What is needed to refund an admitted call.
 #[derive(Debug)]
 pub struct Receipt {
     quota: Arc<Quota>,
@@ -44,7 +45,7 @@ impl Receipt {
     }
 }
 
-/// A call may go on, with no receipt if the limit is off, or is refused for this many nanoseconds.
+/// `Ok` admits the call, with a receipt unless the limit is off. `Err` holds the nanoseconds until there is room.
 pub(super) type Admission = Result<Option<Receipt>, u64>;
 
 pub(super) enum Admit {
@@ -70,8 +71,8 @@ impl Limit {
         match decision {
             Decision::Refused(wait) if now + wait > until => Admit::Now(Err(wait)),
             decision => {
-                let place = (max_wait > 0).then(|| self.quota.queues.join(id, until));
-                let waiter = Waiter { limit: self.clone(), key, priority, place, until, deadline };
+                let entry = (max_wait > 0).then(|| self.quota.queues.join(id, until));
+                let waiter = Waiter { limit: self.clone(), key, priority, entry, until, deadline };
                 let command = command.clone();
                 Admit::Later(Box::pin(async move { waiter.wait(&command, claim, decision).await }))
             }
@@ -97,14 +98,14 @@ struct Waiter {
     key: Key,
     priority: Priority,
     /// `None` for a call that waits only for the store's answer.
-    place: Option<Place>,
+    entry: Option<QueueEntry>,
     /// The latest turn that is worth waiting for.
     until: Tick,
     deadline: Option<Tick>,
 }
 
 impl Waiter {
-    /// Room is taken when the call really starts and is never booked ahead, so a late wake-up cannot crowd a period.
+    /// The call is counted when it really starts, and never in advance, so a late wake-up cannot overfill a period.
     async fn wait(self, command: &State, mut claim: Claim, mut decision: Decision) -> Admission {
         let mut late_at = None;
         loop {
@@ -129,7 +130,7 @@ impl Waiter {
             let Some(tuning) = self.limit.quota.tuning(command) else { return Ok(None) };
             claim = Claim {
                 id: claim.id,
-                ahead: self.place.as_ref().map_or(0, |place| place.ahead(now)),
+                ahead: self.entry.as_ref().map_or(0, |entry| entry.ahead(now)),
                 is_late: late_at.is_some_and(|late_at| now >= late_at),
                 ..self.limit.claim(command, tuning, self.priority, now)
             };
@@ -139,8 +140,8 @@ impl Waiter {
 
     async fn sleep(&self, until: Tick) {
         let until = until.min(self.until).to_instant();
-        match &self.place {
-            Some(place) => drop(timeout_at(until, place.woken()).await),
+        match &self.entry {
+            Some(entry) => drop(timeout_at(until, entry.woken()).await),
             None => sleep_until(until).await,
         }
     }

@@ -1,4 +1,4 @@
-//! Whose quota a call spends.
+//! The key that chooses which quota a call spends.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -8,13 +8,19 @@ use smallvec::SmallVec;
 
 /// Names one quota of a [limit for each key](super::RateLimitLayer::per_key).
 ///
-/// It is made from text, bytes, a whole number, an `IpAddr` or an HTTP header's value. Its bytes are the same in
-/// every process and release, which those of `Hash` are not. Only a hash of them is kept, and `Debug` hides them.
-#[derive(Clone, Default)]
+/// A key is made from text, bytes, a whole number, an `IpAddr` or an HTTP header's value. Unlike the output of `Hash`,
+/// its bytes are the same in every process and release. A limit keeps only a hash of the bytes, and `Debug` hides them.
+#[derive(Clone)]
 pub struct Key(SmallVec<[u8; 48]>);
 
 impl Key {
-    /// The kind comes first, so that no text that a caller sends is the key of somebody's address or number.
+    /// The key of a call that has none.
+    #[inline]
+    fn none() -> Self {
+        Self(SmallVec::new())
+    }
+
+    /// The first byte is the kind, so that text from a caller can never equal the key of an address or a number.
     #[inline]
     fn new(kind: u8, bytes: &[u8]) -> Self {
         let mut key = SmallVec::with_capacity(1 + bytes.len());
@@ -56,7 +62,7 @@ keys!(u128 => |number| number.cast_signed().into());
 keys!(usize => |number| (number as u64).into());
 
 impl From<IpAddr> for Key {
-    /// An IPv4 address is one key, also where a socket for both families gives it as an IPv6 address.
+    /// An IPv4 address has the same key when a dual-stack socket reports it as an IPv4-mapped IPv6 address.
     #[inline]
     fn from(address: IpAddr) -> Self {
         match address.to_canonical() {
@@ -66,12 +72,12 @@ impl From<IpAddr> for Key {
     }
 }
 
-/// All calls spend one quota.
+/// The type parameter of a limit whose calls all spend one quota.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Unkeyed;
 
-/// A closure gives each call its key.
+/// The type parameter of a limit whose closure gives each call its key.
 #[derive(Clone)]
 pub struct PerKey<F>(pub(super) F);
 
@@ -88,13 +94,13 @@ pub trait KeyOf<Request> {
 impl<Request> KeyOf<Request> for Unkeyed {
     #[inline]
     fn key(&self, _: &Request) -> Key {
-        Key::default()
+        Key::none()
     }
 }
 
 impl<F: Fn(&Request) -> Option<K>, K: Into<Key>, Request> KeyOf<Request> for PerKey<F> {
     #[inline]
     fn key(&self, request: &Request) -> Key {
-        (self.0)(request).map(Into::into).unwrap_or_default()
+        (self.0)(request).map_or_else(Key::none, Into::into)
     }
 }

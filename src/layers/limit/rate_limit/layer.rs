@@ -25,7 +25,7 @@ pub struct RateLimitLayer<P = Plain, R = Unranked, K = Unkeyed> {
 }
 
 impl<P> RateLimitLayer<P> {
-    /// A limit of `calls` in any `period`, wherever it starts.
+    /// A limit of `calls` in any span of time of length `period`.
     ///
     /// # Panics
     ///
@@ -50,7 +50,9 @@ impl<P> RateLimitLayer<P> {
 }
 
 impl<P, K> RateLimitLayer<P, Unranked, K> {
-    /// Sheds the calls that `rank` calls less important before the quota is used up. See [`Priority`].
+    /// Gives each call the priority that `rank` returns. Less important calls are shed before the quota is used up.
+    ///
+    /// See [`Priority`].
     #[must_use]
     pub fn priority<F, Request>(self, rank: F) -> RateLimitLayer<P, Ranked<F>, K>
     where
@@ -74,7 +76,7 @@ impl<P, R> RateLimitLayer<P, R> {
 }
 
 impl<P, R, F> RateLimitLayer<P, R, PerKey<F>> {
-    /// Sets how many keys are kept count of at once. Further ones are refused. The default is a million.
+    /// Sets how many keys are tracked at once. Calls with further keys are rejected. The default is a million.
     ///
     /// # Panics
     ///
@@ -90,7 +92,7 @@ impl<P, R, F> RateLimitLayer<P, R, PerKey<F>> {
 impl<P, R, K> RateLimitLayer<P, R, K> {
     /// Makes the limit a token bucket: calls are earned evenly, and this many can be saved up.
     ///
-    /// One spaces calls evenly. A period can then hold up to `calls` more than the quota.
+    /// A burst of 1 spaces calls evenly. With a token bucket, one period can hold up to `calls` more than the quota.
     ///
     /// # Panics
     ///
@@ -102,16 +104,18 @@ impl<P, R, K> RateLimitLayer<P, R, K> {
         self.change(|spec| spec.burst = burst)
     }
 
-    /// Lets a call wait for its turn, first come first served. By default none waits.
+    /// Lets a call wait for its turn, first come first served. By default no call waits.
     ///
-    /// A call whose turn would come after this long, or after its deadline, is refused at once.
+    /// A call is rejected at once if its turn would come later than `max_wait`, or after its deadline.
     #[must_use]
     pub fn max_wait(mut self, max_wait: Duration) -> Self {
         self.limit.max_wait = self.command.arg(Setting::RateLimitMaxWait, max_wait);
         self
     }
 
-    /// Gives the limit settings of its own, under the name `command:name`, and a quota of its own.
+    /// Gives the limit a quota of its own, and lets settings address it as the command `command:name`.
+    ///
+    /// The command's own overrides of `rate_limit.*` then no longer apply to this limit, except for switching it off.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         self.command.state.tuning.mount_name(name);

@@ -19,7 +19,7 @@ pub(crate) struct Claim {
     pub(crate) rate: Rate,
     /// The part of the rate's limit that the call's priority may fill.
     pub(crate) allowed: u64,
-    /// The calls that wait with the same key, and come first.
+    /// How many calls with the same key are waiting ahead of this one.
     pub(crate) ahead: u64,
     pub(crate) max_keys: u64,
     /// The call has waited for the store as long as it may, so the ledger must decide without it.
@@ -37,10 +37,10 @@ pub(crate) enum Decision {
 }
 
 pub(crate) trait Ledger: Send + Sync {
-    /// Gives `None` if there is no room for another key.
+    /// Returns `None` if there is no room for another key.
     fn take(&self, key: &Key, claim: &Claim) -> Option<Decision>;
 
-    /// Takes back a call that was admitted at this time.
+    /// Refunds a call that was admitted at this time.
     fn refund(&self, id: u64, at: Tick, rate: Rate);
 }
 

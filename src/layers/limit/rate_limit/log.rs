@@ -1,10 +1,10 @@
-//! The calls that still count against a rate. It is given the rate each time, so a new one takes hold at once.
+//! The calls that still count against a rate. Each method takes the rate, so a new rate applies at once.
 
 use smallvec::SmallVec;
 
 use crate::runtime::clock::{MAX_NANOS, Tick};
 
-/// Calls that are closer together than this part of a period can share a run, which bounds a log's length.
+/// Calls that are less than `period / SLICES` apart can share a run, which bounds a log's length.
 const SLICES: u64 = 60;
 
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,7 @@ impl Rate {
     }
 }
 
-/// Calls that all count as made at the time of the last of them. Packed, so that two fit in a log with no allocation.
+/// Consecutive calls that all count as made at the time of the last. It is packed, so that two runs need no allocation.
 #[derive(Clone, Copy, Debug)]
 #[repr(C, packed(4))]
 struct Run {
@@ -46,13 +46,13 @@ struct Run {
 
 /// For a window, the runs of the last period, oldest first. For a bucket, one run: what was owed at its time.
 ///
-/// No run is empty, so either kind of rate can go on from what the other has left.
+/// No run is empty, so a log stays valid when its rate changes from a window to a bucket or back.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Log(SmallVec<[Run; 2]>);
 
 impl Log {
-    /// Counts a call if there is room within `allowed` for it and for the `ahead` that come first. Otherwise gives
-    /// the nanoseconds until there is.
+    /// Counts a call if `allowed` has room for it and for the calls `ahead` of it. Otherwise returns the nanoseconds
+    /// until there is room.
     #[inline]
     pub(crate) fn take(&mut self, now: Tick, rate: Rate, allowed: u64, ahead: u64) -> Result<(), u64> {
         if rate.burst > 0 {
@@ -63,14 +63,14 @@ impl Log {
         Ok(())
     }
 
-    /// What `take` would say of a window, with no call counted.
+    /// Returns what `take` would return for a window, but counts no call.
     #[inline]
     pub(crate) fn check(&mut self, now: Tick, period: u64, allowed: u64, ahead: u64) -> Result<(), u64> {
         self.expire(now, period);
         if self.total() + ahead < allowed { Ok(()) } else { Err(self.time_to_room(now, period, allowed, ahead)) }
     }
 
-    /// Takes back a call that was counted at this time, if it still counts.
+    /// Refunds a call that was counted at this time, if it still counts.
     pub(crate) fn refund(&mut self, at: Tick, rate: Rate) {
         if rate.burst > 0 {
             if let Some(&run) = self.0.last().filter(|run| { run.at } <= at) {
@@ -80,7 +80,7 @@ impl Log {
         }
         let index = self.0.partition_point(|run| { run.at } < at);
         let before = index.checked_sub(1).map_or(0, |index| self.0[index].total);
-        // A call's run is less than a slice later than the call. One that is further on is not its run.
+        // A call's run is less than a slice later than the call. A later run does not hold this call.
         if self.0.get(index).is_some_and(|run| run.at.since(at) <= rate.period / SLICES) {
             self.0[index..].iter_mut().for_each(|run| run.total -= 1);
             if self.0[index].total == before {
@@ -89,7 +89,7 @@ impl Log {
         }
     }
 
-    /// Whether no call counts any more, so that an empty log would do as well.
+    /// Whether no call counts any more, so that the log can be discarded.
     #[inline]
     pub(crate) fn is_idle(&self, now: Tick, rate: Rate) -> bool {
         match rate.burst {
@@ -130,7 +130,8 @@ impl Log {
         }
     }
 
-    /// Each `allowed` of the calls ahead take a whole period, and the rest wait for the oldest runs to expire.
+    /// Each group of `allowed` calls ahead takes a whole period. The remaining calls wait for the oldest runs to
+    /// expire.
     fn time_to_room(&self, now: Tick, period: u64, allowed: u64, ahead: u64) -> u64 {
         let excess = (self.total() + ahead % allowed + 1).saturating_sub(allowed);
         let run = self.0.iter().find(|run| excess > 0 && u64::from(run.total) >= excess);
@@ -152,7 +153,7 @@ impl Log {
         let period = u128::from(rate.period);
         let (owed, most) = (self.owed(now, rate), u128::from(rate.burst) * period);
         let mut run = match self.0.last() {
-            // Only a change of the rate can have brought this about.
+            // This happens only after the rate has changed.
             _ if owed > most => Run { at: now, total: rate.burst as u32 },
             // Whole periods are taken off, which keeps the count small and loses no fraction.
             Some(run) if owed > 0 => {

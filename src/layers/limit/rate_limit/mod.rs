@@ -17,20 +17,24 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** 100 calls a second. No period holds more than the quota, wherever it starts, and the rest are
-//! rejected at once. Options make it a [token bucket](RateLimitLayer::burst), let calls
-//! [wait](RateLimitLayer::max_wait), and give [each key](RateLimitLayer::per_key) a quota. With the feature `redis`,
-//! several processes can share one. `docs/quotas.md` has the details.
+//! Options make the limit a [token bucket](RateLimitLayer::burst), let calls [wait](RateLimitLayer::max_wait), and give
+//! [each key](RateLimitLayer::per_key) a quota. With the feature `redis`, several processes can share a quota.
+//! `docs/quotas.md` has the details.
 //!
-//! Layers of one command that describe the same limit share it. Others keep their own, so a limit for each second
-//! can be stacked with one for each hour. Give those [names](RateLimitLayer::named), for settings to tell them apart.
-//! A call that a layer of the command further in rejects is refunded.
+//! Layers of one command that describe the same limit share one quota. Layers with different limits each keep their
+//! own, so you can stack a limit per second with a limit per hour. [Name](RateLimitLayer::named) such limits, so that
+//! settings can tell them apart. If an inner layer of the same command rejects a call, the call is refunded.
 //!
-//! **Reports.** [`Outcome::RateLimited`](crate::Outcome::RateLimited), which never counts as an error. The
-//! error's [`retry_after`](crate::Error::retry_after) is the time until there is room for a call of that priority.
+//! **Defaults.** The limit is 100 calls a second. The window slides, so no span of one period holds more than the
+//! quota. Further calls are rejected at once.
 //!
-//! **Place.** Inside the breaker, the caches and a retry, so that it counts the calls which reach the service.
-//! Outside the timeout of one attempt, so that the wait for a turn is not held against the service.
+//! **Reports.** A rejected call is [`Outcome::RateLimited`](crate::Outcome::RateLimited), which never counts as an
+//! error. The error's [`retry_after`](crate::Error::retry_after) is the time until there is room for a call of that
+//! priority.
+//!
+//! **Place.** Put the limit inside the breaker, the caches and a retry, so that it counts the calls that
+//! reach the service. Put it outside the timeout of one attempt, so that waiting for a turn does not count against the
+//! service.
 
 mod admit;
 mod key;

@@ -20,7 +20,7 @@ struct Waiter {
 struct Shared {
     by_key: Mutex<HashMap<u64, VecDeque<Waiter>>>,
     /// Read without the lock, so that a limit where nobody waits never takes it.
-    places: AtomicU64,
+    waiting: AtomicU64,
     next_ticket: AtomicU64,
 }
 
@@ -31,16 +31,16 @@ impl Queues {
     /// How many calls come before one that arrives now.
     #[inline]
     pub(super) fn len(&self, id: u64, now: Tick) -> u64 {
-        if self.0.places.load(Relaxed) == 0 { 0 } else { self.0.ahead(id, u64::MAX, now) }
+        if self.0.waiting.load(Relaxed) == 0 { 0 } else { self.0.ahead(id, u64::MAX, now) }
     }
 
-    pub(super) fn join(&self, id: u64, until: Tick) -> Place {
+    pub(super) fn join(&self, id: u64, until: Tick) -> QueueEntry {
         let wake = Arc::<Notify>::default();
         let mut by_key = self.0.by_key.lock();
         let ticket = self.0.next_ticket.fetch_add(1, Relaxed);
         by_key.entry(id).or_default().push_back(Waiter { ticket, until, wake: wake.clone() });
-        self.0.places.fetch_add(1, Relaxed);
-        Place { shared: self.0.clone(), id, ticket, wake }
+        self.0.waiting.fetch_add(1, Relaxed);
+        QueueEntry { shared: self.0.clone(), id, ticket, wake }
     }
 
     pub(super) fn wake_first(&self, id: u64) {
@@ -59,29 +59,29 @@ impl Shared {
     }
 }
 
-/// A place in a queue, which is given up when dropped.
-pub(super) struct Place {
+/// A call's place in a queue. Dropping it leaves the queue.
+pub(super) struct QueueEntry {
     shared: Arc<Shared>,
     id: u64,
     ticket: u64,
     wake: Arc<Notify>,
 }
 
-impl Place {
+impl QueueEntry {
     pub(super) fn ahead(&self, now: Tick) -> u64 {
         self.shared.ahead(self.id, self.ticket, now)
     }
 
-    /// Ends when this place has become the first, or the first may have got room.
+    /// Resolves when this entry becomes the first in its queue, or when it is the first and a call is refunded.
     pub(super) async fn woken(&self) {
         self.wake.notified().await;
     }
 }
 
-impl Drop for Place {
+impl Drop for QueueEntry {
     fn drop(&mut self) {
         let mut by_key = self.shared.by_key.lock();
-        self.shared.places.fetch_sub(1, Relaxed);
+        self.shared.waiting.fetch_sub(1, Relaxed);
         let Some(queue) = by_key.get_mut(&self.id) else { return };
         let index = queue.partition_point(|waiter| waiter.ticket < self.ticket);
         queue.remove(index);

@@ -1,4 +1,4 @@
-//! What the layers of a command that describe the same limit share, and which settings reach it.
+//! The quota that a command's layers share if they describe the same limit, and the settings that apply to it.
 
 use std::fmt;
 use std::hash::{BuildHasher, Hasher, RandomState};
@@ -21,7 +21,8 @@ use crate::settings::{Arg, Origin, Setting, Tuning};
 
 type Quotas = Mutex<Vec<Arc<Quota>>>;
 
-/// Versions that the settings never have: before a quota's first call, and after its command got another quota.
+/// Values of `version` that the settings never have. A quota is unused until its first call, and outdated when its
+/// command gets another quota.
 const UNUSED: u64 = u64::MAX;
 const OUTDATED: u64 = u64::MAX - 1;
 
@@ -33,10 +34,10 @@ pub(super) struct Quota {
     secret: RandomState,
     retention: Arc<Retention>,
     was_full: AtomicBool,
-    /// The settings of a limit that the command's overrides do not reach, and whether this is one.
-    own: OnceLock<Box<Tuning>>,
-    is_apart: AtomicBool,
-    /// The version of the command's settings that those two reflect.
+    /// The settings of this limit alone. They are used if the command's overrides do not apply to it.
+    own_tuning: OnceLock<Box<Tuning>>,
+    uses_own_tuning: AtomicBool,
+    /// The version of the command's settings that the two fields above reflect.
     version: AtomicU64,
 }
 
@@ -45,7 +46,7 @@ impl Quota {
     pub(super) fn of(command: &State, spec: Spec) -> Arc<Self> {
         let quotas = command.extension::<Quotas>();
         let mut quotas = quotas.lock();
-        // Each option of a layer leaves a quota behind that was never used.
+        // Each builder method of a layer makes a new quota, and leaves the previous one unused.
         let is_used = |quota: &Arc<Self>| quota.version.load(Relaxed) != UNUSED;
         quotas.retain(|quota| Arc::strong_count(quota) > 1 || is_used(quota));
         if let Some(known) = quotas.iter().find(|quota| quota.spec.identity() == spec.identity()) {
@@ -62,8 +63,8 @@ impl Quota {
             secret: RandomState::new(),
             retention: command.extension(),
             was_full: AtomicBool::new(false),
-            own: OnceLock::new(),
-            is_apart: AtomicBool::new(false),
+            own_tuning: OnceLock::new(),
+            uses_own_tuning: AtomicBool::new(false),
             version: AtomicU64::new(UNUSED),
             spec,
         });
@@ -71,15 +72,15 @@ impl Quota {
         quota
     }
 
-    /// The settings that reach this limit, or `None` if they or the command's switch it off.
+    /// The settings that apply to this limit. Returns `None` if they or the command's settings switch the limit off.
     #[inline]
     pub(super) fn tuning<'a>(&'a self, command: &'a State) -> Option<&'a Tuning> {
         if self.version.load(Acquire) != command.tuning.version() {
             self.retune(command);
         }
-        let own = self.own.get().filter(|_| self.is_apart.load(Relaxed));
-        let is_off = own.is_some_and(|own| !own.is(Setting::RateLimitEnabled, Arg::NONE));
-        (command.is(Setting::RateLimitEnabled) && !is_off).then(|| own.map_or(&command.tuning, Box::as_ref))
+        let own_tuning = self.own_tuning.get().filter(|_| self.uses_own_tuning.load(Relaxed));
+        let is_off = own_tuning.is_some_and(|own_tuning| !own_tuning.is(Setting::RateLimitEnabled, Arg::NONE));
+        (command.is(Setting::RateLimitEnabled) && !is_off).then(|| own_tuning.map_or(&command.tuning, Box::as_ref))
     }
 
     #[inline]
@@ -94,19 +95,19 @@ impl Quota {
         let settings = command.environment.settings.lock();
         let quotas = command.extension::<Quotas>();
         let quotas = quotas.lock();
-        // An override cannot say which of several limits with no name it means, so it reaches none that has a rate.
+        // With several unnamed limits an override is ambiguous, so it applies to no limit that has a rate in code.
         let unnamed = quotas.iter().filter(|quota| quota.spec.name.is_none() && Arc::strong_count(quota) > 1);
         let is_ambiguous = self.spec.name.is_none() && self.spec.calls != Arg::NONE && unnamed.count() > 1;
-        let is_apart = is_ambiguous || self.spec.name.is_some();
-        if is_apart {
+        let uses_own_tuning = is_ambiguous || self.spec.name.is_some();
+        if uses_own_tuning {
             let (group, name) = (command.tuning.group(), self.spec.name.as_deref().unwrap_or_default());
             let levels = settings.layer_levels(command.name(), group.as_deref(), name);
-            self.own.get_or_init(|| Box::new(Tuning::new())).set_levels(levels);
+            self.own_tuning.get_or_init(|| Box::new(Tuning::new())).set_levels(levels);
         }
-        self.is_apart.store(is_apart, Relaxed);
-        let is_news = self.version.swap(command.tuning.version(), Release) != command.tuning.version();
+        self.uses_own_tuning.store(uses_own_tuning, Relaxed);
+        let has_changed = self.version.swap(command.tuning.version(), Release) != command.tuning.version();
         drop((quotas, settings));
-        if is_news && is_ambiguous {
+        if has_changed && is_ambiguous {
             self.report_overrides(command);
         }
     }
@@ -146,11 +147,12 @@ impl Quota {
         decision
     }
 
-    /// By the time that it gives, every key that is kept now is idle, unless it calls again.
+    /// The wait that this returns is long enough for every current key to become idle, unless that key calls again.
     #[cold]
     fn refuse_key(&self, &Claim { rate, max_keys, .. }: &Claim) -> Decision {
         if !self.was_full.swap(true, Relaxed) {
-            tracing::warn!(command = ?self.command, max_keys, "`rate_limit.max_keys` is reached, so new keys are refused");
+            let command = &self.command;
+            tracing::warn!(?command, max_keys, "`rate_limit.max_keys` is reached, so new keys are refused");
         }
         Decision::Refused(rate.memory())
     }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::ledger::Store;
 use crate::settings::{Arg, Setting};
 
-/// What the code says of a limit.
+/// The arguments that describe a limit in code.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Spec {
     pub(super) name: Option<Arc<str>>,
@@ -25,7 +25,7 @@ impl Spec {
         [(RateLimitCalls, self.calls), (RateLimitPeriod, self.period), (RateLimitBurst, self.burst)]
     }
 
-    /// The name in a store. Settings are left out, since they reach the processes of a fleet at different times.
+    /// The quota's name in a store. Overrides are left out, since they reach different processes at different times.
     pub(super) fn label(&self) -> String {
         let [calls, period, burst] = self.rate().map(|(_, arg)| arg.given().unwrap_or(0));
         let name = self.name.as_deref().map_or_else(|| format!("{calls}/{period}/{burst}"), str::to_owned);

@@ -12,7 +12,7 @@ use crate::error::ErrorKind;
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Waiting<F> {
     admission: SyncWrapper<BoxFuture<'static, Admission>>,
-    /// It has not touched the service yet.
+    /// The step that will call the service. It has not been polled yet.
     inner: Option<F>,
 }
 

@@ -1,4 +1,4 @@
-//! A bounded table of keys, which forgets one only when it is idle.
+//! A bounded table of keys, which evicts a key only when it is idle.
 
 use hashlink::LinkedHashMap;
 
@@ -6,7 +6,7 @@ use crate::runtime::sync::Mutex;
 use crate::runtime::sync::atomic::AtomicU64;
 use crate::runtime::sync::atomic::Ordering::Relaxed;
 
-/// Enough that threads seldom meet, and that a shard which grows holds nobody up for long.
+/// With this many shards, threads seldom contend, and resizing one shard is quick.
 const SHARDS: usize = 64;
 
 /// Keys in the order of their last use, so that the idle ones are at the front.
@@ -23,27 +23,27 @@ impl<V: Default> Table<V> {
         Self { shards, len: AtomicU64::new(0) }
     }
 
-    /// Runs `visit` on a key's value, which is made if need be. Gives `None` if `max_keys` others are not idle.
+    /// Calls `run` on a key's value, which is created if necessary. Returns `None` if `max_keys` other keys are active.
     #[inline]
     pub(crate) fn visit<R>(
         &self,
         id: u64,
         max_keys: u64,
         is_idle: impl Fn(&V) -> bool,
-        visit: impl FnOnce(&mut V) -> R,
+        run: impl FnOnce(&mut V) -> R,
     ) -> Option<R> {
         loop {
             let mut shard = self.shard(id).lock();
             if let Some(value) = shard.to_back(&id) {
-                return Some(visit(value));
+                return Some(run(value));
             }
-            // Two go for each that comes, so that the table shrinks again after a flood.
-            let _ = self.forget_one(&mut shard, &is_idle) && self.forget_one(&mut shard, &is_idle);
+            // Up to two idle keys are evicted for each new key, so that the table shrinks again after a flood.
+            let _ = self.evict_one(&mut shard, &is_idle) && self.evict_one(&mut shard, &is_idle);
             if self.len.fetch_update(Relaxed, Relaxed, |len| (len < max_keys).then_some(len + 1)).is_ok() {
-                return Some(visit(shard.entry(id).or_insert_with(V::default)));
+                return Some(run(shard.entry(id).or_insert_with(V::default)));
             }
             drop(shard);
-            if !self.shards.iter().any(|shard| self.forget_one(&mut shard.lock(), &is_idle)) {
+            if !self.shards.iter().any(|shard| self.evict_one(&mut shard.lock(), &is_idle)) {
                 return None;
             }
         }
@@ -59,7 +59,7 @@ impl<V: Default> Table<V> {
         &self.shards[id as usize & (self.shards.len() - 1)]
     }
 
-    fn forget_one(&self, shard: &mut Shard<V>, is_idle: impl Fn(&V) -> bool) -> bool {
+    fn evict_one(&self, shard: &mut Shard<V>, is_idle: impl Fn(&V) -> bool) -> bool {
         if !shard.front().is_some_and(|(_, value)| is_idle(value)) {
             return false;
         }

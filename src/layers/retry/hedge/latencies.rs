@@ -1,7 +1,7 @@
 //! The percentiles of a command's latest answers.
 //!
-//! The command's histogram will not do. It has fast failures in it, and no trace of the slow attempts that
-//! lost, so its percentile would sink and hedge ever more calls.
+//! The command's histogram cannot be used for this. It includes fast failures and omits the slow attempts that lost, so
+//! its percentile would keep falling and ever more calls would be hedged.
 
 use std::array;
 use std::collections::VecDeque;

@@ -14,11 +14,11 @@ use crate::layers::retry::replay::{ByProtocol, Copier, CopyWith, Keep};
 use crate::protocol::{CloneService, Plain};
 use crate::settings::{Arg, Setting};
 
-/// Starts a second attempt beside a slow one. See the [module](super).
+/// Starts a second attempt when the first is slow. See the [module](super).
 ///
 /// # Panics
 ///
-/// Each option panics on a value that is impossible, such as a delay of zero, and names it.
+/// Each option panics on an impossible value, such as a delay of zero. The message names the setting.
 #[derive(Clone, Debug)]
 pub struct HedgeLayer<P = Plain, C = ByProtocol> {
     pub(crate) command: Command<P>,
@@ -29,7 +29,7 @@ pub struct HedgeLayer<P = Plain, C = ByProtocol> {
 }
 
 impl<P> HedgeLayer<P> {
-    /// A hedge whose delay comes from the settings, until options give another.
+    /// A hedge layer. Any option that you do not set comes from the settings.
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
         Self {
@@ -41,8 +41,10 @@ impl<P> HedgeLayer<P> {
         }
     }
 
-    /// As [`RetryLayer::copy_with`](crate::RetryLayer::copy_with). Both attempts run at once, so copy
-    /// no write. For reqwest: `|request| request.try_clone().filter(|_| request.method().is_safe())`.
+    /// As [`RetryLayer::copy_with`](crate::RetryLayer::copy_with). Both attempts run at once, so do not copy a request
+    /// that writes.
+    ///
+    /// For reqwest: `|request| request.try_clone().filter(|_| request.method().is_safe())`.
     #[must_use]
     pub fn copy_with<F, Request>(self, copy: F) -> HedgeLayer<P, CopyWith<F>>
     where
@@ -54,7 +56,7 @@ impl<P> HedgeLayer<P> {
 }
 
 impl<P, C> HedgeLayer<P, C> {
-    /// Starts the second attempt after this long, and not at a percentile.
+    /// Starts the second attempt after a fixed delay, in place of a percentile of latency.
     #[must_use]
     #[track_caller]
     pub fn delay(mut self, delay: Duration) -> Self {

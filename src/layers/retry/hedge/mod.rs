@@ -1,4 +1,4 @@
-//! Starts a second attempt beside a slow one, and takes the first answer.
+//! Starts a second attempt when the first is slow, and takes whichever answer comes first.
 //!
 //! ```
 //! use std::sync::atomic::{AtomicU64, Ordering};
@@ -21,22 +21,22 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** The second attempt starts at the 95th percentile of the command's latest 1,000 answers, and
-//! not before there are 50. It comes from the budget that retries use. None starts past a deadline or while the
-//! circuit is not closed.
-//!
-//! A plain request is cloned. An HTTP or gRPC request is hedged only if its method is safe, as `GET` is, or it is
+//! A plain request is cloned. An HTTP or gRPC request is hedged only if its method is safe, as `GET` is, or if it is
 //! marked [`Idempotent`](crate::retry::Idempotent).
 //!
-//! If one attempt fails, the call waits for the other. A first attempt that fails before the delay is
-//! not hedged: that is a retry's job.
+//! If one attempt fails, the call waits for the other. If the first attempt fails before the delay has passed, no
+//! second attempt starts. Use a retry for that case.
 //!
-//! **Reports.** [`Action::Hedged`](crate::Action::Hedged), [`BudgetSpent`](crate::Action::BudgetSpent) or
-//! [`NotReplayable`](crate::Action::NotReplayable), and an outcome for each attempt. The loser is dropped and
-//! counts as cancelled.
+//! **Defaults.** The second attempt starts at the 95th percentile of the latency of the command's latest 1,000 answers.
+//! No call is hedged until there have been 50 answers. Hedges spend from the same budget as retries. No second attempt
+//! starts after a deadline, or while the circuit is not closed.
 //!
-//! **Place.** Inside the retry, and outside the limits and the thread pool, so that each attempt takes room
-//! of its own. Put a balancer inside it, so that the second attempt can reach another server.
+//! **Reports.** Each attempt has an outcome. The attempt that loses is dropped, and counts as cancelled. The actions
+//! are [`Hedged`](crate::Action::Hedged), [`BudgetSpent`](crate::Action::BudgetSpent) and
+//! [`NotReplayable`](crate::Action::NotReplayable).
+//!
+//! **Place.** Put the hedge inside the retry. Put it outside the limits and the thread pool, so that each
+//! attempt takes its own permit. Put a balancer inside the hedge, so that the second attempt can reach another server.
 
 mod latencies;
 mod layer;

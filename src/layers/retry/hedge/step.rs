@@ -13,7 +13,7 @@ use crate::protocol::Receive;
 use crate::runtime::clock::Tick;
 use crate::runtime::timer::Timer;
 
-/// A second attempt whose time has not come.
+/// A second attempt that is waiting for its delay to pass.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Waiting<S, O> {
     repeater: Repeater<S, O>,

@@ -4,7 +4,7 @@ use std::time::Duration;
 use tower::Service;
 use tower_layer::Layer;
 
-use super::plan::Plan;
+use super::config::RetryConfig;
 use super::step::{RetryStep, Retrying};
 use super::{ByProtocol, CopyWith, Retry};
 use crate::call::{Call, Forward, Guarded, Inner, Policy};
@@ -19,49 +19,51 @@ use crate::settings::Setting;
 ///
 /// # Panics
 ///
-/// Each option panics on a value that is impossible, such as no attempts, and names it.
+/// Each option panics on an impossible value, such as zero attempts. The message names the setting.
 #[derive(Clone, Debug)]
 pub struct RetryLayer<P = Plain, C = ByProtocol> {
     pub(crate) command: Command<P>,
     pub(crate) copier: Copier<C>,
-    plan: Plan,
+    config: RetryConfig,
 }
 
 impl<P> RetryLayer<P> {
-    /// A retry whose limits come from the settings, until options give others.
+    /// A retry layer. Any option that you do not set comes from the settings.
     #[must_use]
     pub fn new(command: &Command<P>) -> Self {
         let command = command.mount(Setting::RetryEnabled).mount(Setting::BudgetEnabled);
-        Self { command, plan: Plan::default(), copier: Copier::new(Setting::RetryMaxBody, false) }
+        Self { command, config: RetryConfig::default(), copier: Copier::new(Setting::RetryMaxBody, false) }
     }
 
-    /// Copies requests with a closure. `None` gives a request one attempt, and the closure alone decides what is
-    /// safe to repeat. For reqwest: `|request| request.try_clone().filter(|_| request.method().is_idempotent())`.
+    /// Copies requests with a closure, which alone decides what is safe to repeat. If it returns `None`, the request
+    /// gets one attempt.
+    ///
+    /// For reqwest: `|request| request.try_clone().filter(|_| request.method().is_idempotent())`.
     #[must_use]
     pub fn copy_with<F, Request>(self, copy: F) -> RetryLayer<P, CopyWith<F>>
     where
         F: Fn(&Request) -> Option<Request> + Clone,
     {
-        RetryLayer { command: self.command, plan: self.plan, copier: self.copier.with(copy) }
+        RetryLayer { command: self.command, config: self.config, copier: self.copier.with(copy) }
     }
 }
 
 impl<P, C> RetryLayer<P, C> {
-    /// Sets the most attempts for one call, the first included. The default is 3.
+    /// Sets the maximum number of attempts for one call, including the first. The default is 3.
     #[must_use]
     #[track_caller]
     pub fn max_attempts(mut self, attempts: usize) -> Self {
-        self.plan.max_attempts = self.command.arg(Setting::RetryMaxAttempts, attempts);
+        self.config.max_attempts = self.command.arg(Setting::RetryMaxAttempts, attempts);
         self
     }
 
-    /// Sets the first wait, which doubles with each retry, and the longest. The defaults are 50 ms and 5 s.
+    /// Sets the first wait, which doubles with each retry, and the longest wait. The defaults are 50 ms and 5 s.
     ///
-    /// A service that asks for a wait over `max` is not tried again.
+    /// If the service asks for a longer wait than `max`, the call is not retried.
     #[must_use]
     pub fn backoff(mut self, first: Duration, max: Duration) -> Self {
-        self.plan.backoff = self.command.arg(Setting::RetryBackoff, first);
-        self.plan.max_backoff = self.command.arg(Setting::RetryMaxBackoff, max);
+        self.config.backoff = self.command.arg(Setting::RetryBackoff, first);
+        self.config.max_backoff = self.command.arg(Setting::RetryMaxBackoff, max);
         self
     }
 
@@ -70,15 +72,17 @@ impl<P, C> RetryLayer<P, C> {
     /// A wait that the service has asked for is lengthened instead, by up to a quarter.
     #[must_use]
     pub fn jitter(mut self, jitter: bool) -> Self {
-        self.plan.jitter = self.command.arg(Setting::RetryJitter, jitter);
+        self.config.jitter = self.command.arg(Setting::RetryJitter, jitter);
         self
     }
 
-    /// Retries only the causes that `filter` accepts. A failed response is an error whose source is an
-    /// `http::FailedStatus`, or on gRPC a `tonic::Status` with its code.
+    /// Retries only the errors that `filter` accepts.
+    ///
+    /// For a failed response, the filter gets an error whose source is an `http::FailedStatus`. On gRPC, the source is
+    /// a `tonic::Status` with the response's code.
     #[must_use]
     pub fn only_if(mut self, filter: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
-        self.plan.only_if = Some(Arc::new(filter));
+        self.config.only_if = Some(Arc::new(filter));
         self
     }
 }
@@ -108,11 +112,11 @@ where
 
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let tuning = &self.command.state.tuning;
-        if !self.plan.allows(0, tuning) {
+        if !self.config.allows(0, tuning) {
             return RetryStep::new(Forward::start(inner, request), None, attempts::start);
         }
         let (request, repeater) = Repeater::keep::<P, _>(&self.copier, inner, request, call);
-        let retrying = repeater.map(|repeater| Retrying::new(repeater, self.plan.clone()));
+        let retrying = repeater.map(|repeater| Retrying::new(repeater, self.config.clone()));
         RetryStep::new(Forward::start(inner, request), retrying, attempts::start)
     }
 }

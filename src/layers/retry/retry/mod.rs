@@ -17,26 +17,30 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** Up to three attempts. The wait starts at 50 ms and doubles up to 5 s, less up to half at
-//! random. A longer `Retry-After`, gRPC pushback or [`retry_after`](crate::Error::retry_after) is waited out,
-//! with up to a quarter more at random, and one over 5 s ends the call. A hundred calls earn 15 retries, a minute
-//! earns one, and 10 can be saved up: see [`Command::retry_budget`](crate::Command::retry_budget).
+//! Failures, timeouts and rejections by a limit are retried. Bad requests, requested fallbacks and open circuits are
+//! not, and no attempt starts after a deadline. The caller gets the answer of the last attempt.
 //!
-//! Failures, timeouts and full limits are retried. Bad requests, requested fallbacks and open circuits are
-//! not, and no attempt starts past a deadline. The caller gets the answer of the last attempt.
+//! A plain request is cloned. An HTTP or gRPC request is sent again only if it is marked [`Idempotent`], or if its
+//! method is idempotent and it is not a conditional write. Its body must be at most 64 KiB. A stream that fails after a
+//! successful head is not retried.
 //!
-//! A plain request is cloned. An HTTP or gRPC request is sent again only if it is marked [`Idempotent`], or
-//! if its method is idempotent and it is no conditional write. Its body must be at most 64 KiB. A stream that fails
-//! after a good head is not retried.
+//! **Defaults.** A call gets up to three attempts. The wait starts at 50 ms and doubles up to 5 s, and jitter shortens
+//! each wait by up to half.
 //!
-//! **Reports.** An outcome for each attempt, and [`Action::Retried`](crate::Action::Retried),
-//! [`BudgetSpent`](crate::Action::BudgetSpent) or [`NotReplayable`](crate::Action::NotReplayable).
+//! A service can ask for a longer wait with `Retry-After`, gRPC pushback or [`retry_after`](crate::Error::retry_after).
+//! The retry then waits for that long, plus up to a quarter of jitter. If the service asks for over 5 s, the call ends.
 //!
-//! **Place.** Inside the fallback, and outside the breaker and the limits, so that a call holds no permit
-//! while it waits. A timeout inside it covers one attempt, and a timeout outside covers them all.
+//! Retries come from a [budget](crate::Command::retry_budget). A hundred calls earn 15 retries, each minute earns one,
+//! and 10 can be saved up.
+//!
+//! **Reports.** Each attempt has an outcome. The actions are [`Retried`](crate::Action::Retried),
+//! [`BudgetSpent`](crate::Action::BudgetSpent) and [`NotReplayable`](crate::Action::NotReplayable).
+//!
+//! **Place.** Put the retry inside the fallback. Put it outside the breaker and the limits, so that a call
+//! holds no permit while it waits. A timeout inside the retry covers one attempt, and a timeout outside covers all.
 
+mod config;
 mod layer;
-mod plan;
 mod step;
 
 pub use self::layer::RetryLayer;

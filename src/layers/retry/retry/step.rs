@@ -3,7 +3,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::plan::Plan;
+use super::config::RetryConfig;
 use crate::call::{Call, ResponseFuture, Step};
 use crate::error::Error;
 use crate::layers::retry::attempts::{self, Repeater, Start};
@@ -16,12 +16,12 @@ use crate::runtime::timer::Timer;
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Retrying<S, O> {
     repeater: Repeater<S, O>,
-    plan: Plan,
+    config: RetryConfig,
     retries: u32,
 }
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
-pub struct Pause<Request, A> {
+pub struct Backoff<Request, A> {
     request: Request,
     /// What the caller gets if the circuit opens or the time runs out meanwhile.
     last: A,
@@ -30,14 +30,14 @@ pub struct Pause<Request, A> {
     length: u64,
 }
 
-/// The wait for the next attempt, or the answer back if there is to be none.
-type Next<Request, A> = Result<Box<Pause<Request, A>>, A>;
+/// The wait for the next attempt, or the last answer if the call is not retried.
+type Next<Request, A> = Result<Box<Backoff<Request, A>>, A>;
 
 pin_project! {
     #[project = Projected]
     enum Stage<F, Request, A> {
         First { #[pin] attempt: F },
-        Paused { pause: Option<Box<Pause<Request, A>>> },
+        Waiting { backoff: Option<Box<Backoff<Request, A>>> },
         Again { attempt: Pin<Box<ResponseFuture<F>>> },
     }
 }
@@ -59,12 +59,12 @@ impl<F, S, O, Request, A> RetryStep<F, S, O, Request, A> {
 }
 
 impl<S: Clone, O> Retrying<S, O> {
-    pub(super) fn new(repeater: Repeater<S, O>, plan: Plan) -> Self {
-        Self { repeater, plan, retries: 0 }
+    pub(super) fn new(repeater: Repeater<S, O>, config: RetryConfig) -> Self {
+        Self { repeater, config, retries: 0 }
     }
 
     #[cold]
-    fn pause<P, Request, T, X>(
+    fn backoff<P, Request, T, X>(
         &self,
         mut last: Result<T, X>,
         outcome: Outcome,
@@ -80,14 +80,14 @@ impl<S: Clone, O> Retrying<S, O> {
             Some(failure.into_iter().fold(command.rules.error(outcome.error_kind()?), Error::with_source))
         });
         let pushback = last.as_ref().ok().and_then(P::pushback);
-        let length = cause.and_then(|cause| self.plan.wait(self.retries, &cause, pushback, &command.tuning));
+        let length = cause.and_then(|cause| self.config.wait(self.retries, &cause, pushback, &command.tuning));
         let next = length.and_then(|length| Some((length, self.repeater.request(now + length, call)?)));
         let Some((length, request)) = next else { return Err(last) };
         if let Some(guards) = P::body_guards(&mut last) {
             // Nobody reads this body during the wait, so it must not count as an open stream.
             guards.end(Outcome::Success);
         }
-        Ok(Box::new(Pause { request, last, timer: Timer::default(), until: now + length, length }))
+        Ok(Box::new(Backoff { request, last, timer: Timer::default(), until: now + length, length }))
     }
 }
 
@@ -101,21 +101,21 @@ where
     type Protocol = P;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Result<T, X>> {
-        const OVER: &str = "a step is not polled after it is ready";
+        const FINISHED: &str = "a step is not polled after it is ready";
         let mut this = self.project();
         let answer = loop {
-            let pause = match this.stage.as_mut().project() {
+            let backoff = match this.stage.as_mut().project() {
                 Projected::First { attempt } => break ready!(attempt.poll(cx, call)),
                 Projected::Again { attempt } => break ready!(attempt.as_mut().poll(cx)),
-                Projected::Paused { pause } => pause,
+                Projected::Waiting { backoff } => backoff,
             };
-            let waiting = pause.as_mut().expect(OVER);
+            let waiting = backoff.as_mut().expect(FINISHED);
             if waiting.length > 0 {
                 ready!(waiting.timer.poll(cx, waiting.until, waiting.length));
             }
-            let Pause { request, last, .. } = *pause.take().expect(OVER);
-            let retrying = this.retrying.as_mut().expect("only a call that can be retried pauses");
-            if !retrying.repeater.is_of_use(Tick::now(), call) {
+            let Backoff { request, last, .. } = *backoff.take().expect(FINISHED);
+            let retrying = this.retrying.as_mut().expect("only a call that can be retried waits");
+            if !retrying.repeater.may_attempt_at(Tick::now(), call) {
                 return Poll::Ready(last);
             }
             drop(last);
@@ -129,10 +129,10 @@ where
         let Some((retrying, outcome)) = retrying.zip(attempts::failure::<P, _>(&answer, call)) else {
             return Poll::Ready(answer);
         };
-        // The attempt goes first, since it may hold the request's body.
-        this.stage.set(Stage::Paused { pause: None });
-        match retrying.pause::<P, _, _, _>(answer, outcome, call) {
-            Ok(pause) => this.stage.set(Stage::Paused { pause: Some(pause) }),
+        // The attempt is dropped first, since it may hold the request's body.
+        this.stage.set(Stage::Waiting { backoff: None });
+        match retrying.backoff::<P, _, _, _>(answer, outcome, call) {
+            Ok(backoff) => this.stage.set(Stage::Waiting { backoff: Some(backoff) }),
             Err(answer) => return Poll::Ready(answer),
         }
         call.count_failure();

@@ -13,7 +13,7 @@ type Filter = Arc<dyn Fn(&Error) -> bool + Send + Sync>;
 
 /// The arguments of one retry layer.
 #[derive(Clone, Default)]
-pub(super) struct Plan {
+pub(super) struct RetryConfig {
     pub(super) max_attempts: Arg,
     pub(super) backoff: Arg,
     pub(super) max_backoff: Arg,
@@ -21,16 +21,16 @@ pub(super) struct Plan {
     pub(super) only_if: Option<Filter>,
 }
 
-impl Plan {
+impl RetryConfig {
     /// Whether there may be another attempt after this many retries.
     pub(super) fn allows(&self, retries: u32, tuning: &Tuning) -> bool {
         tuning.is(Setting::RetryEnabled, Arg::NONE)
             && u64::from(retries) + 1 < tuning.get(Setting::RetryMaxAttempts, self.max_attempts)
     }
 
-    /// The nanoseconds until the next attempt, if there is to be one.
+    /// The nanoseconds until the next attempt, or `None` if the call is not retried.
     pub(super) fn wait(&self, retries: u32, cause: &Error, pushback: Option<Duration>, tuning: &Tuning) -> Option<u64> {
-        // Another command's refusal is this command's failure.
+        // Another command's rejection arrives as a failure of this command, so look at the whole chain.
         let mut causes = iter::successors(Some(cause as &dyn StdError), |&error| error.source())
             .filter_map(<dyn StdError>::downcast_ref::<Error>);
         if !self.allows(retries, tuning)
@@ -49,8 +49,8 @@ impl Plan {
     }
 }
 
-impl fmt::Debug for Plan {
+impl fmt::Debug for RetryConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Plan").field("max_attempts", &self.max_attempts).finish_non_exhaustive()
+        f.debug_struct("RetryConfig").field("max_attempts", &self.max_attempts).finish_non_exhaustive()
     }
 }

@@ -10,19 +10,20 @@ use crate::command::circuit::BreakerArgs;
 use crate::protocol::Protocol;
 use crate::settings::Setting;
 
-/// Kept for the command, since its breaker's settings are mounted either way when a stack replaces the first one.
+/// Whether the gate acts as the breaker. The command remembers this from its first stack, because the gate mounts the
+/// breaker's settings itself, so a replacement stack would always seem to have a breaker.
 #[derive(Default)]
 struct IsBreaker(OnceLock<bool>);
 
-/// Lets in a call that the balancer has given to this replica, and runs its circuit if its stack has no breaker.
+/// Admits a call that the balancer has given to this replica. If the stack has no breaker, the gate runs the circuit.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
-pub struct Chosen<P> {
+pub struct ReplicaGate<P> {
     command: Command<P>,
     is_breaker: bool,
 }
 
-impl<P> Chosen<P> {
-    /// For a command whose stack has been built.
+impl<P> ReplicaGate<P> {
+    /// The command's stack must already have been built.
     pub(super) fn new(command: &Command<P>) -> Self {
         let has_breaker = command.state.tuning.has_layer(Setting::BreakerEnabled.section());
         let is_breaker = *command.state.extension::<IsBreaker>().0.get_or_init(|| !has_breaker);
@@ -30,13 +31,13 @@ impl<P> Chosen<P> {
     }
 }
 
-impl<P> Clone for Chosen<P> {
+impl<P> Clone for ReplicaGate<P> {
     fn clone(&self) -> Self {
         Self { command: self.command.clone(), ..*self }
     }
 }
 
-impl<S: Service<Request> + Clone, Request, P: Protocol<S, Request>> Policy<S, Request> for Chosen<P> {
+impl<S: Service<Request> + Clone, Request, P: Protocol<S, Request>> Policy<S, Request> for ReplicaGate<P> {
     type Protocol = P;
     type Response = P::Response;
     type Error = P::Error;
@@ -47,7 +48,7 @@ impl<S: Service<Request> + Clone, Request, P: Protocol<S, Request>> Policy<S, Re
     }
 
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
-        // Another thread may have opened the circuit since the choice. A breaker lets a probe through all the same.
+        // Another thread may have opened the circuit since the choice. As a probe, the call still passes.
         call.become_probe();
         if self.is_breaker {
             let _ = self.command.circuit().admit(call.started(), || call.id(), &BreakerArgs::NONE);
