@@ -72,7 +72,7 @@ fn overrides_reach_commands_pools_and_members_that_come_later() {
     assert_eq!(registry.command("a").setting(TIMEOUT).value, secs(5).into());
     assert_eq!(registry.command("b").setting(TIMEOUT).origin, Origin::BuiltIn);
     assert_eq!(registry.command("b").group("shop").setting(TIMEOUT).value, secs(4).into());
-    assert_eq!(registry.command("b").group("other").setting(TIMEOUT).origin, Origin::BuiltIn);
+    assert_eq!(registry.command("c").group("other").setting(TIMEOUT).origin, Origin::BuiltIn);
     assert_eq!(registry.thread_pool("a").threads(8).build().unwrap().snapshot().max_threads, 3);
     assert_eq!(Registry::new().command("a").setting(TIMEOUT).origin, Origin::BuiltIn);
 }

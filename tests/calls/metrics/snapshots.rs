@@ -8,8 +8,11 @@ use tokio::time::{Instant, sleep};
 use tower::{Layer, Service, ServiceExt};
 use tower_hystrix::Outcome::{Failure, Success};
 use tower_hystrix::metrics::ChangeKind;
+use tower_hystrix::settings::Setting;
 use tower_hystrix::testing::{Mock, Reply, assert_counts};
 use tower_hystrix::{CircuitBreakerLayer, CircuitState, Command, Error, Event, Registry, SemaphoreLayer};
+
+use crate::support::users::set;
 
 const MS: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
@@ -46,10 +49,11 @@ async fn counts_and_latency_leave_the_window_and_stay_in_the_lifetime() {
 
 #[tokio::test(start_paused = true)]
 async fn steady_traffic_fills_the_window_to_within_one_slice_whatever_its_length() {
-    let users = Registry::new().command("users");
+    let registry = Registry::new();
+    let users = registry.command("users");
     let mut service = sleeper(&users);
     for seconds in [10, 2, 30] {
-        users.clone().window(seconds * SECOND);
+        set(&registry, Setting::MetricsWindow, seconds * SECOND);
         let full = u64::from(seconds) * 20;
         for call in 0..3 * full {
             service.call(Some(50 * MS)).await.unwrap();

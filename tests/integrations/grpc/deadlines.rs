@@ -8,6 +8,7 @@ use tonic::Code;
 use tonic::body::Body;
 use tonic::transport::Server;
 use tower::{Layer, ServiceExt, service_fn};
+use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::testing::{assert_counts, assert_idle};
 use tower_hystrix::{CircuitBreakerLayer, Outcome, Registry, StandardLayer, TimeoutLayer};
 
@@ -75,7 +76,7 @@ async fn client_sends_the_least_of_what_remains() {
     });
     assert_eq!(TimeoutLayer::new(&outer, SECOND * 3).layer(late).oneshot(()).await.unwrap(), "2000000u");
 
-    api.send_deadline(false);
+    registry.source("operator").set(Scope::command("api"), Setting::DeadlineSend, false).unwrap();
     assert_eq!(scripted.unary(Order::OK).await.unwrap(), "real");
 }
 

@@ -11,8 +11,9 @@ use tokio::time::{Instant, sleep, timeout};
 use tonic::body::Body;
 use tonic::{Code, Status};
 use tower::{Layer, ServiceExt, service_fn};
+use tower_hystrix::grpc::GrpcClient;
 use tower_hystrix::testing::{assert_counts, assert_idle};
-use tower_hystrix::{CircuitBreakerLayer, CircuitState, Outcome, Registry, StandardLayer, TimeoutLayer};
+use tower_hystrix::{CircuitBreakerLayer, CircuitState, Command, Outcome, Registry, StandardLayer, TimeoutLayer};
 
 use crate::support::grpc_service::{Client, Order, ScriptedService, framed, raw};
 
@@ -21,15 +22,27 @@ const CHECK: &str = "/grpc.health.v1.Health/Check";
 const WATCH: &str = "/grpc.health.v1.Health/Watch";
 
 /// The `grpc-timeout` that a call goes out with, from a client whose timeout is five seconds.
-async fn sent(path: &str) -> Option<http::HeaderValue> {
+async fn sent_by(api: &Command<GrpcClient>, path: &str) -> Option<http::HeaderValue> {
     let echo = service_fn(|request: http::Request<Body>| async move {
         let mut response = Status::ok("").into_http::<Body>();
         response.headers_mut().extend(request.headers().clone());
         Ok::<_, Infallible>(response)
     });
-    let api = Registry::new().grpc_client("api").descriptors(tonic_health::pb::FILE_DESCRIPTOR_SET);
-    let client = TimeoutLayer::new(&api.unary(["a.B/Watch"]), SECOND * 5).layer(echo);
+    let client = TimeoutLayer::new(api, SECOND * 5).layer(echo);
     client.oneshot(raw(path, &[], Vec::new())).await.unwrap().headers_mut().remove("grpc-timeout")
+}
+
+async fn sent(path: &str) -> Option<http::HeaderValue> {
+    let api = Registry::new().grpc_client("api").descriptors(tonic_health::pb::FILE_DESCRIPTOR_SET);
+    sent_by(&api.unary(["a.B/Watch"]), path).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn declared_method_wins_over_descriptors_in_either_order() {
+    let (api, descriptors) = (|| Registry::new().grpc_client("api"), tonic_health::pb::FILE_DESCRIPTOR_SET);
+    for api in [api().streaming([CHECK]).descriptors(descriptors), api().descriptors(descriptors).streaming([CHECK])] {
+        assert_eq!(sent_by(&api, CHECK).await, None);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,6 +3,7 @@
 mod discovery;
 mod ejection;
 mod grpc;
+mod stacks;
 
 use std::time::Duration;
 

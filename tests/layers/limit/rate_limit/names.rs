@@ -70,3 +70,22 @@ async fn options_and_copies_of_one_limit_do_not_make_it_several() {
     set(&registry, Setting::RateLimitBurst, 4);
     assert_eq!(services.each_ref().map(|service| drain(service).0), [4, 0]);
 }
+
+#[test]
+fn snapshot_lists_the_overrides_of_each_named_limit() {
+    let registry = Registry::new();
+    let (users, operator) = (registry.command("users").group("people"), registry.source("operator"));
+    let _limits = ["brief", "hourly", "daily"].map(|name| RateLimitLayer::new(&users, 1, HOUR).named(name));
+    operator.set(Scope::command("users:brief"), Setting::RateLimitCalls, 3).unwrap();
+    operator.set(Scope::group("people:hourly"), Setting::RateLimitBurst, 4).unwrap();
+    let snapshot = users.snapshot();
+    let named = snapshot
+        .settings
+        .iter()
+        .filter_map(|row| Some(format!("{}: {} = {}, {}", row.layer.as_ref()?, row.setting, row.value, row.origin)));
+    assert_eq!(
+        named.collect::<Vec<_>>(),
+        ["brief: rate_limit.calls = 3, override in operator", "hourly: rate_limit.burst = 4, group in operator"],
+    );
+    assert_eq!(snapshot.setting(Setting::RateLimitCalls), Some(&1.into()));
+}

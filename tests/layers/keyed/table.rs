@@ -1,4 +1,4 @@
-//! A command and a stack for each key.
+//! Which keys have a command of their own, and when they are evicted.
 
 use std::time::Duration;
 

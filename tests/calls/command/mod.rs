@@ -1,0 +1,5 @@
+//! Configuring a command, and building its layers.
+
+mod classifiers;
+mod options;
+mod try_build;

@@ -1,0 +1,4 @@
+//! A command and a stack for each key.
+
+mod invalid_arguments;
+mod table;
