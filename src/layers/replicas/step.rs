@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 use tower::Service;
 
+use super::discovery;
 use super::set::{Set, Unavailable};
 use crate::call::{Answer, Call, Forward, Inner, Policy, Step};
 use crate::command::Command;
@@ -16,8 +17,8 @@ use crate::runtime::sync::Mutex;
 use crate::runtime::timer::Timer;
 use crate::settings::{Arg, Setting};
 
-/// How often a call that waits for the first endpoint asks discovery again.
-const ASK_EVERY: u64 = 10 * MILLISECOND;
+/// How often a call that waits for the first endpoint polls discovery again.
+const DISCOVERY_INTERVAL: u64 = 10 * MILLISECOND;
 
 /// The policy of [`Replicas`](super::Replicas), whose stacks are `S`.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
@@ -36,7 +37,7 @@ impl<S: Service<Request> + Clone, Request, P: Protocol<S, Request>> Policy<(), R
         &self.command
     }
 
-    /// The choice waits for the first poll, when the call knows which other attempts are its own.
+    /// The replica is chosen at the first poll. Before that, an attempt does not know which call it belongs to.
     fn start(&self, (): &mut (), request: Request, _: &Call) -> Self::Step {
         let (set, request) = (self.set.clone(), Some(request));
         ReplicaStep::Choosing { choosing: Choosing { set, pause: None }, request, start: Forward::start }
@@ -54,10 +55,10 @@ impl<S: Clone> Choosing<S> {
         let (command, tried) = (call.command(), call.replicas_tried());
         loop {
             if let Some((timer, until)) = &mut self.pause {
-                ready!(timer.poll(cx, *until, ASK_EVERY));
+                ready!(timer.poll(cx, *until, DISCOVERY_INTERVAL));
             }
+            discovery::update(&self.set);
             let mut set = self.set.lock();
-            set.update();
             let none_left = || command.rules.error(ErrorKind::CircuitOpen);
             match set.choose(tried.load(Relaxed)) {
                 Ok((bit, stack)) => {
@@ -65,12 +66,13 @@ impl<S: Clone> Choosing<S> {
                     return Poll::Ready(Ok(stack.clone()));
                 }
                 Err(Unavailable::AllEjected(wait)) => return Poll::Ready(Err(none_left().with_retry_after(wait))),
+                Err(Unavailable::AllInvalid(cause)) => return Poll::Ready(Err(command.rules.build_error(cause))),
                 Err(Unavailable::NoEndpoints) => {
                     let now = Tick::now();
                     if now.since(call.started()) >= command.tuning.get(Setting::TimeoutDuration, Arg::NONE) {
                         return Poll::Ready(Err(none_left().with_source("discovery has listed no endpoint")));
                     }
-                    self.pause = Some((Timer::default(), now + ASK_EVERY));
+                    self.pause = Some((Timer::default(), now + DISCOVERY_INTERVAL));
                 }
             }
         }
