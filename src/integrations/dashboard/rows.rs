@@ -29,10 +29,10 @@ pub(super) struct SettingRows {
 
 impl SettingRows {
     pub(super) fn positions(&mut self, settings: &[InForce]) -> Vec<usize> {
-        let positions = settings.iter().map(|InForce { setting, value, origin, .. }| {
+        let positions = settings.iter().map(|InForce { setting, value, origin, layer }| {
             let overridden = matches!(origin, Origin::Override(_) | Origin::Group(_));
-            let row =
-                SettingRow { name: setting.name(), value: value.to_string(), origin: origin.to_string(), overridden };
+            let origin = layer.as_ref().map_or_else(|| origin.to_string(), |layer| format!("{origin}, for {layer:?}"));
+            let row = SettingRow { name: setting.name(), value: value.to_string(), origin, overridden };
             *self.positions.entry(row).or_insert_with_key(|row| {
                 self.rows.push(row.clone());
                 self.rows.len() - 1

@@ -32,9 +32,12 @@ impl<W: Dialect> Command<Server<W>> {
     ///
     /// `respond` returns what a fallback would: on HTTP anything that is `IntoResponse`, and on gRPC a
     /// `Status`. The call is counted as before, whatever the answer says.
+    #[track_caller]
     pub fn reject_with<T: Reply<W>>(self, respond: impl Fn(&Error) -> T + Send + Sync + 'static) -> Self {
-        let rejecter: Rejecter<W> = (Box::new(move |error| respond(error).into_reply()), PhantomData);
-        self.state.rules.errors.set::<Rejecter<W>>(rejecter);
+        if self.claim_closure::<W, _>("reject_with", &respond) {
+            let rejecter: Rejecter<W> = (Box::new(move |error| respond(error).into_reply()), PhantomData);
+            self.state.rules.errors.set::<Rejecter<W>>(rejecter);
+        }
         self
     }
 }

@@ -119,7 +119,7 @@ impl<P> CircuitBreakerLayer<P> {
         let given = |setting| self.args.get(setting).given().unwrap_or(0);
         if let Err(error) = Setting::check_can_trip(given(Setting::BreakerMinCalls), given(Setting::BreakerCountWindow))
         {
-            panic!("{error}");
+            self.command.refuse(error);
         }
         self
     }

@@ -71,6 +71,13 @@ fn second_classifier_for_a_type_is_refused() {
 }
 
 #[test]
+fn second_custom_rejection_is_refused() {
+    let api = Registry::new().http_server("api").reject_with(|_| "busy");
+    let message = panic_of(|| api.reject_with(|_| "later"));
+    assert!(message.contains("`reject_with`") && message.contains(file!()), "{message}");
+}
+
+#[test]
 fn same_classifier_may_be_given_again_but_not_a_pointer_to_another_function() {
     type Pointer = fn(&io::Error) -> Verdict;
     fn strict(_: &io::Error) -> Verdict {

@@ -16,7 +16,8 @@ const ZERO: Duration = Duration::ZERO;
 #[test]
 fn each_invalid_argument_is_an_error_that_names_the_command_and_the_argument() {
     type Build = fn(&Registry, Command);
-    let cases: [(&str, Build); 14] = [
+    let cases: [(&str, Build); 15] = [
+        ("could never open", |_, users| drop(CircuitBreakerLayer::new(&users).min_calls(9).count_window(8))),
         ("semaphore.limit", |_, users| drop(StandardLayer::new(&users, 0, ZERO))),
         ("timeout.duration", |_, users| drop(TimeoutLayer::new(&users, ZERO))),
         ("breaker.error_percent", |_, users| drop(CircuitBreakerLayer::new(&users).error_percent(150))),
