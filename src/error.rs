@@ -39,6 +39,13 @@ pub enum ErrorKind {
     FallbackRequested,
 }
 
+impl ErrorKind {
+    /// Whether a limit or a circuit turned the call away before it reached the service.
+    pub(crate) fn is_rejection(self) -> bool {
+        matches!(self, Self::SemaphoreFull | Self::PoolFull | Self::RateLimited | Self::CircuitOpen)
+    }
+}
+
 impl fmt::Display for ErrorKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -170,10 +177,7 @@ impl Error {
         let kinds = causes.filter_map(<dyn StdError>::downcast_ref).map(Self::kind);
         // A timeout's source is an earlier attempt, which is not what ended the call.
         let kind = kinds.take_while(|kind| *kind != ErrorKind::Timeout).last();
-        matches!(
-            kind,
-            Some(ErrorKind::SemaphoreFull | ErrorKind::PoolFull | ErrorKind::RateLimited | ErrorKind::CircuitOpen)
-        )
+        kind.is_some_and(ErrorKind::is_rejection)
     }
 
     /// Why the call gave no answer.

@@ -71,16 +71,8 @@ impl Call {
 
 /// Ends the record. `body` is that of the answer, if it is still to come.
 pub(super) fn close(record: &Arc<Record>, body: Option<&mut BodyGuards>) {
-    // `settle` is inlined, so that the compiler can drop what a success does not need.
-    match record.close_success() {
-        Some(at) => settle(record, Some(record.judge_success(at).sample), body),
-        None => settle(record, record.close().map(|report| report.sample), body),
-    }
-}
-
-/// Counts the outcome that is `due`, or leaves it to the body.
-#[inline(always)]
-fn settle(record: &Arc<Record>, mut due: Option<Sample>, body: Option<&mut BodyGuards>) {
+    let report = record.close_success().map_or_else(|| record.close(), |at| Some(record.judge_success(at)));
+    let mut due = report.map(|report| report.sample);
     match body {
         _ if record.parent().is_some() => record.close_stream(),
         Some(body) => OpenBody::hold(record, due.take_if(|head| head.outcome == Outcome::Success), body),

@@ -46,7 +46,7 @@ impl Record {
     }
 
     /// Ends the call for its caller. `last` is the outcome that is about to be counted, if there is one.
-    #[inline(always)]
+    #[inline]
     pub(super) fn finish(&self, last: Option<&Sample>) {
         let success = last.filter(|last| last.outcome == Outcome::Success);
         // Calls pile up while the service hangs, and that is no traffic to make room for.
@@ -57,7 +57,7 @@ impl Record {
             Received::Fallback | Received::Stale if success.is_some() => Received::Answer,
             received => received,
         };
-        self.command.meter.callers.leave(now, received, is_healthy);
+        self.command.meter.callers.record(now, self.command.in_flight.leave(), received, is_healthy);
     }
 
     /// The same, for a good head whose body has now ended with this outcome.

@@ -66,7 +66,7 @@ impl Part {
         let record = Record::new(&command.state, started, upload);
         record.set_extent(P::extent(&command.state.rules, request));
         record.enter(command.layer, P::SERVER);
-        command.state.meter.callers.enter();
+        command.state.in_flight.enter();
         let mut part = Self::new(record, Role::New { is_server: P::SERVER });
         part.has_remote_caller = timeout.is_some();
         part.call.send_deadline::<P, _>(request);
@@ -102,7 +102,7 @@ impl Part {
             && (is_server || !record.is_nested_call(&enclosing))
         {
             record.attach(enclosing);
-            record.command.meter.callers.withdraw();
+            record.command.in_flight.leave();
         }
     }
 

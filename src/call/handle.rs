@@ -46,8 +46,7 @@ impl Call {
 
     /// Whether a layer turned the call's only attempt away, so that it never reached the service.
     pub(crate) fn was_rejected(&self) -> bool {
-        use Outcome::{CircuitOpen, PoolFull, RateLimited, SemaphoreFull};
-        matches!(self.outcome(), Some(RateLimited | SemaphoreFull | PoolFull | CircuitOpen))
+        self.outcome().and_then(Outcome::error_kind).is_some_and(ErrorKind::is_rejection)
             && !self.record.is_repeated.load(Relaxed)
     }
 

@@ -61,7 +61,7 @@ impl Record {
         if self.may_be_silent() { 0 } else { at.since(Tick(self.reached.load(Relaxed))) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn conclude(&self, ending: Ending, at: Tick, facts: &Facts) -> Report {
         let (outcome, error) = verdict::decide(ending, facts);
         let slow = (outcome == Outcome::Success || (error && outcome.is_fault()))
@@ -104,7 +104,7 @@ impl Record {
         upload.map_or(Delay::Service, |upload| upload.delay(outcome, self.started, at))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn count(&self, sample: &Sample) {
         self.command.count(sample, || self.id());
         self.log_outcome(sample);

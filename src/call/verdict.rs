@@ -63,7 +63,7 @@ pub(super) struct Facts {
 }
 
 /// A call's outcome, and whether it is an error in the command's health.
-#[inline(always)]
+#[inline]
 pub(super) fn decide(ending: Ending, facts: &Facts) -> (Outcome, bool) {
     use Ending::{Dropped, Expired, GivenUp, PoolAbandoned, RejectedInside, Returned, Reused};
     use Outcome::{CacheHit, Cancelled, Failure, PoolFull, SemaphoreFull, Timeout};

@@ -10,7 +10,7 @@ use crate::settings::{Arg, Setting, Value};
 impl State {
     pub(crate) fn snapshot(&self, now: Tick) -> CommandSnapshot {
         let (circuit, next_probe_in, opening) = self.circuit().status(now);
-        let [in_flight, peak_in_flight, minute_peak_in_flight] = self.meter.callers.peaks(now);
+        let [in_flight, peak_in_flight, minute_peak_in_flight] = self.meter.callers.peaks(now, self.in_flight.get());
         let (lifetime_callers, callers) = self.meter.callers.counts(now);
         let (lifetime, rolling) = self.meter.counts(now);
         let (lifetime_latency, latency) = self.meter.latency(now);

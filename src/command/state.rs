@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
@@ -33,14 +33,39 @@ pub(crate) enum Warning {
     NoContext = 2,
 }
 
+/// The number of calls in flight. Threads share it, because a sum of their own counts could not give its peak.
+#[derive(Default)]
+pub(crate) struct InFlight(AtomicU64);
+
+impl InFlight {
+    #[inline]
+    pub(crate) fn enter(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    /// Returns the number before this call left.
+    #[inline]
+    pub(crate) fn leave(&self) -> u64 {
+        self.0.fetch_sub(1, Relaxed)
+    }
+
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// Every call writes the `Arc`'s count, `in_flight` and the count of `permits`. The fields are in a fixed order, so that
+/// those three move between cores as one cache line, and the fields that calls only read are not on it.
+#[repr(C)]
 pub struct State {
+    pub(crate) in_flight: InFlight,
+    pub(crate) permits: Permits,
+    pub(crate) fallback_permits: Permits,
+    pub(crate) streams: Permits,
     pub(crate) rules: Rules,
     pub(crate) tuning: Tuning,
     pub(crate) meter: Meter,
     pub(crate) health: Responsiveness,
-    pub(crate) permits: Permits,
-    pub(crate) fallback_permits: Permits,
-    pub(crate) streams: Permits,
     pub(crate) assigned_pool: ArcSwapOption<AssignedPool>,
     pub(crate) environment: Arc<Environment>,
     pub(super) circuit: CircuitCell,
@@ -61,6 +86,7 @@ impl State {
             meter: Meter::new(tuning.get(Setting::MetricsWindow, Arg::NONE)),
             tuning,
             health: Responsiveness::default(),
+            in_flight: InFlight::default(),
             permits: Permits::default(),
             fallback_permits: Permits::default(),
             streams: Permits::default(),
@@ -111,7 +137,7 @@ impl State {
     }
 
     /// Counts a call's one outcome.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn count(&self, sample: &Sample, call: impl FnOnce() -> CallId) {
         let window_moved = self.meter.record(sample);
         self.health.record(sample);

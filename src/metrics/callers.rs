@@ -90,13 +90,7 @@ impl Received {
     }
 }
 
-/// Every call writes it, so it has a cache line of its own. A sum of each thread's count could not give a peak.
-#[derive(Default)]
-#[repr(align(64))]
-struct InFlight(AtomicU64);
-
 pub(crate) struct CallerMeter {
-    in_flight: InFlight,
     peak: Peak,
     /// The most calls that were ever in flight as the service answered one.
     answering_peak: AtomicU64,
@@ -105,12 +99,7 @@ pub(crate) struct CallerMeter {
 
 impl CallerMeter {
     pub(super) fn new(span: u64) -> Self {
-        Self {
-            in_flight: InFlight::default(),
-            peak: Peak::default(),
-            answering_peak: AtomicU64::new(0),
-            received: Counters::new(span),
-        }
+        Self { peak: Peak::default(), answering_peak: AtomicU64::new(0), received: Counters::new(span) }
     }
 
     pub(super) fn set_span(&self, span: u64) {
@@ -118,20 +107,10 @@ impl CallerMeter {
         self.received.set_span(span);
     }
 
+    /// Counts a call that ends while `in_flight` calls, itself included, are under way. Every peak of that number ends
+    /// with such a call, so this is the only place that looks for one.
     #[inline]
-    pub(crate) fn enter(&self) {
-        self.in_flight.0.fetch_add(1, Relaxed);
-    }
-
-    /// Takes back an `enter` that was for part of another call.
-    pub(crate) fn withdraw(&self) {
-        self.in_flight.0.fetch_sub(1, Relaxed);
-    }
-
-    /// Every peak ends with a call that leaves, so this is the only place that looks for one.
-    #[inline]
-    pub(crate) fn leave(&self, now: Tick, received: Received, is_healthy: bool) {
-        let in_flight = self.in_flight.0.fetch_sub(1, Relaxed);
+    pub(crate) fn record(&self, now: Tick, in_flight: u64, received: Received, is_healthy: bool) {
         self.peak.note(now, in_flight);
         if is_healthy && in_flight > self.answering_peak.load(Relaxed) {
             self.answering_peak.fetch_max(in_flight, Relaxed);
@@ -140,13 +119,8 @@ impl CallerMeter {
         self.received.lane().add(received as usize, 1);
     }
 
-    pub(crate) fn in_flight(&self) -> u64 {
-        self.in_flight.0.load(Relaxed)
-    }
-
     /// The calls in flight now, at most in the window, and at most in the last minute.
-    pub(crate) fn peaks(&self, now: Tick) -> [u64; 3] {
-        let in_flight = self.in_flight();
+    pub(crate) fn peaks(&self, now: Tick, in_flight: u64) -> [u64; 3] {
         [None, self.peak.in_window(now), self.peak.within(now, MINUTE)].map(|peak| peak.unwrap_or(0).max(in_flight))
     }
 

@@ -84,7 +84,7 @@ impl Meter {
     }
 
     /// Returns whether the window moved, which can change health by itself.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn record(&self, sample: &Sample) -> bool {
         let moved = self.counters.advance(sample.at);
         let lane = self.counters.lane();
@@ -137,10 +137,6 @@ impl Meter {
     /// The rolling p99 of the waits to be polled.
     pub(crate) fn poll_wait(&self, now: Tick) -> Option<Duration> {
         Latency::new(self.poll_waits.get()?.read(now).1, 0).percentile(99.0)
-    }
-
-    pub(crate) fn in_flight(&self) -> u64 {
-        self.callers.in_flight()
     }
 
     pub(crate) fn health(&self, now: Tick) -> Health {

@@ -27,10 +27,9 @@ pub(crate) trait ComputedLimit: Any + Debug + Send + Sync {
 }
 
 /// A count of calls that each caller checks against its own limit.
-///
-/// It is written on every call, so it has a cache line of its own.
 #[derive(Debug, Default)]
-#[repr(align(64))]
+// `State` needs the count to come first.
+#[repr(C)]
 pub(crate) struct Permits {
     taken: AtomicU64,
     pub(crate) backlog: Backlog,

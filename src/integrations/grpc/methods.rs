@@ -21,8 +21,8 @@ struct Methods(ArcSwap<MethodMap>);
 
 pub(super) fn extent(rules: &Rules, path: &str) -> Extent {
     // A client with an origin puts that origin's path in front.
-    let name = path.rmatch_indices('/').nth(1).map_or(path, |(slash, _)| &path[slash + 1..]);
-    rules.errors.ask(|methods: &Arc<Methods>| methods.0.load().get(name).copied()).unwrap_or(Extent::Undeclared)
+    let name = || path.rmatch_indices('/').nth(1).map_or(path, |(slash, _)| &path[slash + 1..]);
+    rules.errors.ask(|methods: &Arc<Methods>| methods.0.load().get(name()).copied()).unwrap_or(Extent::Undeclared)
 }
 
 fn parse_path(path: &str) -> Result<&str, SettingsError> {

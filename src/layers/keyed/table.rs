@@ -52,7 +52,7 @@ struct Entry<L, P> {
 
 impl<L, P> Entry<L, P> {
     fn is_busy(&self) -> bool {
-        Arc::strong_count(&self.used) > 1 || self.command.state.meter.in_flight() > 0
+        Arc::strong_count(&self.used) > 1 || self.command.state.in_flight.get() > 0
     }
 
     fn is_forced(&self) -> bool {

@@ -57,7 +57,7 @@ impl Load for Candidate {
     type Metric = u64;
 
     fn load(&self) -> u64 {
-        self.replica.command.meter.in_flight()
+        self.replica.command.in_flight.get()
     }
 }
 

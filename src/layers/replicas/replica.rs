@@ -37,7 +37,7 @@ impl Replica {
     pub(super) fn is_available(&self) -> bool {
         let is_probing = || {
             let lease = self.command.tuning.get(Setting::BreakerProbeLease, Arg::NONE);
-            self.command.meter.in_flight() > 0 && Tick::now() < Tick(self.probed.load(Relaxed)) + lease
+            self.command.in_flight.get() > 0 && Tick::now() < Tick(self.probed.load(Relaxed)) + lease
         };
         !self.is_ejected() || (self.command.circuit().state() == CircuitState::HalfOpen && !is_probing())
     }
