@@ -1,6 +1,6 @@
 //! The request cache and the shared cache, and what they have in common.
 
-mod base;
+mod args;
 pub mod request;
 pub mod shared;
 mod single_flight;

@@ -1,4 +1,4 @@
-//! Blocking code: the layer that offloads it, the pool that runs it, and calls made from it.
+//! Support for blocking code: the layer that moves it to a pool, the pool itself, and a way to make calls from it.
 
 pub mod blocking;
 pub mod offload;

@@ -10,13 +10,13 @@ use super::step::RequestCacheStep;
 use crate::call::{Call, Guarded, Policy};
 use crate::command::{Command, Warning};
 use crate::context::{LayerId, RequestContext};
-use crate::layers::cache::base::{Base, Settings};
-use crate::layers::cache::single_flight::{CacheConfig, CacheStep, CacheStepOf, Key, Search, Store};
+use crate::layers::cache::args::{CommonArgs, SettingNames};
+use crate::layers::cache::single_flight::{CacheConfig, CacheStep, CacheStepOf, Key, LookupRef, Store};
 use crate::protocol::{Audience, Cacheable, CloneService, Plain, SendService};
 use crate::runtime::clock::MAX_NANOS;
 use crate::settings::{Arg, Setting};
 
-const SETTINGS: Settings = Settings {
+const SETTINGS: SettingNames = SettingNames {
     enabled: Setting::RequestCacheEnabled,
     capacity: Setting::RequestCacheCapacity,
     max_body: Setting::RequestCacheMaxBody,
@@ -26,10 +26,10 @@ const SETTINGS: Settings = Settings {
 ///
 /// # Panics
 ///
-/// Each option panics on a value that is impossible, such as a capacity of zero, and names it.
+/// An option panics if its value is impossible, such as a capacity of zero. The message names the option.
 #[derive(Clone)]
 pub struct RequestCacheLayer<F, K, P = Plain> {
-    base: Base<F, P>,
+    args: CommonArgs<F, P>,
     id: LayerId,
     keep_failures: Arg,
     keys: PhantomData<fn() -> K>,
@@ -39,56 +39,58 @@ fn store<K: Key>(id: &LayerId) -> Option<Arc<Store<K>>> {
     RequestContext::with_current(|context| context.layer_state(id, || Store::new(Audience::OneRequest)))
 }
 
-fn search<K>(store: &Arc<Store<K>>, key: K) -> Search<'_, K> {
-    Search { store, key, ttl: MAX_NANOS, audience: Audience::OneRequest }
+fn lookup_in<K>(store: &Arc<Store<K>>, key: K) -> LookupRef<'_, K> {
+    LookupRef { store, key, ttl: MAX_NANOS, audience: Audience::OneRequest }
 }
 
 impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> RequestCacheLayer<F, K, P> {
-    /// Keeps each answer under the key that `key` gives. A request with no key passes through.
+    /// Stores each answer under the key that `key` returns. If it returns `None`, the request bypasses the cache.
     #[must_use]
     pub fn new<Request>(command: &Command<P>, key: F) -> Self
     where
         F: Fn(&Request) -> Option<K> + Clone,
     {
         Self {
-            base: Base::new(command, key, Audience::OneRequest, &SETTINGS),
+            args: CommonArgs::new(command, key, Audience::OneRequest, &SETTINGS),
             id: LayerId::default(),
             keep_failures: Arg::NONE,
             keys: PhantomData,
         }
     }
 
-    /// Also keeps errors and fallback answers for the rest of the request, as Hystrix does.
+    /// With `true`, errors and fallback answers are also stored for the rest of the request, as in Hystrix.
     #[must_use]
     pub fn keep_failures(mut self, keep: bool) -> Self {
-        self.keep_failures = self.base.command.arg(Setting::RequestCacheKeepFailures, keep);
+        self.keep_failures = self.args.command.arg(Setting::RequestCacheKeepFailures, keep);
         self
     }
 
-    /// Sets how many keys one request keeps. Later ones are not kept. The default is 1,024.
+    /// Sets how many keys one request can store. Answers for further keys are not stored. The default is 1,024.
     #[must_use]
     #[track_caller]
     pub fn capacity(mut self, entries: usize) -> Self {
-        self.base.set_capacity(entries);
+        self.args.set_capacity(entries);
         self
     }
 
-    /// Sets the largest HTTP or gRPC body that is kept. A larger one streams through. The default is 256 KiB.
+    /// Sets the largest HTTP or gRPC body that is stored, in bytes. The default is 256 KiB.
+    ///
+    /// A larger body is streamed to the caller, and not stored.
     #[must_use]
     #[track_caller]
     pub fn max_body(mut self, bytes: usize) -> Self {
-        self.base.set_max_body(bytes);
+        self.args.set_max_body(bytes);
         self
     }
 
-    /// Forgets one key in the current context. The answer of a call still in flight is not kept either.
+    /// Removes one key from the current context. If a call for it is in flight, its answer will not be stored.
     pub fn invalidate(&self, key: &K) {
         if let Some(store) = store(&self.id) {
             store.invalidate(key);
         }
     }
 
-    /// Forgets every key in the current context.
+    /// Removes every key from the current context.
     pub fn clear(&self) {
         if let Some(store) = store::<K>(&self.id) {
             store.clear();
@@ -118,27 +120,27 @@ where
     type Step = RequestCacheStep<CacheStepOf<S, Request, P, K>>;
 
     fn command(&self) -> &Command<P> {
-        &self.base.command
+        &self.args.command
     }
 
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
-        let Some(key) = self.base.key(&request) else {
+        let Some(key) = self.args.key(&request) else {
             return RequestCacheStep::Started { step: CacheStep::pass(inner, request) };
         };
         let config = || CacheConfig {
-            keep_failures: self.base.command.state.tuning.is(Setting::RequestCacheKeepFailures, self.keep_failures),
-            ..self.base.config()
+            keep_failures: self.args.command.state.tuning.is(Setting::RequestCacheKeepFailures, self.keep_failures),
+            ..self.args.config()
         };
         if let Some(store) = store(&self.id) {
             return RequestCacheStep::Started {
-                step: CacheStep::start(search(&store, key), config, inner, request, call),
+                step: CacheStep::start(lookup_in(&store, key), config, inner, request, call),
             };
         }
         let (id, mut inner, config) = (self.id.clone(), inner.clone(), config());
         let start = move |call: &Call| {
             if let Some(store) = store(&id) {
-                return CacheStep::start(search(&store, key), || config.clone(), &mut inner, request, call);
+                return CacheStep::start(lookup_in(&store, key), || config.clone(), &mut inner, request, call);
             }
             if call.command().is_first(Warning::NoContext) {
                 tracing::warn!(
@@ -154,6 +156,6 @@ where
 
 impl<F, K, P> fmt::Debug for RequestCacheLayer<F, K, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RequestCacheLayer").field("command", &self.base.command).finish_non_exhaustive()
+        f.debug_struct("RequestCacheLayer").field("command", &self.args.command).finish_non_exhaustive()
     }
 }

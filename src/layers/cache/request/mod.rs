@@ -17,15 +17,15 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Entries live in the [`RequestContext`](crate::RequestContext), and belong to the layer value and its
-//! clones. Concurrent calls with one key share one inner call, which survives its first caller's leaving.
-//! With no context, calls pass through, with one warning in the log.
+//! Entries are stored in the current [`RequestContext`](crate::RequestContext). A layer and its clones share them, and
+//! two layers that were built separately do not. Concurrent calls with the same key share one call to the service,
+//! which goes on if the first caller is dropped. If there is no context, nothing is cached and one warning is logged.
 //!
-//! **Defaults.** 1,024 keys for each request. Only successes are kept.
+//! **Defaults.** Each request stores up to 1,024 keys. Only successes are stored.
 //!
-//! **Reports.** [`Outcome::CacheHit`](crate::Outcome::CacheHit), also for a caller that shared another's call.
+//! **Reports.** [`Outcome::CacheHit`](crate::Outcome::CacheHit) for a hit, and for a caller that shared another's call.
 //!
-//! **Place.** Outermost, so that a hit meets no other layer.
+//! **Place.** Put it outermost, so that a hit skips every other layer.
 
 mod layer;
 mod step;

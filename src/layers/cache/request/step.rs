@@ -11,7 +11,7 @@ pin_project! {
     #[project = Projected]
     pub enum RequestCacheStep<F> {
         Started { #[pin] step: F },
-        // In `context.scope(service.call(request))`, the context only appears at the first poll.
+        // There was no context in `call`. With `context.scope(service.call(request))`, there is one at the first poll.
         Deferred { start: Option<Start<F>> },
     }
 }

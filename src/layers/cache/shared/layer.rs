@@ -9,22 +9,22 @@ use super::Cache;
 use crate::call::{Call, Guarded, Policy};
 use crate::command::Command;
 use crate::error::Error;
-use crate::layers::cache::base::{Base, Settings};
-use crate::layers::cache::single_flight::{CacheConfig, CacheStep, CacheStepOf, Key, Search, Store, Weigh};
+use crate::layers::cache::args::{CommonArgs, SettingNames};
+use crate::layers::cache::single_flight::{CacheConfig, CacheStep, CacheStepOf, Key, LookupRef, Store, Weigh};
 use crate::protocol::{Audience, Cacheable, CloneService, Plain, SendService};
 use crate::settings::{Arg, Setting};
 
-const SETTINGS: Settings =
-    Settings { enabled: Setting::CacheEnabled, capacity: Setting::CacheCapacity, max_body: Setting::CacheMaxBody };
+const SETTINGS: SettingNames =
+    SettingNames { enabled: Setting::CacheEnabled, capacity: Setting::CacheCapacity, max_body: Setting::CacheMaxBody };
 
 /// Remembers answers for a while, for all callers. See the [module](super).
 ///
 /// # Panics
 ///
-/// Each argument panics on a value that is impossible, such as a capacity of zero, and names it.
+/// A method panics if its argument is impossible, such as a capacity of zero. The message names the argument.
 #[derive(Clone)]
 pub struct CacheLayer<F, K, P = Plain> {
-    base: Base<F, P>,
+    args: CommonArgs<F, P>,
     store: Arc<Store<K>>,
     ttl: Arg,
     stale_on_error: Arg,
@@ -33,7 +33,7 @@ pub struct CacheLayer<F, K, P = Plain> {
 }
 
 impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
-    /// Keeps each answer for `ttl` under the key that `key` gives. A request with no key passes through.
+    /// Stores each answer for `ttl` under the key that `key` returns. If it returns `None`, the request bypasses the cache.
     #[must_use]
     #[track_caller]
     pub fn new<Request>(command: &Command<P>, ttl: Duration, key: F) -> Self
@@ -43,7 +43,7 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
         Self { ttl: command.arg(Setting::CacheTtl, ttl), ..Self::from_settings(command, key) }
     }
 
-    /// The same, with a time to live that comes from the settings.
+    /// Like [`new`](Self::new), but the time to live comes from the settings.
     #[must_use]
     pub fn from_settings<Request>(command: &Command<P>, key: F) -> Self
     where
@@ -51,7 +51,7 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
     {
         let audience = Audience::Everyone { assume_public: false };
         Self {
-            base: Base::new(command, key, audience, &SETTINGS),
+            args: CommonArgs::new(command, key, audience, &SETTINGS),
             store: Arc::new(Store::new(audience)),
             ttl: Arg::NONE,
             stale_on_error: Arg::NONE,
@@ -60,56 +60,58 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
         }
     }
 
-    /// Sets how many entries are kept. The least used make way. The default is 1,024.
+    /// Sets how many entries are stored before the least used are evicted. The default is 1,024.
     ///
-    /// The room is split evenly among shards, so one shard can evict while another has room.
+    /// The capacity is split evenly among shards, so one shard can evict while another still has room.
     #[must_use]
     #[track_caller]
     pub fn capacity(mut self, entries: usize) -> Self {
-        self.base.set_capacity(entries);
+        self.args.set_capacity(entries);
         self
     }
 
-    /// Sets how many bytes the entries may take together. The least used make way. The default is 64 MiB.
+    /// Sets how many bytes all entries may take before the least used are evicted. The default is 64 MiB.
     ///
-    /// An HTTP or gRPC response, a `String` and a `Vec<u8>` are measured whole. Any other answer counts for the size
-    /// of its type, unless [`weigh`](Self::weigh) measures it.
+    /// An HTTP or gRPC response, a `String` and a `Vec<u8>` are measured with their contents. Any other answer counts
+    /// as the size of its type, unless [`weigh`](Self::weigh) measures it.
     #[must_use]
     #[track_caller]
     pub fn max_bytes(mut self, bytes: usize) -> Self {
-        self.max_bytes = self.base.command.arg(Setting::CacheMaxBytes, bytes);
+        self.max_bytes = self.args.command.arg(Setting::CacheMaxBytes, bytes);
         self
     }
 
-    /// Answers a failed call with an entry that expired up to this long ago.
+    /// When a call fails, answers with the key's expired entry if it expired less than `grace` ago.
     #[must_use]
     #[track_caller]
     pub fn stale_on_error(mut self, grace: Duration) -> Self {
-        self.stale_on_error = self.base.command.arg(Setting::CacheStaleOnError, grace);
+        self.stale_on_error = self.args.command.arg(Setting::CacheStaleOnError, grace);
         self
     }
 
-    /// Sets the largest HTTP or gRPC body that is kept. A larger one streams through. The default is 256 KiB.
+    /// Sets the largest HTTP or gRPC body that is stored, in bytes. The default is 256 KiB.
+    ///
+    /// A larger body is streamed to the caller, and not stored.
     #[must_use]
     #[track_caller]
     pub fn max_body(mut self, bytes: usize) -> Self {
-        self.base.set_max_body(bytes);
+        self.args.set_max_body(bytes);
         self
     }
 
-    /// Forgets one key. The answer of a call still in flight is not kept either.
+    /// Removes one key. If a call for it is in flight, its answer will not be stored.
     pub fn invalidate(&self, key: &K) {
         self.store.invalidate(key);
     }
 
-    /// Forgets every key.
+    /// Removes every key.
     pub fn clear(&self) {
         self.store.clear();
     }
 }
 
 impl<F, K> CacheLayer<F, K> {
-    /// Tells [`max_bytes`](Self::max_bytes) how many bytes an answer takes. `T` is the service's response.
+    /// Sets the function that measures an answer for [`max_bytes`](Self::max_bytes). `T` is the service's response type.
     #[must_use]
     pub fn weigh<T: 'static>(mut self, bytes: impl Fn(&T) -> usize + Send + Sync + 'static) -> Self {
         self.weigh = Some(Arc::new(move |copy| copy.downcast_ref::<Result<T, Error>>()?.as_ref().ok().map(&bytes)));
@@ -120,7 +122,7 @@ impl<F, K> CacheLayer<F, K> {
 impl<F, K, P> CacheLayer<F, K, P> {
     #[allow(dead_code, reason = "only integrations use it")]
     pub(crate) fn with_audience(mut self, audience: Audience) -> Self {
-        self.base.audience = audience;
+        self.args.audience = audience;
         self
     }
 }
@@ -147,22 +149,22 @@ where
     type Step = CacheStepOf<S, Request, P, K>;
 
     fn command(&self) -> &Command<P> {
-        &self.base.command
+        &self.args.command
     }
 
     #[inline]
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
-        let Some(key) = self.base.key(&request) else { return CacheStep::pass(inner, request) };
-        let tuning = &self.base.command.state.tuning;
+        let Some(key) = self.args.key(&request) else { return CacheStep::pass(inner, request) };
+        let tuning = &self.args.command.state.tuning;
         let config = || CacheConfig {
             max_bytes: tuning.get(Setting::CacheMaxBytes, self.max_bytes),
             stale_on_error: tuning.get(Setting::CacheStaleOnError, self.stale_on_error),
             weigh: self.weigh.clone(),
-            ..self.base.config()
+            ..self.args.config()
         };
         let ttl = tuning.get(Setting::CacheTtl, self.ttl);
         CacheStep::start(
-            Search { store: &self.store, key, ttl, audience: self.base.audience },
+            LookupRef { store: &self.store, key, ttl, audience: self.args.audience },
             config,
             inner,
             request,
@@ -173,6 +175,6 @@ where
 
 impl<F, K, P> fmt::Debug for CacheLayer<F, K, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CacheLayer").field("command", &self.base.command).finish_non_exhaustive()
+        f.debug_struct("CacheLayer").field("command", &self.args.command).finish_non_exhaustive()
     }
 }

@@ -19,20 +19,23 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Entries belong to the layer value and its clones, not to the command. Concurrent calls with one key
-//! share one inner call, which survives its first caller's leaving and runs with no caller's
-//! [`RequestContext`](crate::RequestContext) or deadline. The key must hold everything that the answer
-//! depends on, such as who is asking.
+//! A layer and its clones share their entries. Two layers that were built separately do not, even on one command.
+//! The key must include everything that the answer depends on, such as who is asking.
 //!
-//! **Defaults.** 1,024 entries in at most 64 MiB, and no stale answers. Expired entries are freed while the cache is
-//! in use. Only successes are kept, and a bad request, such as "not found", removes the key's earlier answer. An
-//! answer that any fallback had a part in is neither kept nor handed to another caller. An HTTP response is kept
-//! only if it states its freshness, unless the layer is told to `assume_public`.
+//! Concurrent calls with the same key share one call to the service, which goes on if the first caller is dropped.
+//! Since that call serves them all, it runs without any caller's [`RequestContext`](crate::RequestContext) or deadline.
 //!
-//! **Reports.** [`Outcome::CacheHit`](crate::Outcome::CacheHit), also for a caller that shared another's
-//! call, and [`Action::StaleServed`](crate::Action::StaleServed).
+//! **Defaults.**
+//! - The cache holds up to 1,024 entries and 64 MiB, and serves no stale answers. Expired entries are freed while it is
+//!   in use.
+//! - Only successes are stored. A bad request, such as "not found", removes the key's earlier answer.
+//! - If a fallback supplied any part of an answer, that answer is neither stored nor given to another caller.
+//! - An HTTP response is stored only if it says how long it stays fresh, unless you call `assume_public` on the layer.
 //!
-//! **Place.** Inside the fallback and outside the rest, so that hits take no permit and a stale entry can
+//! **Reports.** [`Outcome::CacheHit`](crate::Outcome::CacheHit) for a hit, and for a caller that shared another's call.
+//! [`Action::StaleServed`](crate::Action::StaleServed) when an expired entry replaces a failure.
+//!
+//! **Place.** Put it inside the fallback and outside the other layers. A hit then takes no permit, and a stale entry can
 //! answer a timeout or an open circuit.
 
 mod layer;

@@ -1,4 +1,4 @@
-//! What is kept under a key, and how it becomes an answer again.
+//! A cache entry, and how a hit turns it back into an answer.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -9,47 +9,51 @@ use crate::runtime::clock::Tick;
 
 #[derive(Clone)]
 pub(super) struct Entry {
-    /// A protocol's copy of an answer. Its type is erased, because one layer can wrap services of several.
+    /// The protocol's copy of the answer. Its type is erased, because one layer can wrap services with different
+    /// response types.
     pub(super) copy: Arc<dyn Any + Send + Sync>,
-    pub(super) at: Tick,
-    /// The nanoseconds for which the answer itself says that it is fresh.
+    pub(super) stored_at: Tick,
+    /// How many nanoseconds the answer itself says that it stays fresh, as with HTTP's `max-age`.
     pub(super) lifetime: u64,
     pub(super) bytes: u64,
-    pub(super) unanswered: bool,
+    pub(super) is_failure: bool,
+    /// Whether a fallback or a stale entry supplied part of the answer.
     pub(super) degraded: bool,
 }
 
-/// The entries under one key, newest first. HTTP has several when they vary by a header.
+/// The entries under one key, newest first. An HTTP response with a `Vary` header can have several.
 pub(super) type Variants = Arc<[Entry]>;
 
-struct Unshared;
+struct UnsharedMarker;
 
 impl Entry {
-    /// Stands in for a copy, to say that callers waited for an answer that was not for sharing.
-    pub(super) fn unshared(at: Tick) -> Self {
-        Self { copy: Arc::new(Unshared), at, lifetime: 0, bytes: 0, unanswered: false, degraded: false }
+    /// A marker with no answer in it. It records that callers waited for this key's answer and could not share it, so
+    /// later callers do not wait.
+    pub(super) fn unshared(stored_at: Tick) -> Self {
+        Self { copy: Arc::new(UnsharedMarker), stored_at, lifetime: 0, bytes: 0, is_failure: false, degraded: false }
     }
 
     pub(super) fn is_unshared(&self) -> bool {
-        self.copy.is::<Unshared>()
+        self.copy.is::<UnsharedMarker>()
     }
 
     /// Whether it is fresh, or expired less than `grace` ago.
     #[inline]
     pub(super) fn is_usable(&self, now: Tick, ttl: u64, grace: u64) -> bool {
-        now.since(self.at) < self.lifetime.min(ttl) + grace
+        now.since(self.stored_at) < self.lifetime.min(ttl) + grace
     }
 
-    /// Whether it can be freed. It stays for one more lifetime, to tell a reload's callers that they can share it.
+    /// Whether it can be freed. An expired entry stays for one more lifetime, because it shows the callers of a reload
+    /// that this key's answer can be shared.
     pub(super) fn is_obsolete(&self, now: Tick, ttl: u64, stale_on_error: u64) -> bool {
         !self.is_unshared() && !self.is_usable(now, ttl, self.lifetime.min(ttl).max(stale_on_error))
     }
 
-    /// `reuse` is given the copy and its age.
+    /// Makes an answer with `reuse`, which is given the copy and its age.
     #[inline]
     pub(super) fn hit<C: 'static, A>(&self, now: Tick, reuse: impl Fn(&C, Duration) -> Option<A>) -> Option<Hit<A>> {
-        let answer = reuse(self.copy.downcast_ref()?, Duration::from_nanos(now.since(self.at)))?;
-        Some(Hit { answer, unanswered: self.unanswered, degraded: self.degraded })
+        let answer = reuse(self.copy.downcast_ref()?, Duration::from_nanos(now.since(self.stored_at)))?;
+        Some(Hit { answer, is_failure: self.is_failure, degraded: self.degraded })
     }
 }
 
@@ -57,14 +61,14 @@ impl Entry {
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Hit<A> {
     pub(super) answer: A,
-    unanswered: bool,
+    is_failure: bool,
     degraded: bool,
 }
 
 impl<A> Hit<A> {
     #[inline]
     pub(super) fn deliver(self, call: &Call) -> A {
-        call.report(Ending::Reused { is_failure: self.unanswered });
+        call.report(Ending::Reused { is_failure: self.is_failure });
         if self.degraded {
             call.fall_back();
         }

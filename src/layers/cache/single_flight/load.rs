@@ -1,4 +1,4 @@
-//! What the end of a shared call does to the cache.
+//! Updates the cache when a shared call ends.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -8,28 +8,29 @@ use std::thread;
 use super::Key;
 use super::entry::Entry;
 use super::lookup::Lookup;
-use super::status::Status;
+use super::status::CallStatus;
 use crate::call::Scope;
 use crate::command::Command;
 use crate::outcome::Outcome;
 use crate::protocol::{Audience, Copied, Reuse};
 use crate::runtime::clock::Tick;
 
-/// Takes a shared call off the list, however it ends.
-pub(super) struct Load<P, K: Key, Q> {
+/// Removes a shared call from the store's calls in flight, whether it finishes, panics or is dropped.
+pub(super) struct LoadGuard<P, K: Key, Q> {
     command: Command<P>,
     lookup: Arc<Lookup<K, Q>>,
-    status: Arc<Status>,
-    is_listed: bool,
+    status: Arc<CallStatus>,
+    is_registered: bool,
 }
 
-impl<P, K: Key, Q: Clone> Load<P, K, Q> {
-    pub(super) fn new(command: Command<P>, lookup: Arc<Lookup<K, Q>>, status: Arc<Status>) -> Self {
-        Self { command, lookup, status, is_listed: true }
+impl<P, K: Key, Q: Clone> LoadGuard<P, K, Q> {
+    pub(super) fn new(command: Command<P>, lookup: Arc<Lookup<K, Q>>, status: Arc<CallStatus>) -> Self {
+        Self { command, lookup, status, is_registered: true }
     }
 
-    /// Gives the result back with an entry for the other callers, which is also kept if it is fit to be, and whether
-    /// it is degraded.
+    /// Copies the answer, and stores the copy if the cache may keep it.
+    ///
+    /// Returns the original result, the entry that waiting callers may use, and whether the answer is degraded.
     pub(super) async fn finish<Request, A>(
         mut self,
         result: thread::Result<A>,
@@ -48,15 +49,15 @@ impl<P, K: Key, Q: Clone> Load<P, K, Q> {
         let scope = Scope::of_caller().inside(self.status.resource());
         let (answer, copied) = scope.run(P::copy(answer, query.clone(), config.max_body)).await;
 
-        let (at, degraded, unanswered) = (Tick::now(), self.status.is_degraded(), outcome.is_unanswered());
+        let (at, degraded, is_failure) = (Tick::now(), self.status.is_degraded(), outcome.is_unanswered());
         let is_success = outcome == Outcome::Success && !degraded;
         if is_success {
-            store.record_load(at.since(self.status.started));
+            store.record_load_time(at.since(self.status.started));
         }
         let entry = match copied {
             Copied::Yes { copy, bytes, lifetime } if is_shareable(degraded) => {
                 let bytes = config.weigh.as_ref().and_then(|weigh| weigh(&copy)).unwrap_or(bytes) as u64;
-                Some(Entry { copy: Arc::new(copy), at, lifetime, bytes, unanswered, degraded })
+                Some(Entry { copy: Arc::new(copy), stored_at: at, lifetime, bytes, is_failure, degraded })
             }
             Copied::Undeclared(advice) if is_success && !store.has_warned.swap(true, Relaxed) => {
                 tracing::warn!(command = ?self.command.state.name(), "the cache did not keep a response: {advice}");
@@ -64,8 +65,8 @@ impl<P, K: Key, Q: Clone> Load<P, K, Q> {
             }
             _ => None,
         };
-        // An answer that is not kept, such as "not found", still says that the earlier one no longer holds.
-        let supersedes = supersedes && !unanswered && !degraded;
+        // An answer that is not stored, such as "not found", still makes the earlier one out of date.
+        let supersedes = supersedes && !is_failure && !degraded;
         let new = match &entry {
             Some(entry) => (is_success || config.keep_failures).then(|| entry.clone()),
             None => (supersedes && self.status.is_followed()).then(|| Entry::unshared(at)),
@@ -77,17 +78,17 @@ impl<P, K: Key, Q: Clone> Load<P, K, Q> {
                 || ((is_kept || supersedes) && self.lookup.is_answered_by::<Request, P, A>(old))
         };
         store.update(key, Some(&self.status), new, is_outdated, config);
-        self.is_listed = false;
+        self.is_registered = false;
         (Ok(answer), entry, degraded)
     }
 }
 
-impl<P, K: Key, Q> Drop for Load<P, K, Q> {
+impl<P, K: Key, Q> Drop for LoadGuard<P, K, Q> {
     fn drop(&mut self) {
         let Lookup { store, key, config, .. } = &*self.lookup;
-        if self.is_listed {
-            // A panic from the key would leak an answer that is being returned. A call that stays on the list is dead,
-            // and the key's next call replaces it.
+        if self.is_registered {
+            // If the key's `Hash` or `Eq` panicked here, an answer that is being returned would leak. It is safe to leave
+            // the call registered: nobody can join it, and the next call for this key replaces it.
             let _ = catch_unwind(AssertUnwindSafe(|| store.update(key, Some(&self.status), None, |_| false, config)));
         }
     }

@@ -1,4 +1,4 @@
-//! What one request asks of one cache.
+//! One request's lookup in one cache.
 
 use std::sync::Arc;
 
@@ -7,15 +7,15 @@ use super::{CacheConfig, Key, Store};
 use crate::protocol::{Audience, Reuse};
 use crate::runtime::clock::Tick;
 
-/// All that a hit needs.
-pub(in crate::layers::cache) struct Search<'a, K> {
+/// The parts of a [`Lookup`] that a hit needs. It borrows the store, so a hit clones nothing.
+pub(in crate::layers::cache) struct LookupRef<'a, K> {
     pub(in crate::layers::cache) store: &'a Arc<Store<K>>,
     pub(in crate::layers::cache) key: K,
     pub(in crate::layers::cache) ttl: u64,
     pub(in crate::layers::cache) audience: Audience,
 }
 
-/// What a miss keeps of its search, and shares with the call that it starts.
+/// A lookup that missed. The caller shares it with the call that it starts.
 pub struct Lookup<K, Q> {
     pub(super) store: Arc<Store<K>>,
     pub(super) key: K,
@@ -26,7 +26,7 @@ pub struct Lookup<K, Q> {
 }
 
 impl<K: Key, Q> Lookup<K, Q> {
-    /// An answer from a fresh entry. After a failure, one that is stale may do.
+    /// An answer from a fresh entry. If the call has failed, an entry within `stale_on_error` is also accepted.
     pub(super) fn find<Request, P: Reuse<Request, A, Query = Q>, A>(&self, has_failed: bool) -> Option<Hit<A>> {
         let (now, grace) = (Tick::now(), if has_failed { self.config.stale_on_error } else { 0 });
         let variants = self.store.storage.get(&self.key)?;

@@ -6,13 +6,14 @@ use quick_cache::{DefaultHashBuilder, Lifecycle, Weighter};
 use super::entry::Variants;
 use super::{CacheConfig, Key};
 
-/// What a change took out of a cache, to be dropped once no lock is held.
+/// The entries that a change removed. They hold the user's values, so they are dropped after the lock is released.
 pub(super) type Removed<K> = Vec<(K, Variants)>;
 
 /// The weight of the lightest entry.
 const UNIT: u64 = 1 << 20;
 
-/// One weight holds both bounds: an entry takes the greater of its share of the number and its share of the bytes.
+/// The cache enforces one total weight, which stands for both bounds. An entry weighs its share of the allowed entries
+/// or its share of the allowed bytes, whichever is greater.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Bounds {
     entries: u64,
@@ -24,7 +25,7 @@ impl Bounds {
         Self { entries: config.capacity, bytes: config.max_bytes }
     }
 
-    /// The cache admits nothing that fills it whole, so there is room for half an entry more.
+    /// `quick_cache` refuses an entry that would fill it, so the total has room for half an entry more.
     fn total(self) -> u64 {
         self.entries * UNIT + UNIT / 2
     }
@@ -55,8 +56,8 @@ pub(super) struct Lru<K> {
 
 impl<K: Key> Lru<K> {
     pub(super) fn new(config: &CacheConfig) -> Self {
-        // The estimate sizes the tables, which a huge capacity must not do up front. It also allows one shard for each
-        // 32 entries, and a shard must have room for several of the largest bodies.
+        // `quick_cache` sizes its tables by the estimate, so a huge capacity is capped. It also makes up to one shard for
+        // each 32 estimated entries, and each shard must have room for several bodies of the largest size.
         let largest_bodies = config.max_bytes / config.max_body.max(1);
         let estimate = config.capacity.min(largest_bodies.saturating_mul(4)).clamp(1, 1 << 16) as usize;
         let bounds = Bounds::of(config);

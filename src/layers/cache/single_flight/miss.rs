@@ -1,4 +1,4 @@
-//! The way of a caller that found no entry to answer it.
+//! What a caller does after a miss: start a shared call, wait for one, or call the service by itself.
 
 use std::marker::PhantomData;
 use std::mem;
@@ -13,33 +13,34 @@ use tower::Service;
 use super::entry::{Entry, Hit, Variants};
 use super::lookup::Lookup;
 use super::shared_call::{self, Role, SharedCall};
-use super::status::Status;
-use super::{Key, OVER};
+use super::status::CallStatus;
+use super::{Key, POLLED_AFTER_READY};
 use crate::call::{self, Call, Forward, Step};
 use crate::context::deadline;
 use crate::outcome::{Action, Outcome};
 use crate::protocol::{Fit, Protocol, Reuse};
 use crate::runtime::timer::Timer;
 
-/// Tells the others when the caller that started a shared call leaves before its end.
-struct Leader(Option<Arc<Status>>);
+/// Records it if the leader, the caller that started a shared call, is dropped before the call ends.
+struct LeaderGuard(Option<Arc<CallStatus>>);
 
-impl Drop for Leader {
+impl Drop for LeaderGuard {
     fn drop(&mut self) {
-        self.0.as_deref().map(Status::leader_leaves);
+        self.0.as_deref().map(CallStatus::mark_leader_left);
     }
 }
 
 enum Stage<F, A> {
-    Leading(SharedCall<A>, Leader),
-    /// With a call of its own, which has not started, in case the answer is not for sharing. If there is a timer, it
-    /// starts that call after so many nanoseconds.
+    Leading(SharedCall<A>, LeaderGuard),
+    /// Waits for another caller's call. It holds an unstarted call of its own, in case it cannot share the answer. If
+    /// there is a timer, it stops waiting after that many nanoseconds and starts its own call.
     Following(SharedCall<A>, F, Option<(Timer, u64)>),
-    /// The answer was stored between two looks.
+    /// Another caller stored the answer just after the first lookup.
     Found(Option<Hit<A>>),
-    /// A shared call that it has stopped waiting for is kept going, so that it can still fill the cache.
-    Alone(Pin<Box<F>>, Option<SharedCall<A>>),
-    Between,
+    /// Makes a call that is not shared. If it gave up on a shared call, it goes on polling that one too, so that the
+    /// answer can still fill the cache.
+    OwnCall(Pin<Box<F>>, Option<SharedCall<A>>),
+    Taken,
 }
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
@@ -56,7 +57,7 @@ where
     K: Key,
 {
     #[inline(never)]
-    #[allow(clippy::unnecessary_box_returns, reason = "the path of a hit must not make room for one")]
+    #[allow(clippy::unnecessary_box_returns, reason = "a hit's future then has no room to make for a miss")]
     pub(super) fn start(
         lookup: Lookup<K, Q>,
         seen: Option<&Variants>,
@@ -74,16 +75,17 @@ where
     {
         let lookup = Arc::new(lookup);
         let stage = match shared_call::join_or_start::<S, Request, P, K>(&lookup, seen, inner.clone(), request, call) {
-            Role::Leader(shared, status) => Stage::Leading(shared, Leader(Some(status))),
+            Role::Leader(shared, status) => Stage::Leading(shared, LeaderGuard(Some(status))),
             Role::Follower(shared, fit, inner, request) => {
                 call.enqueue();
-                // A wait that may come to nothing must leave the caller nearly all of its time for a call of its own.
+                // If the answer may turn out not to be shareable, wait for only a tenth of the time that is left. The
+                // caller then still has time for a call of its own.
                 let deadline = deadline::current().filter(|_| fit == Fit::Unknown);
                 let limit = deadline.map(|deadline| (Timer::default(), deadline.at.since(call.started()) / 10));
                 Stage::Following(shared, Forward::later(inner, request), limit)
             }
             Role::LookAgain(inner, request) => match lookup.find::<Request, P, _>(false) {
-                None => Stage::Alone(Box::pin(Forward::later(inner, request)), None),
+                None => Stage::OwnCall(Box::pin(Forward::later(inner, request)), None),
                 hit => Stage::Found(hit),
             },
         };
@@ -117,8 +119,8 @@ where
                 Stage::Following(shared, _, limit) => {
                     if let Poll::Ready(result) = shared.poll_unpin(cx) {
                         let reuse = |copy: &_, age| P::reuse(copy, &self.lookup.query, age, false);
-                        if let Some(hit) = result.entry.as_ref().and_then(|entry| entry.hit(entry.at, reuse)) {
-                            // With the leader gone, the call's real outcome would otherwise never be counted.
+                        if let Some(hit) = result.entry.as_ref().and_then(|entry| entry.hit(entry.stored_at, reuse)) {
+                            // If the leader has left, this caller counts the call's real outcome in its place.
                             result.attempt.count_for(call);
                             return Poll::Ready(hit.deliver(call));
                         }
@@ -129,31 +131,31 @@ where
                         false
                     }
                 }
-                Stage::Alone(own, shared) => {
+                Stage::OwnCall(own, shared) => {
                     shared.take_if(|shared| shared.poll_unpin(cx).is_ready());
                     let answer = ready!(own.as_mut().poll(cx, call));
-                    self.forget_if_refused(&answer, call);
+                    self.evict_on_bad_request(&answer, call);
                     return Poll::Ready(answer);
                 }
-                Stage::Found(hit) => return Poll::Ready(hit.take().expect(OVER).deliver(call)),
-                Stage::Between => unreachable!("{OVER}"),
+                Stage::Found(hit) => return Poll::Ready(hit.take().expect(POLLED_AFTER_READY).deliver(call)),
+                Stage::Taken => unreachable!("{POLLED_AFTER_READY}"),
             };
-            if let Stage::Following(shared, own, _) = mem::replace(&mut self.stage, Stage::Between) {
+            if let Stage::Following(shared, own, _) = mem::replace(&mut self.stage, Stage::Taken) {
                 call.dequeue();
-                self.stage = Stage::Alone(Box::pin(own), (!has_ended).then_some(shared));
+                self.stage = Stage::OwnCall(Box::pin(own), (!has_ended).then_some(shared));
             }
         }
     }
 
-    /// A call that went alone keeps nothing, but its "not found" still outdates what was kept before it.
-    fn forget_if_refused(&self, answer: &Result<T, X>, call: &Call) {
+    /// A call that is not shared stores nothing. But a bad request, such as "not found", still removes the earlier entry.
+    fn evict_on_bad_request(&self, answer: &Result<T, X>, call: &Call) {
         if P::supersedes(answer) && P::judge(&call.command().rules, answer) == Outcome::BadRequest {
             let Lookup { store, key, config, .. } = &*self.lookup;
             store.update(key, None, None, |old: &Entry| self.lookup.is_answered_by::<Request, P, _>(old), config);
         }
     }
 
-    /// An expired entry in place of an answer that failed, if the cache allows that.
+    /// Replaces a failure with an expired entry, if `stale_on_error` allows that.
     fn or_stale(&self, answer: Result<T, X>, call: &Call) -> Result<T, X> {
         if self.lookup.config.stale_on_error == 0 || !P::judge(&call.command().rules, &answer).is_unanswered() {
             return answer;

@@ -1,4 +1,6 @@
-//! How both caches work: answers are kept under a key, and concurrent misses of one key share one call.
+//! The code behind both caches. Answers are stored by key, and concurrent misses for one key share one call.
+//!
+//! The caller that starts a shared call is its leader, and the callers that wait for it are its followers.
 
 mod entry;
 mod load;
@@ -15,13 +17,13 @@ use std::any::Any;
 use std::hash::Hash;
 use std::sync::Arc;
 
-pub(super) use self::lookup::Search;
+pub(super) use self::lookup::LookupRef;
 pub(super) use self::step::CacheStep;
 pub(super) use self::store::Store;
 use crate::call::Inner;
 use crate::protocol::{AnswerOf, Reuse};
 
-const OVER: &str = "a step is not polled after it is ready";
+const POLLED_AFTER_READY: &str = "a step is not polled after it is ready";
 
 /// The [`CacheStep`] for a service.
 pub(super) type CacheStepOf<S, Request, P, K> = CacheStep<
@@ -32,15 +34,15 @@ pub(super) type CacheStepOf<S, Request, P, K> = CacheStep<
     <P as Reuse<Request, AnswerOf<S, Request, P>>>::Query,
 >;
 
-/// What a cache's key must be.
+/// The bounds on a cache's key.
 pub trait Key: Hash + Eq + Clone + Send + Sync + 'static {}
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
 
-/// The user's measure of a protocol's copy, in bytes, if it is of the type that the user measures.
+/// The user's function for the size of an answer in bytes. It returns `None` for an answer of another type.
 pub(super) type Weigh = Arc<dyn Fn(&dyn Any) -> Option<usize> + Send + Sync>;
 
-/// A cache's settings as one miss found them. Durations are in nanoseconds.
+/// A cache's settings at the time of a miss. Durations are in nanoseconds.
 #[derive(Clone)]
 pub(super) struct CacheConfig {
     pub(super) capacity: u64,

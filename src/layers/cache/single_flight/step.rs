@@ -1,4 +1,4 @@
-//! One caller's way through a cache.
+//! The step of both cache layers: a hit, a miss, or a call that bypasses the cache.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -8,19 +8,19 @@ use pin_project_lite::pin_project;
 use tower::Service;
 
 use super::entry::Hit;
-use super::lookup::{Lookup, Search};
+use super::lookup::{Lookup, LookupRef};
 use super::miss::Miss;
-use super::{CacheConfig, Key, OVER, Store};
+use super::{CacheConfig, Key, POLLED_AFTER_READY, Store};
 use crate::call::{Call, Forward, Step};
 use crate::protocol::{Access, Protocol, Reuse};
 
-/// Outdates a key when a write to it ends, however it ends.
+/// Invalidates a key when a write to it finishes, fails or is dropped. The box hides the key's type.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
-pub struct Outdate(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Send>);
+pub struct WriteGuard(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Send>);
 
-struct OutdateKey<K: Key>(Arc<Store<K>>, K);
+struct InvalidateOnDrop<K: Key>(Arc<Store<K>>, K);
 
-impl<K: Key> Drop for OutdateKey<K> {
+impl<K: Key> Drop for InvalidateOnDrop<K> {
     fn drop(&mut self) {
         self.0.invalidate(&self.1);
     }
@@ -31,7 +31,7 @@ pin_project! {
     pub enum CacheStep<Request, F, A, K, Q> {
         Hit { hit: Option<Hit<A>> },
         Miss { miss: Box<Miss<Request, F, A, K, Q>> },
-        Pass { #[pin] inner: F, outdate: Option<Outdate> },
+        Pass { #[pin] inner: F, guard: Option<WriteGuard> },
     }
 }
 
@@ -41,16 +41,16 @@ where
     P: Protocol<S, Request, Response = T, Error = X> + Reuse<Request, Result<T, X>, Query = Q>,
     K: Key,
 {
-    /// Goes round the cache.
+    /// Calls the service without using the cache.
     #[inline]
     pub(crate) fn pass(inner: &mut S, request: Request) -> Self {
-        Self::Pass { inner: Forward::start(inner, request), outdate: None }
+        Self::Pass { inner: Forward::start(inner, request), guard: None }
     }
 
-    /// A hit has no need of the `config`, so that is read on a miss.
+    /// `config` is a function so that a hit does not have to read those settings.
     #[inline]
     pub(in crate::layers::cache) fn start(
-        Search { store, key, ttl, audience }: Search<'_, K>,
+        LookupRef { store, key, ttl, audience }: LookupRef<'_, K>,
         config: impl Fn() -> CacheConfig,
         inner: &mut S,
         request: Request,
@@ -68,8 +68,8 @@ where
             Access::Read => {}
             Access::Bypass => return Self::pass(inner, request),
             Access::Write => {
-                let outdate = Some(Outdate(Box::new(OutdateKey(store.clone(), key))));
-                return Self::Pass { inner: Forward::start(inner, request), outdate };
+                let guard = Some(WriteGuard(Box::new(InvalidateOnDrop(store.clone(), key))));
+                return Self::Pass { inner: Forward::start(inner, request), guard };
             }
         }
         let now = call.started();
@@ -100,7 +100,7 @@ where
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Result<T, X>> {
         match self.project() {
-            Projected::Hit { hit } => Poll::Ready(hit.take().expect(OVER).deliver(call)),
+            Projected::Hit { hit } => Poll::Ready(hit.take().expect(POLLED_AFTER_READY).deliver(call)),
             Projected::Miss { miss } => miss.poll(cx, call),
             Projected::Pass { inner, .. } => inner.poll(cx, call),
         }

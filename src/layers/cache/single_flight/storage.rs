@@ -1,4 +1,4 @@
-//! Where entries are stored. The store's lock is held for every change but the freeing of obsolete entries.
+//! Where entries are stored. Every change except a sweep is made under the store's lock.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use super::{CacheConfig, Key};
 use crate::runtime::sync::Mutex;
 
 pub(super) enum Storage<K> {
-    /// Evicts what is least used. It is made on first use, and again when its bounds change.
+    /// For the shared cache. It evicts the least used entries. It is built on first use, and again when its bounds change.
     Shared(ArcSwapOption<Lru<K>>),
-    /// Cheap to make, and keeps nothing new once it is full.
+    /// For the request cache. It is cheap to create, and stores nothing new once it is full.
     Request(Mutex<HashMap<K, Variants, DefaultHashBuilder>>),
 }
 
@@ -67,7 +67,7 @@ impl<K: Key> Storage<K> {
         }
     }
 
-    /// Frees the keys whose entries are all obsolete, and returns how many are left. Call it under no lock.
+    /// Frees the keys whose entries are all obsolete, and returns how many are left. No lock may be held.
     pub(super) fn sweep(&self, is_obsolete: impl Fn(&Entry) -> bool) -> usize {
         let Self::Shared(lru) = self else { return 0 };
         lru.load_full().map_or(0, |lru| {

@@ -1,4 +1,6 @@
-//! One cache's entries and calls in flight, under one lock so that an invalidation beats both.
+//! One cache's entries and its calls in flight.
+//!
+//! Both change under one lock, so a call that began before an invalidation cannot store its answer after it.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -9,7 +11,7 @@ use quick_cache::DefaultHashBuilder;
 
 use super::entry::{Entry, Variants};
 use super::lru::Removed;
-use super::status::Status;
+use super::status::CallStatus;
 use super::storage::Storage;
 use super::{CacheConfig, Key};
 use crate::protocol::{Audience, Upload};
@@ -18,22 +20,22 @@ use crate::runtime::sync::Mutex;
 
 const MAX_VARIANTS: usize = 8;
 
-/// Sweeps are this many nanoseconds apart for each key, so that they take a tiny share of the time at any size.
+/// Each stored key adds this many nanoseconds between sweeps, so sweeping takes a tiny share of the time at any size.
 const SWEEP_GAP_PER_KEY: u64 = 50_000;
 
 pub(super) struct InFlight {
-    pub(super) status: Arc<Status>,
-    /// A weak handle to the shared future, and its query. Only its callers know their types.
+    pub(super) status: Arc<CallStatus>,
+    /// A weak handle to the shared future, and its query. Their types are erased, as an entry's is.
     pub(super) handle: Box<dyn Any + Send>,
-    /// The request's body, if its leader had not sent it all.
+    /// The progress of the request's body, if it had not all arrived when the call started.
     pub(super) upload: Option<Arc<dyn Upload>>,
 }
 
 pub struct Store<K> {
     pub(super) calls: Mutex<HashMap<K, InFlight, DefaultHashBuilder>>,
     pub(super) storage: Storage<K>,
-    /// The nanoseconds that the slowest of the latest loads took. Zero before the first.
-    usual_load: AtomicU64,
+    /// How many nanoseconds the slowest of the recent successful calls took. It is zero before the first.
+    load_time: AtomicU64,
     next_sweep: AtomicU64,
     pub(super) has_warned: AtomicBool,
 }
@@ -45,24 +47,25 @@ impl<K> Store<K> {
             Audience::Everyone { .. } => (Storage::Shared(None.into()), Tick::default()),
         };
         let (next_sweep, has_warned) = (next_sweep.0.into(), false.into());
-        Self { calls: Mutex::default(), storage, usual_load: 0.into(), next_sweep, has_warned }
+        Self { calls: Mutex::default(), storage, load_time: 0.into(), next_sweep, has_warned }
     }
 
-    pub(super) fn usual_load(&self) -> u64 {
-        self.usual_load.load(Relaxed)
+    pub(super) fn load_time(&self) -> u64 {
+        self.load_time.load(Relaxed)
     }
 
-    pub(super) fn record_load(&self, nanos: u64) {
-        let before = self.usual_load();
-        let usual = nanos.max(before - before / 8).max(MILLISECOND);
-        if usual != before {
-            self.usual_load.store(usual, Relaxed);
+    pub(super) fn record_load_time(&self, nanos: u64) {
+        let before = self.load_time();
+        let load_time = nanos.max(before - before / 8).max(MILLISECOND);
+        if load_time != before {
+            self.load_time.store(load_time, Relaxed);
         }
     }
 }
 
 impl<K: Key> Store<K> {
-    /// Forgets the key. A call in flight still answers those who wait for it, but is not kept or joined.
+    /// Removes the key. A call in flight still answers its waiting callers, but nobody else can join it and its answer is
+    /// not stored.
     pub(crate) fn invalidate(&self, key: &K) {
         let mut calls = self.calls.lock();
         let removed = (calls.remove_entry(key), self.storage.remove(key));
@@ -77,7 +80,7 @@ impl<K: Key> Store<K> {
         drop(removed);
     }
 
-    /// Frees obsolete entries now and then. The cache's own callers do that, so it needs no task.
+    /// Frees obsolete entries now and then. It runs in the cache's callers, so no background task is needed.
     #[inline]
     pub(super) fn sweep_if_due(&self, now: Tick, ttl: u64, stale_on_error: impl FnOnce() -> u64) {
         let due = self.next_sweep.load(Relaxed);
@@ -96,22 +99,23 @@ impl<K: Key> Store<K> {
 
     /// Removes the key's outdated entries and adds the new one.
     ///
-    /// A shared call gives its `status`, and is taken off the list. If it is not on it any more, nothing changes.
+    /// A shared call passes its `status`, and is removed from the calls in flight. If it has been invalidated or replaced
+    /// meanwhile, nothing changes.
     pub(super) fn update(
         &self,
         key: &K,
-        status: Option<&Arc<Status>>,
+        status: Option<&Arc<CallStatus>>,
         new: Option<Entry>,
         is_outdated: impl Fn(&Entry) -> bool,
         config: &CacheConfig,
     ) {
-        // Declared before the guard, so that the user's values are dropped after it.
-        let (mut removed, mut listed, old): (Removed<K>, Option<(K, InFlight)>, Option<Variants>);
+        // These are declared first so that the user's values are dropped after the lock is released.
+        let (mut removed, mut registered, old): (Removed<K>, Option<(K, InFlight)>, Option<Variants>);
         let mut calls = self.calls.lock();
         if status.is_some_and(|status| !calls.get(key).is_some_and(|call| Arc::ptr_eq(&call.status, status))) {
             return;
         }
-        (removed, listed, old) = (Vec::new(), status.and_then(|_| calls.remove_entry(key)), self.storage.get(key));
+        (removed, registered, old) = (Vec::new(), status.and_then(|_| calls.remove_entry(key)), self.storage.get(key));
         let others = old.iter().flat_map(|old| old.iter()).filter(|old| !is_outdated(old)).cloned();
         let variants: Variants = match (new, &old) {
             (None, old) if !old.iter().any(|old| old.iter().any(&is_outdated)) => return,
@@ -121,7 +125,7 @@ impl<K: Key> Store<K> {
         if variants.is_empty() {
             removed.extend(self.storage.remove(key));
         } else {
-            let key = listed.take().map_or_else(|| key.clone(), |(key, _)| key);
+            let key = registered.take().map_or_else(|| key.clone(), |(key, _)| key);
             self.storage.put(key, variants, config, &mut removed);
         }
     }

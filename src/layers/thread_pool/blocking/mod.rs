@@ -20,11 +20,11 @@
 //! # Ok(()) }
 //! ```
 //!
-//! With a thread pool inside the timeout, the caller has its timeout or its fallback at the deadline.
-//! Without one, blocking work runs on the caller's own thread, and nothing can free that before it returns.
+//! If the stack has a thread pool inside its timeout, the caller gets the timeout or the fallback at the deadline.
+//! Without a pool, blocking work runs on the caller's own thread, so the caller waits until that work returns.
 //!
 //! A service, a fallback or a pool's job may itself use [`Blocking`]. Async code must `.await` instead.
-//! That includes a [`Collapser`](crate::Collapser)'s batch, which needs a thread pool for work that blocks.
+//! A [`Collapser`](crate::Collapser)'s batch is async code, so give it a thread pool if its work blocks.
 
 mod queued;
 
@@ -44,7 +44,7 @@ use crate::context::RequestContext;
 use crate::context::deadline::{self, Deadline};
 use crate::layers::thread_pool::pool::Executor;
 
-/// Lends blocking code the timers and sockets that its calls need. See the [module](self).
+/// Gives blocking code the timers and sockets that its calls need. See the [module](self).
 ///
 /// It has one thread, which runs a tokio runtime until the last clone and the last queued call are gone.
 /// Make one for the program and clone it.
@@ -68,8 +68,9 @@ impl Blocking {
         Ok(Self { runtime: handle, _keeps_running: Arc::new(running) })
     }
 
-    /// The runtime, to build an async client in or to spawn a source of settings on. A task that blocks
-    /// there holds up every timeout.
+    /// The runtime. Use it to build an async client, or to spawn a source of settings.
+    ///
+    /// Do not block in a task on it, since that delays every timeout.
     #[must_use]
     pub fn runtime(&self) -> &runtime::Handle {
         &self.runtime
@@ -79,30 +80,30 @@ impl Blocking {
     ///
     /// # Errors
     ///
-    /// As the service.
+    /// If the service returns one.
     ///
     /// # Panics
     ///
-    /// In async code, which must not block, or if the service does.
+    /// If it is called from async code, which must not block, or if the service panics.
     #[track_caller]
     pub fn execute<S, Request>(&self, service: &S, request: Request) -> Result<S::Response, S::Error>
     where
         S: Service<Request> + Clone,
     {
-        // An enclosing timeout cannot drop a call that blocks, so those inside must keep its deadline.
+        // An enclosing timeout cannot drop a call that blocks, so the timeouts inside must enforce its deadline.
         let _deadline = deadline::enter(deadline::current().map(Deadline::unenforced));
         self.block_on(|| service.clone().oneshot(request))
     }
 
-    /// Starts a call, which goes on by itself, and returns the handle that collects its answer.
+    /// Starts a call in the background, and returns a handle to wait for its answer with.
     ///
     /// The call is admitted or rejected before this returns, and runs on this thread until it first waits.
-    /// The rest of it, a late fallback included, runs on others, with the current [`RequestContext`],
+    /// The rest of it, including any later fallback, runs on other threads with the current [`RequestContext`],
     /// deadline and span.
     ///
     /// # Panics
     ///
-    /// If the service does before it first waits.
+    /// If the service panics before it first waits.
     pub fn queue<S, Request>(&self, service: &S, request: Request) -> Queued<Result<S::Response, S::Error>>
     where
         S: Service<Request, Future: Send, Response: Send, Error: Send> + Clone + Send + 'static,
@@ -111,15 +112,15 @@ impl Blocking {
         let _runtime = self.runtime.enter();
         let call = RequestContext::carry(service.clone().oneshot(request)).in_current_span();
         let mut call = Box::pin(Scope::of_caller().run(call));
-        // If it is pending, the next poll asks again with a real waker.
+        // If the call is pending, the next poll registers a real waker.
         let first = call.as_mut().poll(&mut Context::from_waker(Waker::noop()));
         Queued::new(self.clone(), call, first)
     }
 
-    /// Tokio's own `block_on` cannot nest, as a fallback that calls another command needs.
+    /// Unlike tokio's `block_on`, this can be nested. A fallback that calls another command needs that.
     #[track_caller]
     fn block_on<F: Future>(&self, start: impl FnOnce() -> F) -> F::Output {
-        // Tokio refuses this in async code, where blocking could keep the very task that wakes us from running.
+        // This makes tokio panic in async code, where blocking could stall the task that is to wake this thread.
         self.runtime.block_on(std::future::ready(()));
         let _runtime = self.runtime.enter();
         Executor::new().block_on(pin!(start()))

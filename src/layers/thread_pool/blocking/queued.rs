@@ -39,9 +39,9 @@ impl<T> Queued<T> {
     ///
     /// # Panics
     ///
-    /// In async code, which must not block, or if the service did.
+    /// If it is called from async code, which must not block, or if the service panicked.
     #[track_caller]
-    #[allow(clippy::must_use_candidate, reason = "the answer says so itself")]
+    #[allow(clippy::must_use_candidate, reason = "a `Result` is already `must_use`")]
     pub fn wait(mut self) -> T {
         rethrow(self.blocking.block_on(|| &mut self.task))
     }
@@ -50,17 +50,17 @@ impl<T> Queued<T> {
     ///
     /// # Errors
     ///
-    /// The call itself, which goes on, if it has no answer by then.
+    /// If there is no answer by then, this handle is returned and the call goes on.
     ///
     /// # Panics
     ///
-    /// As [`wait`](Self::wait).
+    /// In the same cases as [`wait`](Self::wait).
     #[track_caller]
     pub fn wait_timeout(mut self, limit: Duration) -> Result<T, Self> {
         self.blocking.block_on(|| tokio::time::timeout(limit, &mut self.task)).map(rethrow).map_err(|_| self)
     }
 
-    /// Whether the answer is there, so that [`wait`](Self::wait) returns at once.
+    /// Whether the call has ended, in which case [`wait`](Self::wait) returns at once.
     #[must_use]
     pub fn is_done(&self) -> bool {
         self.task.is_finished()
@@ -87,18 +87,18 @@ impl<T> fmt::Debug for Queued<T> {
 }
 
 #[derive(Default)]
-struct Woken(Notify);
+struct NotifyWaker(Notify);
 
-impl Wake for Woken {
+impl Wake for NotifyWaker {
     fn wake(self: Arc<Self>) {
         self.0.notify_one();
     }
 }
 
-/// Each poll borrows a thread, because a fallback may block, and on the runtime's own thread that would hold
-/// up every timeout. Between polls, a call needs none.
+/// Runs each poll in `spawn_blocking`. A fallback may block, and on the runtime's own thread that would delay every
+/// timeout. Between polls, the call holds no thread.
 async fn finish<F: Future<Output: Send> + Send + 'static>(mut call: Pin<Box<F>>) -> F::Output {
-    let woken = Arc::<Woken>::default();
+    let woken = Arc::<NotifyWaker>::default();
     loop {
         let waker = Waker::from(woken.clone());
         let poll = spawn_blocking(move || (call.as_mut().poll(&mut Context::from_waker(&waker)), call));
@@ -110,7 +110,7 @@ async fn finish<F: Future<Output: Send> + Send + 'static>(mut call: Pin<Box<F>>)
     }
 }
 
-/// The runtime outlives every task that is waited for, so only a panic ends one early.
+/// The runtime outlives every task that is waited for, so a join error is always a panic.
 fn rethrow<T>(joined: Result<T, JoinError>) -> T {
     joined.unwrap_or_else(|error| resume_unwind(error.into_panic()))
 }

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use pin_project_lite::pin_project;
 use tower::Service;
 
-/// Makes a service of a blocking closure, to go inside a [`ThreadPoolLayer`](super::ThreadPoolLayer).
+/// Turns a blocking closure into a service. Put it inside a [`ThreadPoolLayer`](super::ThreadPoolLayer).
 pub fn blocking_fn<F, Request, T, E>(run: F) -> BlockingFn<F>
 where
     F: FnOnce(Request) -> Result<T, E> + Clone,

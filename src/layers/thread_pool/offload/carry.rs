@@ -1,10 +1,10 @@
-//! What a caller's thread has that its job needs: the tracing span, and whatever the user's hooks take.
+//! Carries the tracing span, and whatever the user's hooks capture, from the caller's thread to the pool's.
 
 use std::sync::Arc;
 
 use tracing::{Dispatch, Span, dispatcher};
 
-/// Runs its argument with what was captured in place.
+/// Restores a captured value, and runs its argument while the value is set.
 type Restore = Box<dyn FnMut(&mut dyn FnMut()) + Send>;
 
 pub(super) type Hook = Arc<dyn Fn() -> Restore + Send + Sync>;
@@ -20,13 +20,13 @@ pub(super) fn hook<T: Send + 'static>(
     })
 }
 
-pub(super) struct Carried {
-    /// The subscriber comes too, since it may be one that is set for the caller's thread alone.
+pub(super) struct Captured {
+    /// The subscriber is captured too, because it may be set for the caller's thread only.
     tracing: Option<(Dispatch, Span)>,
     hooks: Vec<Restore>,
 }
 
-impl Carried {
+impl Captured {
     pub(super) fn capture(hooks: &[Hook]) -> Self {
         let tracing = dispatcher::has_been_set().then(|| (dispatcher::get_default(Dispatch::clone), Span::current()));
         Self { tracing, hooks: hooks.iter().map(|capture| capture()).collect() }

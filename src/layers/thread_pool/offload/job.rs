@@ -8,53 +8,58 @@ use std::task::Poll;
 
 use futures_util::FutureExt;
 
-use super::carry::Carried;
-use super::mailbox::{Ending, Interrupt, Mailbox, Reply};
+use super::carry::Captured;
+use super::mailbox::{Interrupt, JobResult, Mailbox, Reply};
 use crate::layers::thread_pool::pool::Slot;
 
 tokio::task_local! {
     static INTERRUPT: Arc<dyn Interrupt>;
 }
 
-/// Whether the pool job that this code runs in has been given up, so that blocking code can stop early.
+/// Whether the caller has stopped waiting for the pool job that is running this code. Blocking code can check this to
+/// stop early.
 ///
-/// It is false outside a pool, and with [`interrupt(false)`](super::ThreadPoolLayer::interrupt).
+/// It is always false outside a pool, and with [`interrupt(false)`](super::ThreadPoolLayer::interrupt).
 #[must_use]
 pub fn is_cancelled() -> bool {
-    INTERRUPT.try_with(|interrupt| interrupt.is_raised()).unwrap_or(false)
+    INTERRUPT.try_with(|interrupt| interrupt.is_interrupted()).unwrap_or(false)
 }
 
-/// Runs the call, drops all that is the user's, and only then gives up the slot and answers.
+/// Runs the call. The user's values are all dropped before the slot is released and the answer is sent.
 pub(super) async fn run<A: Send + 'static>(
     call: impl Future<Output = A>,
-    carried: Carried,
+    captured: Captured,
     mut reply: Reply<A>,
     slot: Slot,
 ) {
-    let attended = AssertUnwindSafe(attend(call, carried, &reply.mailbox)).catch_unwind();
-    let ending = INTERRUPT.scope(reply.mailbox.clone(), attended).await;
-    reply.send(ending.unwrap_or_else(Ending::Panicked), Some(slot));
+    let polled = AssertUnwindSafe(poll_until_interrupted(call, captured, &reply.mailbox)).catch_unwind();
+    let result = INTERRUPT.scope(reply.mailbox.clone(), polled).await;
+    reply.send(result.unwrap_or_else(JobResult::Panicked), Some(slot));
 }
 
 /// Polls the call until it ends or is interrupted.
-async fn attend<A: Send>(call: impl Future<Output = A>, mut carried: Carried, mailbox: &Mailbox<A>) -> Ending<A> {
+async fn poll_until_interrupted<A: Send>(
+    call: impl Future<Output = A>,
+    mut captured: Captured,
+    mailbox: &Mailbox<A>,
+) -> JobResult<A> {
     if mailbox.is_closed() {
-        return Ending::Dropped;
+        return JobResult::Dropped;
     }
     let mut call = pin!(Some(call));
     poll_fn(|cx| {
-        carried.restore(|| {
-            if let Some(call) = call.as_mut().as_pin_mut().filter(|_| !mailbox.is_raised())
+        captured.restore(|| {
+            if let Some(call) = call.as_mut().as_pin_mut().filter(|_| !mailbox.is_interrupted())
                 && let Poll::Ready(answer) = call.poll(cx)
             {
-                return Poll::Ready(Ending::Answered(answer));
+                return Poll::Ready(JobResult::Answered(answer));
             }
             mailbox.wake_on_interrupt(cx.waker());
-            if !mailbox.is_raised() {
+            if !mailbox.is_interrupted() {
                 return Poll::Pending;
             }
             call.set(None);
-            Poll::Ready(Ending::Dropped)
+            Poll::Ready(JobResult::Dropped)
         })
     })
     .await

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use tower::Service;
 use tower_layer::Layer;
 
-use super::carry::{self, Carried, Hook};
+use super::carry::{self, Captured, Hook};
 use super::job;
 use super::mailbox::{Mailbox, Reply};
-use super::step::{Offloaded, Stop, ThreadPoolStep};
+use super::step::{InterruptOn, Offloaded, ThreadPoolStep};
 use super::{ThreadPool, ThreadPoolService};
 use crate::call::{self, Call, Detached, Ending, Forward, Guarded, Inner, Policy, Resource};
 use crate::command::Command;
@@ -26,7 +26,7 @@ pub struct ThreadPoolLayer<P = Plain> {
 }
 
 impl<P> ThreadPoolLayer<P> {
-    /// Runs calls on this pool, unless an override names another.
+    /// Runs calls on this pool, unless a setting overrides it with another.
     #[must_use]
     pub fn new(command: &Command<P>, pool: &ThreadPool) -> Self {
         if !pool.name().is_empty() {
@@ -35,8 +35,10 @@ impl<P> ThreadPoolLayer<P> {
         Self::with(command, Some(pool.clone()))
     }
 
-    /// Runs calls on the pool that the settings name, or else on the one named after the command's group,
-    /// or else after the command. A pool that has not been built is made from the settings.
+    /// Runs calls on the pool that the settings name.
+    ///
+    /// If they name none, the pool has the name of the command's group, or of the command if it has no group. If no pool
+    /// of that name has been built, one is created from the settings.
     #[must_use]
     pub fn from_settings(command: &Command<P>) -> Self {
         command.state.need_pool();
@@ -54,11 +56,11 @@ impl<P> ThreadPoolLayer<P> {
         self
     }
 
-    /// Takes something of your own along to the pool, such as a thread-local or a task-local.
+    /// Carries a value of your own to the pool's thread, such as a thread-local or a task-local.
     ///
-    /// `capture` runs in the caller. `restore` runs on the pool around each stretch of the job: it puts the
-    /// value in place, runs its second argument, and takes the value away again, also on a panic. Call
-    /// this again to carry more.
+    /// `capture` runs on the caller's thread. `restore` runs on the pool's thread each time the job is polled. It must set
+    /// the value, run its second argument, and unset the value again, even after a panic. Call this method once for
+    /// each value.
     ///
     /// ```
     /// # use tower_hystrix::{Registry, ThreadPoolLayer};
@@ -87,15 +89,15 @@ impl<P> ThreadPoolLayer<P> {
         self.hooks.as_deref().unwrap_or_default()
     }
 
-    fn stop(&self) -> Stop {
+    fn interrupt_on(&self) -> InterruptOn {
         let state = &self.command.state;
         match (
             state.tuning.is(Setting::ThreadPoolInterrupt, self.interrupt),
             state.is(Setting::ThreadPoolInterruptOnCancel),
         ) {
-            (false, _) => Stop::Never,
-            (true, false) => Stop::OnTimeout,
-            (true, true) => Stop::Always,
+            (false, _) => InterruptOn::Nothing,
+            (true, false) => InterruptOn::Timeout,
+            (true, true) => InterruptOn::AnyDrop,
         }
     }
 }
@@ -126,7 +128,7 @@ where
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step {
         let state = &self.command.state;
         if !state.is(Setting::ThreadPoolEnabled) {
-            return ThreadPoolStep::Here { inner: Box::pin(Forward::start(inner, request)) };
+            return ThreadPoolStep::Disabled { inner: Box::pin(Forward::start(inner, request)) };
         }
         let assigned = state.assigned_pool.load();
         let pool = match (assigned.as_deref(), &self.pool) {
@@ -134,20 +136,20 @@ where
             (_, given) => given.as_ref().expect("a layer with no pool of its own has asked for one"),
         };
 
-        let (stop, mut detached) = (self.stop(), Detached::new(call, Resource::Pool(pool.key())));
-        if stop == Stop::Never {
-            // Nothing may cut this job short, so the caller's deadline is none of its business.
+        let (interrupt_on, mut detached) = (self.interrupt_on(), Detached::new(call, Resource::Pool(pool.key())));
+        if interrupt_on == InterruptOn::Nothing {
+            // This job must run to its end, so the caller's deadline does not apply to it.
             detached.deadline = None;
         }
         let mailbox = Mailbox::new();
         let job = Job::new(call.started(), {
-            let (inner, carried) = (inner.clone(), Carried::capture(self.hooks()));
+            let (inner, captured) = (inner.clone(), Captured::capture(self.hooks()));
             let reply = Reply::new(mailbox.clone());
-            move |slot| Box::pin(job::run(detached.call::<S, Request, P>(inner, request), carried, reply, slot))
+            move |slot| Box::pin(job::run(detached.call::<S, Request, P>(inner, request), captured, reply, slot))
         });
-        // Queueing behind the job that is making this call would wait for ever.
+        // A call from one of this pool's own jobs must not queue, because it could wait for that job for ever.
         match pool.submit(job, !call::is_inside(&Resource::Pool(pool.key()))) {
-            Ok(ticket) => ThreadPoolStep::Offloaded { job: Offloaded { ticket: Some(ticket), mailbox, stop } },
+            Ok(handle) => ThreadPoolStep::Offloaded { job: Offloaded { handle: Some(handle), mailbox, interrupt_on } },
             Err(Full::Busy) => ThreadPoolStep::Full { ending: Ending::Returned(Outcome::PoolFull) },
             Err(Full::Abandoned) => ThreadPoolStep::Full { ending: Ending::PoolAbandoned },
         }

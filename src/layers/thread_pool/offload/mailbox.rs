@@ -1,4 +1,4 @@
-//! What a job and its caller share: the answer going one way, and an interrupt going the other.
+//! The channel between a job and its caller. The job sends its result, and the caller can interrupt the job.
 
 use std::any::Any;
 use std::mem;
@@ -11,8 +11,8 @@ use crate::layers::thread_pool::pool::Slot;
 use crate::runtime::sync::Mutex;
 use crate::runtime::sync::atomic::{AtomicBool, Ordering};
 
-/// How a job ended, as its caller hears it.
-pub(super) enum Ending<A> {
+/// How a job ended.
+pub(super) enum JobResult<A> {
     Answered(A),
     /// The service, or one of the user's hooks or destructors, panicked.
     Panicked(Box<dyn Any + Send>),
@@ -20,25 +20,25 @@ pub(super) enum Ending<A> {
     Dropped,
 }
 
-pub(super) enum Post<A> {
+pub(super) enum Delivery<A> {
     Awaited(Option<Waker>),
-    Arrived(Ending<A>),
+    Arrived(JobResult<A>),
     Closed,
 }
 
 pub(super) struct Mailbox<A> {
-    post: Mutex<Post<A>>,
+    delivery: Mutex<Delivery<A>>,
     interrupted: AtomicBool,
     job: AtomicWaker,
 }
 
-/// A mailbox, whatever its type of answer.
+/// The part of a mailbox that does not depend on the answer's type.
 pub(super) trait Interrupt: Send + Sync {
-    fn is_raised(&self) -> bool;
+    fn is_interrupted(&self) -> bool;
 }
 
 impl<A: Send> Interrupt for Mailbox<A> {
-    fn is_raised(&self) -> bool {
+    fn is_interrupted(&self) -> bool {
         self.interrupted.load(Ordering::Acquire)
     }
 }
@@ -46,27 +46,27 @@ impl<A: Send> Interrupt for Mailbox<A> {
 impl<A> Mailbox<A> {
     pub(super) fn new() -> Arc<Self> {
         Arc::new(Self {
-            post: Mutex::new(Post::Awaited(None)),
+            delivery: Mutex::new(Delivery::Awaited(None)),
             interrupted: AtomicBool::new(false),
             job: AtomicWaker::new(),
         })
     }
 
-    pub(super) fn poll(&self, cx: &mut Context<'_>) -> Poll<Ending<A>> {
-        let awaited = Post::Awaited(Some(cx.waker().clone()));
-        let post = mem::replace(&mut *self.post.lock(), awaited);
-        match post {
-            Post::Arrived(ending) => Poll::Ready(ending),
+    pub(super) fn poll(&self, cx: &mut Context<'_>) -> Poll<JobResult<A>> {
+        let awaited = Delivery::Awaited(Some(cx.waker().clone()));
+        let delivery = mem::replace(&mut *self.delivery.lock(), awaited);
+        match delivery {
+            Delivery::Arrived(result) => Poll::Ready(result),
             _ => Poll::Pending,
         }
     }
 
-    pub(super) fn close(&self) -> Post<A> {
-        mem::replace(&mut *self.post.lock(), Post::Closed)
+    pub(super) fn close(&self) -> Delivery<A> {
+        mem::replace(&mut *self.delivery.lock(), Delivery::Closed)
     }
 
     pub(super) fn is_closed(&self) -> bool {
-        matches!(*self.post.lock(), Post::Closed)
+        matches!(*self.delivery.lock(), Delivery::Closed)
     }
 
     pub(super) fn interrupt(&self) {
@@ -74,13 +74,13 @@ impl<A> Mailbox<A> {
         self.job.wake();
     }
 
-    /// Check the interrupt after this, or one that comes in between is missed.
+    /// Check for an interrupt after calling this. One that came before it does not wake the job.
     pub(super) fn wake_on_interrupt(&self, job: &Waker) {
         self.job.register(job);
     }
 }
 
-/// The job's end of the mailbox. The caller hears something however the job ends.
+/// The job's end of the mailbox. If it is dropped unused, it sends [`JobResult::Dropped`].
 pub(super) struct Reply<A> {
     pub(super) mailbox: Arc<Mailbox<A>>,
     is_sent: bool,
@@ -91,20 +91,20 @@ impl<A> Reply<A> {
         Self { mailbox, is_sent: false }
     }
 
-    pub(super) fn send(&mut self, ending: Ending<A>, slot: Option<Slot>) {
+    pub(super) fn send(&mut self, result: JobResult<A>, slot: Option<Slot>) {
         self.is_sent = true;
-        let mut post = self.mailbox.post.lock();
-        let Post::Awaited(caller) = &mut *post else {
-            drop(post);
-            // An answer can block in its destructor, and so holds the slot until it is gone.
-            drop(ending);
+        let mut delivery = self.mailbox.delivery.lock();
+        let Delivery::Awaited(caller) = &mut *delivery else {
+            drop(delivery);
+            // The answer's destructor can block, so the slot is held until it has run.
+            drop(result);
             return;
         };
         let caller = caller.take();
-        // The caller may call again the moment it has its answer.
+        // The slot is released first, because the caller may call again as soon as it has its answer.
         drop(slot);
-        *post = Post::Arrived(ending);
-        drop(post);
+        *delivery = Delivery::Arrived(result);
+        drop(delivery);
         caller.into_iter().for_each(Waker::wake);
     }
 }
@@ -112,7 +112,7 @@ impl<A> Reply<A> {
 impl<A> Drop for Reply<A> {
     fn drop(&mut self) {
         if !self.is_sent {
-            self.send(Ending::Dropped, None);
+            self.send(JobResult::Dropped, None);
         }
     }
 }

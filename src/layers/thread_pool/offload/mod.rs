@@ -18,21 +18,23 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Readiness, `call` and the future all run on the pool's thread, one call to a thread. The caller's
-//! runtime is entered there but not blocked on, so timers, sockets and blocking clients all work. The
-//! tracing span, the [`RequestContext`](crate::RequestContext) and whatever
-//! [`carry`](ThreadPoolLayer::carry) takes along are there during the call, and gone after.
+//! The service's `poll_ready`, its `call` and its future all run on a thread of the pool, and each thread runs one call at
+//! a time. The thread enters the caller's runtime but does not use its `block_on`, so timers, sockets and blocking
+//! clients all work. The call also sees the caller's tracing span, its [`RequestContext`](crate::RequestContext) and any
+//! values that you [`carry`](ThreadPoolLayer::carry). The next call on that thread does not.
 //!
-//! **Defaults.** Ten threads and no queue. Exactly `threads + queue` calls are admitted, and the rest are
-//! rejected at once. A call from one of the pool's own threads never queues. A job whose caller has left
-//! never starts, and a running one is dropped at its next await. Blocking code holds its thread until it
-//! returns, and can ask [`is_cancelled`]. A call for which the system has no thread is rejected too.
+//! **Defaults.**
+//! - A pool has ten threads and no queue. It admits exactly `threads + queue` calls, and rejects the rest at once. It
+//!   also rejects a call if the operating system cannot start a thread for it.
+//! - A call that is made from one of the pool's own threads never queues.
+//! - If a caller stops waiting, its job does not start, or is dropped at its next await if it has started. Blocking code
+//!   holds its thread until it returns, but can check [`is_cancelled`].
 //!
 //! **Reports.** [`Outcome::PoolFull`](crate::Outcome::PoolFull), and a
 //! [`PoolSnapshot`](crate::metrics::PoolSnapshot). A panic becomes an error whose source is
 //! [`Panicked`](crate::Panicked).
 //!
-//! **Place.** Innermost. A timeout outside it frees the caller while the thread is still blocked.
+//! **Place.** Put it innermost. A timeout outside it can then release the caller while the thread is still blocked.
 
 mod blocking_fn;
 mod carry;

@@ -6,39 +6,39 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::mailbox::{Ending, Mailbox};
+use super::mailbox::{JobResult, Mailbox};
 use crate::call::{self, Answer, Call, Step};
 use crate::context::deadline;
 use crate::error::{ErrorKind, Panicked};
-use crate::layers::thread_pool::pool::Ticket;
+use crate::layers::thread_pool::pool::JobHandle;
 use crate::runtime::clock::Tick;
 
-/// When a job that nobody waits for any more is stopped.
+/// Which callers interrupt their job when they stop waiting for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stop {
-    Never,
-    OnTimeout,
-    Always,
+pub(super) enum InterruptOn {
+    Nothing,
+    Timeout,
+    AnyDrop,
 }
 
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Offloaded<A> {
     /// `None` once the job has ended.
-    pub(super) ticket: Option<Ticket>,
+    pub(super) handle: Option<JobHandle>,
     pub(super) mailbox: Arc<Mailbox<A>>,
-    pub(super) stop: Stop,
+    pub(super) interrupt_on: InterruptOn,
 }
 
 impl<A> Drop for Offloaded<A> {
     fn drop(&mut self) {
-        let Some(ticket) = &self.ticket else { return };
+        let Some(handle) = &self.handle else { return };
         let _unread = self.mailbox.close();
         let timed_out = || deadline::current().is_some_and(|deadline| Tick::now() >= deadline.at);
-        if self.stop == Stop::Always || (self.stop == Stop::OnTimeout && timed_out()) {
+        if self.interrupt_on == InterruptOn::AnyDrop || (self.interrupt_on == InterruptOn::Timeout && timed_out()) {
             self.mailbox.interrupt();
         }
-        // Last, because dropping the request or the answer can panic.
-        ticket.withdraw();
+        // This comes last, because dropping the request or the answer can panic.
+        handle.withdraw();
     }
 }
 
@@ -46,8 +46,8 @@ pin_project! {
     #[project = Projected]
     pub enum ThreadPoolStep<F, A> {
         Offloaded { job: Offloaded<A> },
-        // The layer is switched off. Boxed, so that the usual future does not carry the inner one's size.
-        Here { inner: Pin<Box<F>> },
+        // The call runs on the caller's thread. It is boxed so that it does not add to the size of the usual future.
+        Disabled { inner: Pin<Box<F>> },
         Full { ending: call::Ending },
     }
 }
@@ -61,17 +61,17 @@ impl<F: Step<Response = T, Error = E>, T, E> Step for ThreadPoolStep<F, Result<T
         let rules = &call.command().rules;
         let job = match self.project() {
             Projected::Offloaded { job } => job,
-            Projected::Here { inner } => return inner.as_mut().poll(cx, call),
+            Projected::Disabled { inner } => return inner.as_mut().poll(cx, call),
             Projected::Full { ending } => {
                 return Poll::Ready(call.reject_as::<F::Protocol, _>(*ending, rules.error(ErrorKind::PoolFull)));
             }
         };
-        let ending = ready!(job.mailbox.poll(cx));
-        job.ticket = None;
-        let error = match ending {
-            Ending::Answered(answer) => return Poll::Ready(answer),
-            Ending::Panicked(panic) => rules.error(ErrorKind::Failure).with_source(Panicked::new(&*panic)),
-            Ending::Dropped => rules.error(ErrorKind::PoolFull),
+        let result = ready!(job.mailbox.poll(cx));
+        job.handle = None;
+        let error = match result {
+            JobResult::Answered(answer) => return Poll::Ready(answer),
+            JobResult::Panicked(panic) => rules.error(ErrorKind::Failure).with_source(Panicked::new(&*panic)),
+            JobResult::Dropped => rules.error(ErrorKind::PoolFull),
         };
         Poll::Ready(call.reject::<F::Protocol, _>(error))
     }

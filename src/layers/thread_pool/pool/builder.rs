@@ -41,7 +41,7 @@ impl ThreadPoolBuilder {
         self.arg(Setting::PoolQueue, queue.into())
     }
 
-    /// Sets how long an idle thread stays, in real time. The default is a minute.
+    /// Sets how long a thread may be idle before it exits. The default is a minute. Pausing tokio's clock does not affect it.
     pub fn keep_alive(self, keep_alive: Duration) -> Self {
         self.arg(Setting::PoolKeepAlive, keep_alive.into())
     }
@@ -52,15 +52,16 @@ impl ThreadPoolBuilder {
         self
     }
 
-    /// Runs jobs as tasks of the caller's runtime, with the same admission, so that paused time waits
-    /// for them. The runtime must be a current-thread one, as a paused one always is.
+    /// For tests: runs jobs as tasks of the caller's runtime, so that paused time waits for them.
+    ///
+    /// The pool admits and rejects jobs as usual. The runtime must be a current-thread one, which a paused one always is.
     #[cfg(feature = "testing")]
     pub fn inline(mut self) -> Self {
         self.spec.inline = true;
         self
     }
 
-    /// Builds the pool, or finds the one of that name. This needs no runtime and starts no thread.
+    /// Builds the pool, or returns the existing one of that name. This needs no runtime and starts no thread.
     ///
     /// # Errors
     ///

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use super::builder::Spec;
-use super::{Owner, ThreadPool, Workers};
+use super::{CloseOnDrop, ThreadPool, Workers};
 use crate::runtime::sync::Mutex;
 use crate::settings::{Scope, SettingsError, Stack};
 
-/// It keeps no pool alive. A registry keeps those built in code, and a command the one that a setting named.
+/// It holds weak references. The registry keeps alive the pools that were built in code, and a command keeps alive the
+/// pool that a setting named for it.
 #[derive(Default)]
-pub(crate) struct Directory(Mutex<BTreeMap<Arc<str>, Weak<Owner>>>);
+pub(crate) struct Directory(Mutex<BTreeMap<Arc<str>, Weak<CloseOnDrop>>>);
 
 impl Directory {
     /// The pool of this name, created from the settings if there is none.
@@ -18,7 +19,7 @@ impl Directory {
         let mut pools = self.0.lock();
         pools.get(name).and_then(Weak::upgrade).map_or_else(
             || {
-                let pool = ThreadPool(Arc::new(Owner(Arc::new(Workers::new(name.clone())))));
+                let pool = ThreadPool(Arc::new(CloseOnDrop(Arc::new(Workers::new(name.clone())))));
                 pool.retune(settings);
                 if pools.len().is_power_of_two() || pools.len().is_multiple_of(64) {
                     pools.retain(|_, owner| owner.strong_count() > 0);

@@ -1,4 +1,4 @@
-//! Polls one future on this thread. It keeps no thread-wide state, so the future may use any other.
+//! Polls one future on this thread. It has no thread-local state, so the future may run any other executor.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use crate::runtime::sync::thread::{self, Thread};
 
 struct Signal {
     thread: Thread,
-    /// A nested executor can use up the thread's park token, so a wake-up is also kept here.
+    /// A nested executor can use up the thread's park token, so a wake-up is also recorded here.
     woken: AtomicBool,
 }
 

@@ -9,7 +9,7 @@ const REJECTED: usize = 2;
 const QUEUE_TIME: usize = 3;
 const RUN_TIME: usize = 4;
 
-/// The figures of one span of time.
+/// A pool's figures over its lifetime, or over the rolling window.
 pub(super) struct Reading {
     pub(super) counts: PoolCounts,
     pub(super) queue_time: Latency,

@@ -1,4 +1,4 @@
-//! Named OS threads with exact admission. The layer that sends calls here is in `thread_pool`.
+//! A pool of named OS threads that admits an exact number of jobs. The layer that submits them is in `offload`.
 
 mod builder;
 mod directory;
@@ -18,21 +18,21 @@ pub(crate) use self::directory::Directory;
 pub(crate) use self::executor::Executor;
 pub(crate) use self::queue::Job;
 use self::workers::Workers;
-pub(crate) use self::workers::{Full, Slot, Ticket};
+pub(crate) use self::workers::{Full, JobHandle, Slot};
 use crate::metrics::PoolSnapshot;
 use crate::settings::{InForce, Scope, Setting, Stack, Tuning};
 
-/// Threads that run one call each, for [`ThreadPoolLayer`](crate::ThreadPoolLayer)s to share.
+/// A pool of threads that each run one call at a time. Several [`ThreadPoolLayer`](crate::ThreadPoolLayer)s can share it.
 ///
-/// Build one with [`Registry::thread_pool`](crate::Registry::thread_pool). Threads start on demand and
-/// leave after the keep-alive. Those of a pool that no setting names also leave once it and its registry are gone.
+/// Build one with [`Registry::thread_pool`](crate::Registry::thread_pool). Threads start on demand, and exit when they
+/// have been idle for the keep-alive. If no setting names the pool, they also exit once it and its registry are dropped.
 #[derive(Clone)]
-pub struct ThreadPool(Arc<Owner>);
+pub struct ThreadPool(Arc<CloseOnDrop>);
 
-/// Threads hold the workers but not this, so its drop tells them to leave.
-struct Owner(Arc<Workers>);
+/// The pool's threads hold `Workers` but not this, so it is dropped with the last [`ThreadPool`] and tells them to exit.
+struct CloseOnDrop(Arc<Workers>);
 
-impl Drop for Owner {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         self.0.close();
     }
@@ -65,17 +65,17 @@ impl ThreadPool {
         &self.workers().tuning
     }
 
-    /// Tells this pool from every other that is alive.
+    /// An identifier that no other live pool has.
     pub(crate) fn key(&self) -> usize {
         Arc::as_ptr(self.workers()).addr()
     }
 
-    /// Admits a job, or rejects it at once. With `may_queue` false, it needs a free thread.
-    pub(crate) fn submit(&self, job: Job, may_queue: bool) -> Result<Ticket, Full> {
+    /// Admits a job, or rejects it at once. If `may_queue` is false, it is admitted only if a thread is free.
+    pub(crate) fn submit(&self, job: Job, may_queue: bool) -> Result<JobHandle, Full> {
         self.workers().submit(job, may_queue)
     }
 
-    /// Takes in the settings. The caller calls `resize` once it holds no lock.
+    /// Applies the settings. Call `resize` afterwards, when no lock is held.
     pub(crate) fn retune(&self, settings: &Stack) {
         let workers = self.workers();
         workers.tuning.set_levels(settings.levels(&Scope::Pool(workers.name.clone()), None));

@@ -1,4 +1,4 @@
-//! Which jobs a pool has admitted, apart from the threads that run them.
+//! The jobs that a pool has admitted, both waiting and running. Nothing here knows of threads.
 
 use std::collections::VecDeque;
 
@@ -22,7 +22,7 @@ impl Job {
         submitted: Tick,
         start: impl FnOnce(Slot) -> LocalBoxFuture<'static, ()> + Send + 'static,
     ) -> Self {
-        // Shuttle's threads share one of the system's, on which runtimes must be left in the order of entry.
+        // Shuttle runs all its threads on one OS thread, where tokio's enter guards would be dropped out of order.
         let runtime = runtime::Handle::try_current().ok().filter(|_| !cfg!(tower_hystrix_shuttle));
         Self { runtime, submitted, start: Box::new(start) }
     }
@@ -36,7 +36,7 @@ pub(super) struct Queue {
     last: JobId,
     /// In order of their ids.
     waiting: VecDeque<(JobId, Job)>,
-    /// Each with whether its caller has left.
+    /// The flag says that the job's caller has left.
     running: Vec<(JobId, bool)>,
 }
 
@@ -80,7 +80,7 @@ impl Queue {
         }
     }
 
-    /// Takes a waiting job out, for the caller to drop under no lock, or marks a running one.
+    /// Marks a running job as abandoned, or removes a waiting one. Drop the returned job after releasing the lock.
     pub(super) fn withdraw(&mut self, id: JobId) -> Option<Job> {
         if let Ok(at) = self.waiting.binary_search_by_key(&id, |(waiting, _)| *waiting) {
             return self.waiting.remove(at).map(|(_, job)| job);
@@ -92,7 +92,7 @@ impl Queue {
     }
 
     /// Takes out the waiting jobs that would not start if only `threads` could run.
-    pub(super) fn shed_beyond(&mut self, threads: u64) -> VecDeque<(JobId, Job)> {
+    pub(super) fn remove_beyond(&mut self, threads: u64) -> VecDeque<(JobId, Job)> {
         self.waiting.split_off(self.startable(threads) as usize)
     }
 }

@@ -1,7 +1,8 @@
-//! What each thread of a pool is doing, and so which must be started or woken.
+//! Tracks what a pool's threads are doing, to decide when one must be started or unparked.
 //!
-//! A thread runs a job, sleeps, or searches: it will look at the queue with no further prompting. While a job
-//! could start and a thread sleeps, some thread searches. So whoever adds a job or stops searching calls `next_to_unpark`.
+//! A thread is running a job, parked, or searching. A searching thread will look at the queue without being woken. If
+//! a job could start and a thread is parked, then some thread must be searching. To keep that true, whoever adds a job or
+//! stops searching calls `next_to_unpark`.
 
 use super::pace::Pace;
 use super::queue::Queue;
@@ -15,9 +16,9 @@ pub(super) struct Threads {
     pub(super) alive: u64,
     pub(super) peak: u64,
     pub(super) searching: u64,
-    /// The last to fall asleep is the first to be woken, so that spare threads reach their keep-alive.
+    /// The last to park is the first to be unparked, so that spare threads reach their keep-alive.
     parked: Vec<Thread>,
-    /// The size and the keep-alive that the parked know of.
+    /// The size and the keep-alive that the parked threads last saw.
     pub(super) settings: [u64; 2],
     pub(super) closed: bool,
     pub(super) inline: bool,
@@ -27,7 +28,7 @@ pub(super) struct Threads {
 }
 
 impl Threads {
-    /// Enters as many new threads as it takes for each admitted job to have one, up to `limit` in all.
+    /// Counts in enough new threads for each admitted job to have one, up to `limit` in all. Returns how many to start.
     pub(super) fn reserve(&mut self, limit: u64) -> u64 {
         let missing = self.queue.admitted().min(limit).saturating_sub(self.alive);
         self.alive += missing;
@@ -41,14 +42,14 @@ impl Threads {
         self.searching -= 1;
     }
 
-    /// The sleeper to unpark, if too few threads search.
+    /// The thread to unpark, if too few are searching.
     pub(super) fn next_to_unpark(&mut self, limit: u64) -> Option<Thread> {
         let startable = self.queue.startable(limit);
         // One thread gets through brief jobs faster than others wake. It unparks the next before each, in case.
         let wanted = if self.pace.is_hurried() { startable.min(1) } else { startable };
-        let sleeper = self.parked.pop_if(|_| self.searching < wanted)?;
+        let parked_thread = self.parked.pop_if(|_| self.searching < wanted)?;
         self.searching += 1;
-        Some(sleeper)
+        Some(parked_thread)
     }
 
     pub(super) fn unpark_all(&mut self) -> Vec<Thread> {
@@ -61,9 +62,9 @@ impl Threads {
         self.parked.push(thread);
     }
 
-    /// The thread searches again, whether it was unparked or woke by itself.
+    /// Counts the thread as searching if it woke by itself. One that was unparked has been counted already.
     pub(super) fn mark_awake(&mut self, thread: &Thread) {
-        if let Some(at) = self.parked.iter().rposition(|sleeper| sleeper.id() == thread.id()) {
+        if let Some(at) = self.parked.iter().rposition(|parked_thread| parked_thread.id() == thread.id()) {
             self.parked.remove(at);
             self.searching += 1;
         }

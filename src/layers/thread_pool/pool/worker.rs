@@ -1,4 +1,4 @@
-//! The life of one of a pool's threads.
+//! The loop that each of a pool's threads runs.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ pub(super) fn work(workers: &Arc<Workers>) {
     while let Some((id, Job { runtime, submitted, start })) = next_job(workers) {
         let _entered = runtime.as_ref().map(tokio::runtime::Handle::enter);
         let slot = Slot::new(workers, id, submitted, true);
-        // A job reports its own panics. This is for one in a destructor, which must not end the thread.
+        // A job reports its own panics. This catches a panic in a destructor, which must not end the thread.
         let _ = catch_unwind(AssertUnwindSafe(|| executor.block_on(start(slot).as_mut())));
     }
 }
@@ -42,9 +42,9 @@ fn next_job(workers: &Workers) -> Option<(JobId, Job)> {
         }
         state = sleep(workers, state, stay);
     };
-    let sleeper = state.next_to_unpark(limit);
+    let parked_thread = state.next_to_unpark(limit);
     drop(state);
-    sleeper.iter().for_each(thread::Thread::unpark);
+    parked_thread.iter().for_each(thread::Thread::unpark);
     next
 }
 

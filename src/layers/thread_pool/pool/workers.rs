@@ -1,4 +1,4 @@
-//! The hand-off of jobs to a pool's threads.
+//! Hands jobs over to a pool's threads.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +20,7 @@ pub(super) struct Workers {
     pub(super) state: Mutex<Threads>,
 }
 
-/// A running job's place in the pool. Nothing that can block may run between its drop and the job's end.
+/// A running job's place in the pool. Once it is dropped the thread counts as free, so the job must not block after that.
 pub(crate) struct Slot {
     workers: Arc<Workers>,
     id: JobId,
@@ -58,14 +58,14 @@ pub(crate) enum Full {
     Abandoned,
 }
 
-/// A caller's claim on an admitted job.
-pub(crate) struct Ticket {
+/// A caller's handle on an admitted job.
+pub(crate) struct JobHandle {
     workers: Arc<Workers>,
     id: JobId,
 }
 
-impl Ticket {
-    /// A waiting job never starts, and a running one counts as abandoned.
+impl JobHandle {
+    /// Says that the caller has left. A waiting job will never start, and a running one counts as abandoned.
     pub(crate) fn withdraw(&self) {
         let job = self.workers.state.lock().queue.withdraw(self.id);
         drop(job);
@@ -91,7 +91,7 @@ impl Workers {
         state.stack_size = stack_size.or(state.stack_size);
     }
 
-    pub(super) fn submit(self: &Arc<Self>, job: Job, may_queue: bool) -> Result<Ticket, Full> {
+    pub(super) fn submit(self: &Arc<Self>, job: Job, may_queue: bool) -> Result<JobHandle, Full> {
         let room = self.setting(Setting::PoolThreads) + if may_queue { self.setting(Setting::PoolQueue) } else { 0 };
         let mut state = self.state.lock();
         let admitted = state.queue.admitted();
@@ -104,15 +104,15 @@ impl Workers {
         state.pace.submitted(job.submitted);
         let id = state.queue.push(job);
         self.dispatch(state);
-        Ok(Ticket { workers: self.clone(), id })
+        Ok(JobHandle { workers: self.clone(), id })
     }
 
-    /// Has every thread take in new settings, if they bear on it.
+    /// Wakes the parked threads if the size or the keep-alive has changed, or if the pool is closed.
     pub(super) fn resize(self: &Arc<Self>) {
         let mut state = self.state.lock();
         let settings = [Setting::PoolThreads, Setting::PoolKeepAlive].map(|setting| self.setting(setting));
-        let is_news = std::mem::replace(&mut state.settings, settings) != settings;
-        let parked = if is_news || state.closed { state.unpark_all() } else { Vec::new() };
+        let has_changed = std::mem::replace(&mut state.settings, settings) != settings;
+        let parked = if has_changed || state.closed { state.unpark_all() } else { Vec::new() };
         self.dispatch(state);
         parked.iter().for_each(Thread::unpark);
     }
@@ -131,9 +131,9 @@ impl Workers {
         }
         let limit = self.setting(Setting::PoolThreads);
         let (reserved, stack_size) = (state.reserve(limit), state.stack_size);
-        let sleeper = state.next_to_unpark(limit);
+        let parked_thread = state.next_to_unpark(limit);
         drop(state);
-        sleeper.iter().for_each(Thread::unpark);
+        parked_thread.iter().for_each(Thread::unpark);
         (0..reserved).for_each(|_| self.spawn_thread(stack_size));
     }
 
@@ -146,21 +146,21 @@ impl Workers {
         let spawned = builder.spawn(move || worker::work(&workers));
 
         let mut state = self.state.lock();
-        let is_news = std::mem::replace(&mut state.cannot_spawn, spawned.is_err()) != spawned.is_err();
+        let has_changed = std::mem::replace(&mut state.cannot_spawn, spawned.is_err()) != spawned.is_err();
         let Err(error) = spawned else {
             state.peak = state.peak.max(state.alive);
             return;
         };
         state.remove();
-        // These might wait for ever, so their callers are told that the pool is full.
+        // Jobs with no thread might wait for ever, so they are dropped and their callers are told that the pool is full.
         let (threads, parked) = (state.alive, state.unpark_all());
-        let stranded = state.queue.shed_beyond(threads);
+        let stranded = state.queue.remove_beyond(threads);
         drop(state);
         parked.iter().for_each(Thread::unpark);
         for (_, job) in stranded {
             self.meter.rejected(job.submitted);
         }
-        if is_news {
+        if has_changed {
             tracing::error!(pool = ?self.name, %error, "cannot start a thread");
         }
     }

@@ -5,25 +5,25 @@ use crate::command::Command;
 use crate::protocol::Audience;
 use crate::settings::{Arg, Setting};
 
-/// The names that one kind of cache has for the settings of both.
-pub(super) struct Settings {
+/// Both caches have these settings, each under names of its own.
+pub(super) struct SettingNames {
     pub(super) enabled: Setting,
     pub(super) capacity: Setting,
     pub(super) max_body: Setting,
 }
 
 #[derive(Clone)]
-pub(super) struct Base<F, P> {
+pub(super) struct CommonArgs<F, P> {
     pub(super) command: Command<P>,
     pub(super) audience: Audience,
     key: F,
-    settings: &'static Settings,
+    settings: &'static SettingNames,
     capacity: Arg,
     max_body: Arg,
 }
 
-impl<F, P> Base<F, P> {
-    pub(super) fn new(command: &Command<P>, key: F, audience: Audience, settings: &'static Settings) -> Self {
+impl<F, P> CommonArgs<F, P> {
+    pub(super) fn new(command: &Command<P>, key: F, audience: Audience, settings: &'static SettingNames) -> Self {
         let command = command.mount(settings.enabled);
         Self { command, audience, key, settings, capacity: Arg::NONE, max_body: Arg::NONE }
     }
@@ -38,7 +38,7 @@ impl<F, P> Base<F, P> {
         self.max_body = self.command.arg(self.settings.max_body, bytes);
     }
 
-    /// `None` if the request is to pass through.
+    /// The request's key. `None` if it has none or the cache is disabled, and it then bypasses the cache.
     #[inline]
     pub(super) fn key<Request, K>(&self, request: &Request) -> Option<K>
     where
@@ -47,7 +47,7 @@ impl<F, P> Base<F, P> {
         self.command.state.is(self.settings.enabled).then(|| (self.key)(request)).flatten()
     }
 
-    /// The settings as they are now, with those of only one kind of cache switched off.
+    /// The current settings. Those that only one of the caches has are off, for that cache to fill in.
     pub(super) fn config(&self) -> CacheConfig {
         let tuning = &self.command.state.tuning;
         CacheConfig {
