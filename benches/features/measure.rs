@@ -81,10 +81,12 @@ pub fn run_under_callgrind() -> bool {
 pub fn instructions() {
     let output = tempfile::NamedTempFile::new().expect("a file");
     let mut valgrind = Command::new("valgrind");
-    valgrind.args(["--quiet", "--tool=callgrind", "--combine-dumps=yes", "--dump-line=no"]);
+    valgrind.args(["--quiet", "--tool=callgrind", "--combine-dumps=yes"]);
     valgrind.args(["--dump-before=features::measure::dump_counts*", "--fair-sched=yes"]);
     valgrind.arg(format!("--callgrind-out-file={}", output.path().display()));
     valgrind.arg(env::current_exe().expect("a path")).env(UNDER_CALLGRIND, "");
+    // glibc copies large blocks with one instruction, which callgrind would count once for each byte.
+    valgrind.env("GLIBC_TUNABLES", "glibc.cpu.x86_rep_movsb_threshold=0x10000000");
     assert!(valgrind.status().expect("valgrind is installed").success());
 
     let profile = fs::read_to_string(output.path()).expect("a profile");
