@@ -1,4 +1,4 @@
-//! Tells when waking a thread for each job would cost more than the jobs do.
+//! Detects a stream of jobs so brief that waking a thread for each would cost more than running it.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use crate::runtime::clock::{self, Tick};
 /// About what it costs to put a thread to sleep and wake it.
 const BRIEF_JOB: Duration = Duration::from_micros(10);
 
-/// Enough for a caller to wake up and call again.
+/// Long enough for a caller to wake up and call again.
 const BRIEF_PAUSE: Duration = Duration::from_micros(50);
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl Pace {
     }
 
     /// Whether brief jobs are coming one after another.
-    pub(super) fn is_hurried(&self) -> bool {
+    pub(super) fn is_rapid(&self) -> bool {
         self.job_was_brief && self.pause_was_brief
     }
 }
@@ -38,20 +38,20 @@ impl Pace {
 mod tests {
     use super::*;
 
-    fn is_hurried_after(job: Duration, pause: Duration) -> bool {
+    fn is_rapid_after(job: Duration, pause: Duration) -> bool {
         let (mut pace, started) = (Pace::default(), Tick(1 << 40));
         let finished = started + clock::nanos(job);
         pace.finished(finished, started);
         pace.submitted(finished + clock::nanos(pause));
-        pace.is_hurried()
+        pace.is_rapid()
     }
 
     #[test]
-    fn only_a_brief_job_and_a_brief_pause_make_a_hurry() {
+    fn the_pace_is_rapid_only_after_a_brief_job_and_a_brief_pause() {
         let less = |span: Duration| span.saturating_sub(Duration::from_nanos(1));
-        assert!(is_hurried_after(less(BRIEF_JOB), less(BRIEF_PAUSE)));
-        assert!(!is_hurried_after(BRIEF_JOB, Duration::ZERO));
-        assert!(!is_hurried_after(Duration::ZERO, BRIEF_PAUSE));
-        assert!(!Pace::default().is_hurried());
+        assert!(is_rapid_after(less(BRIEF_JOB), less(BRIEF_PAUSE)));
+        assert!(!is_rapid_after(BRIEF_JOB, Duration::ZERO));
+        assert!(!is_rapid_after(Duration::ZERO, BRIEF_PAUSE));
+        assert!(!Pace::default().is_rapid());
     }
 }

@@ -45,8 +45,9 @@ impl Threads {
     /// The thread to unpark, if too few are searching.
     pub(super) fn next_to_unpark(&mut self, limit: u64) -> Option<Thread> {
         let startable = self.queue.startable(limit);
-        // One thread gets through brief jobs faster than others wake. It unparks the next before each, in case.
-        let wanted = if self.pace.is_hurried() { startable.min(1) } else { startable };
+        // One thread runs brief jobs faster than others can wake up. In case a job turns out to be slow, the thread
+        // unparks another before it starts each one.
+        let wanted = if self.pace.is_rapid() { startable.min(1) } else { startable };
         let parked_thread = self.parked.pop_if(|_| self.searching < wanted)?;
         self.searching += 1;
         Some(parked_thread)
@@ -92,7 +93,7 @@ mod tests {
     }
 
     #[test]
-    fn one_sleeper_is_unparked_for_each_job_that_can_start() {
+    fn one_thread_is_unparked_for_each_job_that_can_start() {
         assert_eq!(unparked(&mut state(5, 0), 5), 0);
         assert_eq!(unparked(&mut state(5, 3), 5), 3);
         let mut state = state(5, 9);
@@ -101,7 +102,7 @@ mod tests {
     }
 
     #[test]
-    fn one_searcher_is_enough_in_a_hurry() {
+    fn one_searching_thread_is_enough_at_a_rapid_pace() {
         let mut state = state(5, 3);
         state.pace.finished(Tick(0), Tick(0));
         state.pace.submitted(Tick(0));
@@ -117,7 +118,7 @@ mod tests {
     }
 
     #[test]
-    fn a_sleeper_searches_once_however_it_wakes() {
+    fn a_parked_thread_counts_as_searching_once_however_it_wakes() {
         let mut state = state(1, 1);
         state.next_to_unpark(1);
         state.mark_awake(&thread::current());

@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::executor::Executor;
 use super::queue::{Job, JobId};
-use super::threads::Threads;
 use super::workers::{Slot, Workers};
-use crate::runtime::sync::{MutexGuard, thread};
+use crate::runtime::sync::thread;
 use crate::settings::Setting;
 
 pub(super) fn work(workers: &Arc<Workers>) {
@@ -22,7 +21,7 @@ pub(super) fn work(workers: &Arc<Workers>) {
 }
 
 /// Waits for a job, or removes this thread from the pool.
-#[allow(clippy::disallowed_methods, reason = "a sleeping thread has no runtime, so its keep-alive is in real time")]
+#[allow(clippy::disallowed_methods, reason = "a parked thread has no runtime, so its keep-alive is in real time")]
 fn next_job(workers: &Workers) -> Option<(JobId, Job)> {
     let mut state = workers.state.lock();
     let mut idle_since = None;
@@ -35,30 +34,19 @@ fn next_job(workers: &Workers) -> Option<(JobId, Job)> {
             break (Some(next), limit);
         }
         let keep_alive = Duration::from_nanos(workers.setting(Setting::PoolKeepAlive));
-        let stay = keep_alive.saturating_sub(idle_since.get_or_insert_with(Instant::now).elapsed());
-        if state.alive > limit || state.closed || stay.is_zero() {
+        let time_left = keep_alive.saturating_sub(idle_since.get_or_insert_with(Instant::now).elapsed());
+        if state.alive > limit || state.closed || time_left.is_zero() {
             state.remove();
             break (None, limit);
         }
-        state = sleep(workers, state, stay);
+        state.park(thread::current());
+        drop(state);
+        thread::park_timeout(time_left);
+        state = workers.state.lock();
+        state.mark_awake(&thread::current());
     };
     let parked_thread = state.next_to_unpark(limit);
     drop(state);
     parked_thread.iter().for_each(thread::Thread::unpark);
     next
-}
-
-fn sleep<'a>(workers: &'a Workers, mut state: MutexGuard<'a, Threads>, at_most: Duration) -> MutexGuard<'a, Threads> {
-    state.park(thread::current());
-    drop(state);
-    thread::park_timeout(at_most);
-    let mut state = workers.state.lock();
-    state.mark_awake(&thread::current());
-    if !state.pace.is_hurried() || state.queue.running() == 0 {
-        return state;
-    }
-    // This thread may have taken the core of the one that unparked it, which would soon have emptied the queue.
-    drop(state);
-    thread::yield_now();
-    workers.state.lock()
 }
