@@ -2,12 +2,13 @@
 
 use quick_cache::sync::Cache;
 use quick_cache::{DefaultHashBuilder, Lifecycle, Weighter};
+use smallvec::SmallVec;
 
 use super::entry::Variants;
 use super::{CacheConfig, Key};
 
 /// The entries that a change removed. They hold the user's values, so they are dropped after the lock is released.
-pub(super) type Removed<K> = Vec<(K, Variants)>;
+pub(super) type Removed<K> = SmallVec<[(K, Variants); 1]>;
 
 /// The weight of the lightest entry.
 const UNIT: u64 = 1 << 20;

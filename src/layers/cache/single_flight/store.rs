@@ -115,7 +115,8 @@ impl<K: Key> Store<K> {
         if status.is_some_and(|status| !calls.get(key).is_some_and(|call| Arc::ptr_eq(&call.status, status))) {
             return;
         }
-        (removed, registered, old) = (Vec::new(), status.and_then(|_| calls.remove_entry(key)), self.storage.get(key));
+        (removed, registered, old) =
+            (Removed::new(), status.and_then(|_| calls.remove_entry(key)), self.storage.get(key));
         let others = old.iter().flat_map(|old| old.iter()).filter(|old| !is_outdated(old)).cloned();
         let variants: Variants = match (new, &old) {
             (None, old) if !old.iter().any(|old| old.iter().any(&is_outdated)) => return,
