@@ -1,4 +1,4 @@
-//! Reads a body into memory, if it is small and comes soon.
+//! Reads a body into memory, if it is small and arrives quickly.
 
 use std::mem;
 use std::panic::AssertUnwindSafe;
@@ -19,16 +19,17 @@ use crate::integrations::http::{Body, Ending};
 use crate::outcome::Outcome;
 use crate::runtime::clock::Tick;
 
-/// The head waits while the body is read, and a body of unknown length may never end. In nanoseconds.
+/// How many nanoseconds to wait for a body. The head is held back meanwhile, and a body of unknown length may never end.
 const MAX_WAIT_IF_UNSIZED: u64 = 250_000_000;
 const MAX_WAIT_IF_SIZED: u64 = 2_000_000_000;
 
-/// Bounds a body of frames that are tiny or empty.
+/// A limit on bytes would not stop a body whose frames are tiny or empty.
 const MAX_FRAMES: usize = 4_096;
 
 type Frames = Vec<Result<Frame<Bytes>, BoxError>>;
 
-/// The data and trailers of a body that ended well. Either way, `body` reads as it would have before.
+/// The data and trailers of the body, if it ends successfully within the limits. In every case, the caller can still read
+/// all of it from `body`.
 pub(super) async fn read(headers: &HeaderMap, body: &mut Body, max: u64) -> Option<(Bytes, Option<HeaderMap>)> {
     let is_events = headers.get(CONTENT_TYPE).is_some_and(|media| media.as_bytes().starts_with(b"text/event-stream"));
     if is_events || body.size_hint().lower() > max {
@@ -48,7 +49,7 @@ pub(super) async fn read(headers: &HeaderMap, body: &mut Body, max: u64) -> Opti
 fn give_up_at(body: &Body) -> Tick {
     let now = Tick::now();
     let max_wait = if body.size_hint().exact().is_some() { MAX_WAIT_IF_SIZED } else { MAX_WAIT_IF_UNSIZED };
-    // A timeout further out still waits for the head, which came in time.
+    // An enclosing timeout is still waiting for the head, so use at most half of the time that it has left.
     now + deadline::current().map_or(max_wait, |deadline| max_wait.min(deadline.at.since(now) / 2))
 }
 
@@ -56,7 +57,7 @@ fn give_up_at(body: &Body) -> Tick {
 async fn read_frames(body: &mut Body, frames: &mut Frames, max: u64) -> bool {
     let mut length = 0;
     while length <= max && frames.len() < MAX_FRAMES {
-        // Other callers may be polling this, and must not inherit a panic.
+        // Any of the waiting callers may be polling this, and a panic in the body must not unwind into them.
         match AssertUnwindSafe(body.frame()).catch_unwind().await {
             Ok(None) => return true,
             Ok(Some(frame)) => {

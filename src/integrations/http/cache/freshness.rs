@@ -2,126 +2,85 @@
 
 use std::time::{Duration, SystemTime};
 
-use http::header::{CACHE_CONTROL, EXPIRES, PRAGMA};
+use http::HeaderMap;
+use http::header::{AGE, DATE, EXPIRES};
 use http::response::Parts;
-use http::{HeaderMap, HeaderValue, Request, Response};
-use http_cache_semantics::{CacheOptions, CachePolicy};
 
-use super::members;
+use super::date;
+use super::directives::Directives;
 use crate::runtime::clock;
-
-/// The argument of a `Cache-Control` directive, which is empty if it has none.
-fn directive<'a>(headers: &'a HeaderMap, wanted: &str) -> Option<&'a str> {
-    members(headers, CACHE_CONTROL).find_map(|member| {
-        let (name, argument) = member.split_once('=').unwrap_or((member, ""));
-        name.trim().eq_ignore_ascii_case(wanted).then(|| argument.trim().trim_matches('"'))
-    })
-}
-
-fn has_any(headers: &HeaderMap, directives: &[&str]) -> bool {
-    directives.iter().any(|name| directive(headers, name).is_some())
-}
-
-fn says_no_cache(headers: &HeaderMap) -> bool {
-    has_any(headers, &["no-cache"])
-        || (!headers.contains_key(CACHE_CONTROL)
-            && members(headers, PRAGMA).any(|member| member.eq_ignore_ascii_case("no-cache")))
-}
-
-/// What a request's own directives ask for.
-#[derive(Debug, Default)]
-pub(super) struct Demands {
-    max_age: Option<Duration>,
-    min_fresh: Duration,
-}
-
-impl Demands {
-    pub(super) fn of(headers: &HeaderMap) -> Self {
-        if !headers.contains_key(CACHE_CONTROL) && !headers.contains_key(PRAGMA) {
-            return Self::default();
-        }
-        let seconds = |name| directive(headers, name)?.parse().ok().map(Duration::from_secs);
-        Self {
-            max_age: if says_no_cache(headers) { Some(Duration::ZERO) } else { seconds("max-age") },
-            min_fresh: seconds("min-fresh").unwrap_or_default(),
-        }
-    }
-
-    pub(super) fn forbids_storing(headers: &HeaderMap) -> bool {
-        has_any(headers, &["no-store"])
-    }
-
-    /// Whether any fresh response will do.
-    pub(super) fn is_lax(&self) -> bool {
-        self.max_age.is_none() && self.min_fresh.is_zero()
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct Freshness {
-    /// How old the response was when it came.
+    /// How old the response was when it arrived.
     initial_age: Duration,
-    /// For how long it is fresh from then.
-    left: Duration,
+    /// How long it stays fresh after it arrived.
+    remaining: Duration,
     must_revalidate: bool,
-    /// Whether the response says for how long it is fresh.
+    /// Whether the response says how long it stays fresh.
     pub(super) is_stated: bool,
-    /// Whether it is meant for a shared cache, whatever cookies a request has.
+    /// Whether it may be shared with requests that have cookies.
     pub(super) is_public: bool,
 }
 
 impl Freshness {
-    /// Where RFC 9111 does not apply, the layer's time to live decides alone.
+    /// For answers that RFC 9111 does not cover. Only the layer's time to live limits them.
     pub(super) const UNLIMITED: Self = Self {
         initial_age: Duration::ZERO,
-        left: Duration::MAX,
+        remaining: Duration::MAX,
         must_revalidate: false,
         is_stated: true,
         is_public: true,
     };
 
-    /// `None` if the response may not be stored, or not be used again without asking the service.
+    /// `None` if the response may not be stored, or may not be used again without asking the service.
     pub(super) fn of(head: &Parts, assume_public: bool) -> Option<Self> {
-        let mut response = Response::new(());
-        (*response.status_mut(), *response.headers_mut()) = (head.status, head.headers.clone());
-        // Directives ignore case, but the library knows them in lower case only, and skips a line that is not text.
-        // It also takes `proxy-revalidate` to forbid a fresh response, though that only concerns a stale one.
-        for (_, line) in response.headers_mut().iter_mut().filter(|(name, _)| *name == CACHE_CONTROL) {
-            *line = HeaderValue::try_from(
-                line.to_str().ok()?.to_ascii_lowercase().replace("proxy-revalidate", "must-revalidate"),
-            )
-            .ok()?;
-        }
-        // The wall clock only places `Expires`. From here on, age is counted on tokio's.
-        let now = SystemTime::now();
-        let policy = CachePolicy::new_options(&Request::new(()), &response, now, CacheOptions::default());
-
-        let headers = response.headers();
-        let is_stated = headers.contains_key(EXPIRES) || has_any(headers, &["max-age", "s-maxage"]);
-        let freshness = Self {
-            initial_age: policy.age(now),
-            left: if is_stated { policy.time_to_live(now) } else { Duration::MAX },
-            must_revalidate: has_any(headers, &["must-revalidate", "s-maxage"]),
-            is_stated,
-            is_public: assume_public || has_any(headers, &["public", "s-maxage"]),
+        let directives = Directives::of(&head.headers);
+        let lifetime = directives.s_maxage.or(directives.max_age).or_else(|| until_expiry(&head.headers));
+        let is_storable = match head.status.as_u16() {
+            // RFC 9110 makes these cacheable by default, in section 15.1. It also lists 206, which is only part of a page.
+            200 | 203 | 204 | 300 | 301 | 308 | 404 | 405 | 410 | 414 | 501 => true,
+            302 | 303 | 307 => lifetime.is_some() || directives.public,
+            _ => false,
         };
-        (policy.is_storable() && !says_no_cache(headers) && !freshness.left.is_zero()).then_some(freshness)
+        let seconds = head.headers.get(AGE).and_then(|age| age.to_str().ok()?.parse().ok());
+        let initial_age = Duration::from_secs(seconds.unwrap_or(0));
+        let remaining = lifetime.map_or(Duration::MAX, |lifetime| lifetime.saturating_sub(initial_age));
+        let is_forbidden = directives.no_store || directives.no_cache || directives.private;
+        (is_storable && !is_forbidden && !remaining.is_zero()).then_some(Self {
+            initial_age,
+            remaining,
+            must_revalidate: directives.must_revalidate || directives.s_maxage.is_some(),
+            is_stated: lifetime.is_some(),
+            is_public: assume_public || directives.public || directives.s_maxage.is_some(),
+        })
     }
 
-    /// The nanoseconds for which it is fresh.
+    /// How many nanoseconds it stays fresh.
     pub(super) fn lifetime(&self) -> u64 {
-        clock::nanos(self.left)
+        clock::nanos(self.remaining)
     }
 
-    /// The response's age once it has been kept this long.
-    pub(super) fn age(&self, kept: Duration) -> Duration {
-        self.initial_age.saturating_add(kept)
+    /// The response's age once it has been stored for this long.
+    pub(super) fn age(&self, stored_for: Duration) -> Duration {
+        self.initial_age.saturating_add(stored_for)
     }
 
-    /// `has_failed` says that the service has just failed, and that the layer accepts a stale answer.
-    pub(super) fn allows(&self, demands: &Demands, kept: Duration, has_failed: bool) -> bool {
-        let is_fresh = kept.saturating_add(demands.min_fresh) < self.left;
-        demands.max_age.is_none_or(|max_age| self.age(kept) < max_age)
+    /// Whether the response may answer a request with these directives. `has_failed` says that the service has just
+    /// failed, and that the layer accepts a stale answer.
+    pub(super) fn allows(&self, request: &Directives, stored_for: Duration, has_failed: bool) -> bool {
+        let is_fresh = stored_for.saturating_add(request.min_fresh.unwrap_or_default()) < self.remaining;
+        !request.no_cache
+            && request.max_age.is_none_or(|max_age| self.age(stored_for) < max_age)
             && (is_fresh || (has_failed && !self.must_revalidate))
     }
+}
+
+/// The time from the response's `Date` to its `Expires`, if it has one. An invalid `Expires` is in the past.
+///
+/// This is the only use of the wall clock. Once a response is stored, its age is counted on tokio's clock.
+fn until_expiry(headers: &HeaderMap) -> Option<Duration> {
+    let expires = date(headers.get(EXPIRES)?);
+    let sent = headers.get(DATE).and_then(date).unwrap_or_else(SystemTime::now);
+    Some(expires.and_then(|expires| expires.duration_since(sent).ok()).unwrap_or_default())
 }

@@ -1,4 +1,4 @@
-//! What a request is for.
+//! The URL of a request, as a cache's key.
 
 use http::header::{CONTENT_TYPE, HOST};
 use http::uri::Authority;
@@ -6,7 +6,7 @@ use http::{HeaderMap, Request, Uri};
 
 /// The key for an HTTP cache: the request's host, path and query, as in `example.com/search?q=rust`.
 ///
-/// It gives none for a gRPC call, whose answer depends on its message.
+/// It returns `None` for a gRPC call, whose answer depends on its message.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -31,9 +31,9 @@ pub(crate) fn host<'a>(uri: &'a Uri, headers: &'a HeaderMap) -> Option<&'a str> 
     uri.authority().map(Authority::as_str).or_else(|| headers.get(HOST)?.to_str().ok())?.rsplit('@').next()
 }
 
-/// A nested axum router sees only the end of the path, which other routers may share.
+/// The URI as the caller sent it. A nested axum router sees only the end of the path, which other routers may share.
 pub(super) fn whole_uri<B>(request: &Request<B>) -> &Uri {
-    // A proxy that has given the request a new authority means that one.
+    // If a proxy has rewritten the URI, the original no longer says what is being fetched.
     #[cfg(feature = "axum")]
     if let Some(axum::extract::OriginalUri(original)) = request.extensions().get()
         && original.authority() == request.uri().authority()

@@ -2,18 +2,21 @@
 
 mod buffer;
 mod conditional;
+mod directives;
 mod freshness;
+mod identity;
 mod key;
 mod owned;
 mod query;
 mod stored;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use http::{HeaderMap, HeaderName, Request, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
 
-use self::freshness::Demands;
+use self::directives::Directives;
+use self::identity::identity;
 pub use self::key::by_url;
 pub(crate) use self::key::host;
 use self::query::{Head, Query};
@@ -23,10 +26,11 @@ use crate::layers::cache::shared::CacheLayer;
 use crate::protocol::{Access, Audience, Copied, Fit, Judge, Reuse};
 
 impl<F, K, P: Speaks> CacheLayer<F, K, P> {
-    /// Declares that a response is the same for everyone who has its key, unless it says otherwise.
+    /// Declares that a response is the same for every request with its key, unless the response says otherwise.
     ///
-    /// An HTTP response is then kept even if it does not state its freshness, and shared with requests that have
-    /// cookies. A gRPC answer is shared between calls whose metadata differs. Credentials are still kept apart.
+    /// An HTTP response is then stored even if it does not say how long it stays fresh, and is shared with requests
+    /// that have cookies. A gRPC answer is shared between calls whose metadata differs. Requests with different
+    /// credentials still never share an answer.
     #[must_use]
     pub fn assume_public(self) -> Self {
         self.with_audience(Audience::Everyone { assume_public: true })
@@ -67,15 +71,17 @@ where
     }
 
     fn fit(first: &Arc<Query>, query: &Arc<Query>, earlier: Option<&Stored>) -> Fit {
-        let head = query.head();
-        if !first.is_same(head, earlier.map_or(&[], Stored::vary))
-            || !Demands::of(head.headers).is_lax()
-            || (first.follows_rfc_9111() && conditional::is_conditional(first.head().headers))
+        let (sharing, first, head) = (first.sharing, first.head(), query.head());
+        let vary = earlier.map_or(&[][..], Stored::vary);
+        if identity(first, sharing, vary) != identity(head, sharing, vary)
+            || !Directives::of(head.headers).accepts_any_fresh()
+            || (sharing.follows_rfc_9111() && conditional::is_conditional(first.headers))
         {
             return Fit::No;
         }
-        let was_shared = earlier.is_some_and(|earlier| earlier.admits(head) && earlier.admits(first.head()));
-        if was_shared || first.assumes_public() || !first.follows_rfc_9111() { Fit::Likely } else { Fit::Unknown }
+        let was_shared =
+            earlier.is_some_and(|earlier| earlier.is_shareable_with(head) && earlier.is_shareable_with(first));
+        if was_shared || sharing.assumes_public() || !sharing.follows_rfc_9111() { Fit::Likely } else { Fit::Unknown }
     }
 
     fn answers(copy: &Stored, query: &Arc<Query>) -> bool {
@@ -83,13 +89,17 @@ where
     }
 
     fn supersedes(answer: &Result<Response<Body>, E>) -> bool {
-        // These speak of one caller's request, and not of the page.
+        // These statuses are about one caller's request, and say nothing of the page.
         answer.as_ref().is_ok_and(|response| !matches!(response.status().as_u16(), 304 | 400 | 408 | 429 | 431))
     }
 }
 
-/// The members of a header that is a list. Bytes that are not text come out as `*`.
+fn date(value: &HeaderValue) -> Option<SystemTime> {
+    httpdate::parse_http_date(value.to_str().ok()?).ok()
+}
+
+/// The members of a header that is a comma-separated list. A line that is not text counts as `*`.
 fn members(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
     let lines = headers.get_all(name).into_iter().map(|line| line.to_str().unwrap_or("*"));
-    lines.flat_map(|line| line.split(',')).map(str::trim).filter(|member| !member.is_empty())
+    lines.flat_map(|line| line.split(',')).map(str::trim_ascii).filter(|member| !member.is_empty())
 }
