@@ -19,7 +19,7 @@ use crate::integrations::http::{Body, Ending};
 use crate::outcome::Outcome;
 use crate::runtime::clock::Tick;
 
-/// How many nanoseconds to wait for a body. The head is held back meanwhile, and a body of unknown length may never end.
+/// The nanoseconds to wait for a body. The head is held back meanwhile, and a body of unknown length may never end.
 const MAX_WAIT_IF_UNSIZED: u64 = 250_000_000;
 const MAX_WAIT_IF_SIZED: u64 = 2_000_000_000;
 
@@ -28,8 +28,8 @@ const MAX_FRAMES: usize = 4_096;
 
 type Frames = Vec<Result<Frame<Bytes>, BoxError>>;
 
-/// The data and trailers of the body, if it ends successfully within the limits. In every case, the caller can still read
-/// all of it from `body`.
+/// The data and trailers of the body, if it ends successfully within the limits. In every case, the caller can still
+/// read all of it from `body`.
 pub(super) async fn read(headers: &HeaderMap, body: &mut Body, max: u64) -> Option<(Bytes, Option<HeaderMap>)> {
     let is_events = headers.get(CONTENT_TYPE).is_some_and(|media| media.as_bytes().starts_with(b"text/event-stream"));
     if is_events || body.size_hint().lower() > max {

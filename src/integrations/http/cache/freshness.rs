@@ -38,7 +38,7 @@ impl Freshness {
         let directives = Directives::of(&head.headers);
         let lifetime = directives.s_maxage.or(directives.max_age).or_else(|| until_expiry(&head.headers));
         let is_storable = match head.status.as_u16() {
-            // RFC 9110 makes these cacheable by default, in section 15.1. It also lists 206, which is only part of a page.
+            // RFC 9110 makes these cacheable by default, in section 15.1. It also lists 206, which is not a whole page.
             200 | 203 | 204 | 300 | 301 | 308 | 404 | 405 | 410 | 414 | 501 => true,
             302 | 303 | 307 => lifetime.is_some() || directives.public,
             _ => false,

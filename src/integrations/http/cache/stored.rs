@@ -137,8 +137,8 @@ fn vary(head: &Parts) -> Option<Vec<HeaderName>> {
     members(&head.headers, VARY).map(|name| name.parse().ok().filter(|_| name != "*")).collect()
 }
 
-/// Copies the head. A shared cache leaves out what belongs to one connection, and the extensions, which may belong to one
-/// caller.
+/// Copies the head. A shared cache leaves out what belongs to one connection, and the extensions, which may belong to
+/// one caller.
 fn head_to_keep(head: &Parts, sharing: Sharing) -> Parts {
     let (mut kept, ()) = Response::new(()).into_parts();
     (kept.status, kept.version) = (head.status, head.version);

@@ -44,7 +44,7 @@ fn lookup_in<K>(store: &Arc<Store<K>>, key: K) -> LookupRef<'_, K> {
 }
 
 impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> RequestCacheLayer<F, K, P> {
-    /// Stores each answer under the key that `key` returns. If it returns `None`, the request bypasses the cache.
+    /// Stores each answer under the key that `key` returns. A request with no key bypasses the cache.
     #[must_use]
     pub fn new<Request>(command: &Command<P>, key: F) -> Self
     where

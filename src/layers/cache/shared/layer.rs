@@ -33,7 +33,7 @@ pub struct CacheLayer<F, K, P = Plain> {
 }
 
 impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
-    /// Stores each answer for `ttl` under the key that `key` returns. If it returns `None`, the request bypasses the cache.
+    /// Stores each answer for `ttl` under the key that `key` returns. A request with no key bypasses the cache.
     #[must_use]
     #[track_caller]
     pub fn new<Request>(command: &Command<P>, ttl: Duration, key: F) -> Self
@@ -111,7 +111,7 @@ impl<F, K: Hash + Eq + Clone + Send + Sync + 'static, P> CacheLayer<F, K, P> {
 }
 
 impl<F, K> CacheLayer<F, K> {
-    /// Sets the function that measures an answer for [`max_bytes`](Self::max_bytes). `T` is the service's response type.
+    /// Sets the function that measures an answer for [`max_bytes`](Self::max_bytes). `T` is the service's response.
     #[must_use]
     pub fn weigh<T: 'static>(mut self, bytes: impl Fn(&T) -> usize + Send + Sync + 'static) -> Self {
         self.weigh = Some(Arc::new(move |copy| copy.downcast_ref::<Result<T, Error>>()?.as_ref().ok().map(&bytes)));

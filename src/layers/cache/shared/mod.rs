@@ -35,8 +35,8 @@
 //! **Reports.** [`Outcome::CacheHit`](crate::Outcome::CacheHit) for a hit, and for a caller that shared another's call.
 //! [`Action::StaleServed`](crate::Action::StaleServed) when an expired entry replaces a failure.
 //!
-//! **Place.** Put it inside the fallback and outside the other layers. A hit then takes no permit, and a stale entry can
-//! answer a timeout or an open circuit.
+//! **Place.** Put it inside the fallback and outside the other layers. A hit then takes no permit, and a stale entry
+//! can answer a timeout or an open circuit.
 
 mod layer;
 

@@ -87,8 +87,8 @@ impl<P, K: Key, Q> Drop for LoadGuard<P, K, Q> {
     fn drop(&mut self) {
         let Lookup { store, key, config, .. } = &*self.lookup;
         if self.is_registered {
-            // If the key's `Hash` or `Eq` panicked here, an answer that is being returned would leak. It is safe to leave
-            // the call registered: nobody can join it, and the next call for this key replaces it.
+            // If the key's `Hash` or `Eq` panicked here, an answer that is being returned would leak. It is safe to
+            // leave the call registered: nobody can join it, and the next call for this key replaces it.
             let _ = catch_unwind(AssertUnwindSafe(|| store.update(key, Some(&self.status), None, |_| false, config)));
         }
     }

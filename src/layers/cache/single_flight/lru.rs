@@ -57,8 +57,8 @@ pub(super) struct Lru<K> {
 
 impl<K: Key> Lru<K> {
     pub(super) fn new(config: &CacheConfig) -> Self {
-        // `quick_cache` sizes its tables by the estimate, so a huge capacity is capped. It also makes up to one shard for
-        // each 32 estimated entries, and each shard must have room for several bodies of the largest size.
+        // `quick_cache` sizes its tables by the estimate, so a huge capacity is capped. It also makes up to one shard
+        // for each 32 estimated entries, and each shard must have room for several bodies of the largest size.
         let largest_bodies = config.max_bytes / config.max_body.max(1);
         let estimate = config.capacity.min(largest_bodies.saturating_mul(4)).clamp(1, 1 << 16) as usize;
         let bounds = Bounds::of(config);

@@ -147,7 +147,7 @@ where
         }
     }
 
-    /// A call that is not shared stores nothing. But a bad request, such as "not found", still removes the earlier entry.
+    /// A call that is not shared stores nothing. But a bad request, such as "not found", still removes the old entry.
     fn evict_on_bad_request(&self, answer: &Result<T, X>, call: &Call) {
         if P::supersedes(answer) && P::judge(&call.command().rules, answer) == Outcome::BadRequest {
             let Lookup { store, key, config, .. } = &*self.lookup;

@@ -39,8 +39,8 @@ pub(super) enum Role<S, Request, A> {
     Leader(SharedCall<A>, Arc<CallStatus>),
     /// The service and the request are returned, in case the follower cannot share the answer.
     Follower(SharedCall<A>, Fit, S, Request),
-    /// An answer has just been stored, or this caller must not wait for the call in flight. It looks in the cache again,
-    /// and otherwise calls the service by itself.
+    /// An answer has just been stored, or this caller must not wait for the call in flight. It looks in the cache
+    /// again, and otherwise calls the service by itself.
     LookAgain(S, Request),
 }
 

@@ -22,9 +22,9 @@ pub(super) struct CallStatus {
 impl CallStatus {
     /// `replaced` is the overdue call that this one replaces. `load_time` is how long calls take, or zero if unknown.
     ///
-    /// A call may take longer than any one caller waits. It can then finish only if newer callers keep joining it. But if
-    /// it hangs, all who join it fail. So a call gets extra time only if no call has succeeded yet, or if the one before
-    /// it was overdue too.
+    /// A call may take longer than any one caller waits. It can then finish only if newer callers keep joining it. But
+    /// if it hangs, all who join it fail. So a call gets extra time only if no call has succeeded yet, or if the one
+    /// before it was overdue too.
     pub(super) fn new(started: Tick, replaced: Option<&Self>, load_time: u64) -> Self {
         let first = if load_time == 0 { 4 } else { 1 };
         Self {

@@ -12,7 +12,7 @@ use super::{CacheConfig, Key};
 use crate::runtime::sync::Mutex;
 
 pub(super) enum Storage<K> {
-    /// For the shared cache. It evicts the least used entries. It is built on first use, and again when its bounds change.
+    /// For the shared cache. It evicts the least used entries. It is built on first use, and when its bounds change.
     Shared(ArcSwapOption<Lru<K>>),
     /// For the request cache. It is cheap to create, and stores nothing new once it is full.
     Request(Mutex<HashMap<K, Variants, DefaultHashBuilder>>),

@@ -64,8 +64,8 @@ impl<K> Store<K> {
 }
 
 impl<K: Key> Store<K> {
-    /// Removes the key. A call in flight still answers its waiting callers, but nobody else can join it and its answer is
-    /// not stored.
+    /// Removes the key. A call in flight still answers its waiting callers, but nobody else can join it and its answer
+    /// is not stored.
     pub(crate) fn invalidate(&self, key: &K) {
         let mut calls = self.calls.lock();
         let removed = (calls.remove_entry(key), self.storage.remove(key));
@@ -99,8 +99,8 @@ impl<K: Key> Store<K> {
 
     /// Removes the key's outdated entries and adds the new one.
     ///
-    /// A shared call passes its `status`, and is removed from the calls in flight. If it has been invalidated or replaced
-    /// meanwhile, nothing changes.
+    /// A shared call passes its `status`, and is removed from the calls in flight. If it has been invalidated or
+    /// replaced meanwhile, nothing changes.
     pub(super) fn update(
         &self,
         key: &K,

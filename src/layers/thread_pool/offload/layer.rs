@@ -37,8 +37,8 @@ impl<P> ThreadPoolLayer<P> {
 
     /// Runs calls on the pool that the settings name.
     ///
-    /// If they name none, the pool has the name of the command's group, or of the command if it has no group. If no pool
-    /// of that name has been built, one is created from the settings.
+    /// If they name none, the pool has the name of the command's group, or of the command if it has no group. If no
+    /// pool of that name has been built, one is created from the settings.
     #[must_use]
     pub fn from_settings(command: &Command<P>) -> Self {
         command.state.need_pool();
@@ -58,8 +58,8 @@ impl<P> ThreadPoolLayer<P> {
 
     /// Carries a value of your own to the pool's thread, such as a thread-local or a task-local.
     ///
-    /// `capture` runs on the caller's thread. `restore` runs on the pool's thread each time the job is polled. It must set
-    /// the value, run its second argument, and unset the value again, even after a panic. Call this method once for
+    /// `capture` runs on the caller's thread. `restore` runs on the pool's thread each time the job is polled. It must
+    /// set the value, run its second argument, and unset the value again, even after a panic. Call this method once for
     /// each value.
     ///
     /// ```

@@ -18,17 +18,17 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The service's `poll_ready`, its `call` and its future all run on a thread of the pool, and each thread runs one call at
-//! a time. The thread enters the caller's runtime but does not use its `block_on`, so timers, sockets and blocking
-//! clients all work. The call also sees the caller's tracing span, its [`RequestContext`](crate::RequestContext) and any
-//! values that you [`carry`](ThreadPoolLayer::carry). The next call on that thread does not.
+//! The service's `poll_ready`, its `call` and its future all run on a thread of the pool, and each thread runs one call
+//! at a time. The thread enters the caller's runtime but does not use its `block_on`, so timers, sockets and blocking
+//! clients all work. The call also sees the caller's tracing span, its [`RequestContext`](crate::RequestContext) and
+//! any values that you [`carry`](ThreadPoolLayer::carry). The next call on that thread does not.
 //!
 //! **Defaults.**
 //! - A pool has ten threads and no queue. It admits exactly `threads + queue` calls, and rejects the rest at once. It
 //!   also rejects a call if the operating system cannot start a thread for it.
 //! - A call that is made from one of the pool's own threads never queues.
-//! - If a caller stops waiting, its job does not start, or is dropped at its next await if it has started. Blocking code
-//!   holds its thread until it returns, but can check [`is_cancelled`].
+//! - If a caller stops waiting, its job does not start, or is dropped at its next await if it has started. Blocking
+//!   code holds its thread until it returns, but can check [`is_cancelled`].
 //!
 //! **Reports.** [`Outcome::PoolFull`](crate::Outcome::PoolFull), and a
 //! [`PoolSnapshot`](crate::metrics::PoolSnapshot). A panic becomes an error whose source is

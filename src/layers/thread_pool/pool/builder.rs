@@ -41,7 +41,9 @@ impl ThreadPoolBuilder {
         self.arg(Setting::PoolQueue, queue.into())
     }
 
-    /// Sets how long a thread may be idle before it exits. The default is a minute. Pausing tokio's clock does not affect it.
+    /// Sets how long a thread may be idle before it exits. The default is a minute.
+    ///
+    /// This is real time, so pausing tokio's clock does not affect it.
     pub fn keep_alive(self, keep_alive: Duration) -> Self {
         self.arg(Setting::PoolKeepAlive, keep_alive.into())
     }
@@ -54,7 +56,7 @@ impl ThreadPoolBuilder {
 
     /// For tests: runs jobs as tasks of the caller's runtime, so that paused time waits for them.
     ///
-    /// The pool admits and rejects jobs as usual. The runtime must be a current-thread one, which a paused one always is.
+    /// The pool admits and rejects jobs as usual. The runtime must be a current-thread one, as every paused one is.
     #[cfg(feature = "testing")]
     pub fn inline(mut self) -> Self {
         self.spec.inline = true;

@@ -22,14 +22,15 @@ pub(crate) use self::workers::{Full, JobHandle, Slot};
 use crate::metrics::PoolSnapshot;
 use crate::settings::{InForce, Scope, Setting, Stack, Tuning};
 
-/// A pool of threads that each run one call at a time. Several [`ThreadPoolLayer`](crate::ThreadPoolLayer)s can share it.
+/// A pool of threads that each run one call at a time. [`ThreadPoolLayer`](crate::ThreadPoolLayer)s can share it.
 ///
 /// Build one with [`Registry::thread_pool`](crate::Registry::thread_pool). Threads start on demand, and exit when they
-/// have been idle for the keep-alive. If no setting names the pool, they also exit once it and its registry are dropped.
+/// have been idle for the keep-alive. If no setting names the pool, they also exit once it and its registry are
+/// dropped.
 #[derive(Clone)]
 pub struct ThreadPool(Arc<CloseOnDrop>);
 
-/// The pool's threads hold `Workers` but not this, so it is dropped with the last [`ThreadPool`] and tells them to exit.
+/// The threads hold `Workers` but not this, so it is dropped with the last [`ThreadPool`] and tells them to exit.
 struct CloseOnDrop(Arc<Workers>);
 
 impl Drop for CloseOnDrop {

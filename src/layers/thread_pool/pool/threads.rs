@@ -1,8 +1,8 @@
 //! Tracks what a pool's threads are doing, to decide when one must be started or unparked.
 //!
 //! A thread is running a job, parked, or searching. A searching thread will look at the queue without being woken. If
-//! a job could start and a thread is parked, then some thread must be searching. To keep that true, whoever adds a job or
-//! stops searching calls `next_to_unpark`.
+//! a job could start and a thread is parked, then some thread must be searching. To keep that true, whoever adds a job
+//! or stops searching calls `next_to_unpark`.
 
 use super::pace::Pace;
 use super::queue::Queue;

@@ -20,7 +20,7 @@ pub(super) struct Workers {
     pub(super) state: Mutex<Threads>,
 }
 
-/// A running job's place in the pool. Once it is dropped the thread counts as free, so the job must not block after that.
+/// A running job's place in the pool. Once it is dropped the thread counts as free, so the job must not block again.
 pub(crate) struct Slot {
     workers: Arc<Workers>,
     id: JobId,
@@ -152,7 +152,7 @@ impl Workers {
             return;
         };
         state.remove();
-        // Jobs with no thread might wait for ever, so they are dropped and their callers are told that the pool is full.
+        // Jobs with no thread might wait for ever, so they are dropped. Their callers hear that the pool is full.
         let (threads, parked) = (state.alive, state.unpark_all());
         let stranded = state.queue.remove_beyond(threads);
         drop(state);
