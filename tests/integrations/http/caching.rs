@@ -69,13 +69,16 @@ impl Numbered {
 #[tokio::test(start_paused = true)]
 async fn response_is_kept_for_the_lesser_of_its_own_freshness_and_the_ttl() {
     const DATE: (&str, &str) = ("date", "Mon, 01 Jan 2024 00:00:00 GMT");
-    let cases: [(Headers, u64); 7] = [
+    let cases: [(Headers, u64); 10] = [
         (&[], 60),
         (&[("cache-control", "public, max-age=3600")], 60),
         (&[("cache-control", "Max-Age=10")], 10),
         (&[("cache-control", "max-age=50, s-maxage=10")], 10),
         (&[("cache-control", "max-age=10"), ("age", "4")], 6),
         (&[DATE, ("expires", "Mon, 01 Jan 2024 00:00:20 GMT")], 20),
+        (&[DATE, ("expires", "Monday, 01-Jan-24 00:00:20 GMT"), ("cache-control", "immutable")], 20),
+        (&[DATE, ("expires", "0"), ("cache-control", "max-age=\"30\""), ("pragma", "no-cache")], 30),
+        (&[("cache-control", "max-age=10"), ("cache-control", "max-age=50")], 10),
         (&[("age", "18446744073709551615")], 60),
     ];
     for (headers, seconds) in cases {
@@ -90,13 +93,17 @@ async fn response_is_kept_for_the_lesser_of_its_own_freshness_and_the_ttl() {
 
 #[tokio::test]
 async fn response_that_a_shared_cache_may_not_reuse_is_not_kept() {
-    let cases: [Headers; 12] = [
+    let cases: [Headers; 16] = [
         &[("cache-control", "no-store")],
         &[("cache-control", "PRIVATE")],
         &[("cache-control", "max-age=60"), ("cache-control", "private=\"x-user\"")],
         &[("cache-control", "private, note=\"é\"")],
         &[("cache-control", "No-Cache")],
         &[("cache-control", "max-age=0")],
+        &[("cache-control", "max-age")],
+        &[("cache-control", "max-age=60, s-maxage=soon")],
+        &[("cache-control", "max-age=10"), ("age", "10")],
+        &[("cache-control", "immutable"), ("expires", "Mon, 01 Jan 2024 00:00:00 GMT")],
         &[("pragma", "no-cache")],
         &[("expires", "0")],
         &[("vary", "accept, *")],
@@ -157,6 +164,40 @@ async fn method_query_host_and_vary_each_tell_requests_apart() {
         for (number, (uri, headers)) in (2..).zip(requests) {
             assert_eq!(text(route.send("GET", uri, headers).await).await, number.to_string(), "{uri} {headers:?}");
         }
+    }
+}
+
+#[tokio::test]
+async fn order_matters_among_the_lines_of_one_header_but_not_among_headers() {
+    let route = Numbered::new(&[("vary", "x-a, x-b")]);
+    assert_eq!(route.get(&[("x-a", "1"), ("x-a", "2"), ("x-b", "3")]).await, "1");
+    assert_eq!(route.get(&[("x-b", "3"), ("x-a", "1"), ("x-a", "2")]).await, "1");
+    assert_eq!(route.get(&[("x-a", "2"), ("x-a", "1"), ("x-b", "3")]).await, "2");
+}
+
+#[tokio::test]
+async fn text_of_one_header_cannot_pass_for_another() {
+    let route = Numbered::new(&[("vary", "x-a, x-b")]);
+    let requests: [Headers; 7] = [
+        &[],
+        &[("x-a", "")],
+        &[("x-a", "1")],
+        &[("x-b", "1")],
+        &[("x-a", "1"), ("x-b", "1")],
+        &[("x-a", "1x-b1")],
+        &[("forwarded", "x-a;1")],
+    ];
+    for (number, headers) in (1..).zip(requests) {
+        assert_eq!(route.get(headers).await, number.to_string(), "{headers:?}");
+    }
+}
+
+#[tokio::test]
+async fn temporary_redirect_is_kept_if_it_states_its_freshness_and_a_partial_page_never_is() {
+    for (status, second) in [(301, "1"), (302, "1"), (307, "1"), (201, "2"), (206, "2")] {
+        let route = Numbered::by_default(&[("cache-control", "max-age=60")]);
+        route.status.store(status, SeqCst);
+        assert_eq!([route.get(&[]).await, route.get(&[]).await], ["1", second], "{status}");
     }
 }
 
