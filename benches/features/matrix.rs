@@ -185,7 +185,7 @@ fn grpc_client(kind: Kind) -> Vec<Cell> {
 pub struct Column {
     pub interface: &'static str,
     pub variant: &'static str,
-    /// More than one run on two workers.
+    /// If there are several, they run on two workers.
     pub tasks: u64,
     pub cells: fn() -> Vec<Cell>,
 }
@@ -195,7 +195,7 @@ pub fn columns() -> Vec<Column> {
     vec![
         column("plain", "service", || service(false)),
         column("plain", "guard", guard),
-        Column { tasks: MAX_TASKS, ..column("plain", "busy", || service(true)) },
+        Column { tasks: MAX_TASKS, ..column("plain", "×64", || service(true)) },
         column("HTTP server", "GET", || http_server(Kind::Get)),
         column("HTTP server", "GET+", || http_server(Kind::Download)),
         column("HTTP server", "POST", || http_server(Kind::Post)),

@@ -25,8 +25,10 @@ fn is_chosen(variable: &str, name: &str) -> bool {
 }
 
 /// Makes the chosen cells, a column at a time, and has `measure` give the cost of one request to each.
-fn fill(mut measure: impl FnMut(&Runtime, u64, &mut [Cell]) -> Vec<f64>) -> Vec<(Column, Costs)> {
-    let is_wanted = |column: &Column| is_chosen("INTERFACE", &format!("{} {}", column.interface, column.variant));
+fn fill(max_tasks: u64, mut measure: impl FnMut(&Runtime, u64, &mut [Cell]) -> Vec<f64>) -> Vec<(Column, Costs)> {
+    let is_wanted = |column: &Column| {
+        column.tasks <= max_tasks && is_chosen("INTERFACE", &format!("{} {}", column.interface, column.variant))
+    };
     let with_costs = |column: Column| {
         let runtime = harness::runtime(if column.tasks == 1 { Load::A } else { Load::B });
         let mut cells = runtime.block_on(async { (column.cells)() });
@@ -39,7 +41,7 @@ fn fill(mut measure: impl FnMut(&Runtime, u64, &mut [Cell]) -> Vec<f64>) -> Vec<
 
 /// The cells of a column take turns in short rounds, so that noise falls on all alike.
 pub fn times() {
-    let table = fill(|runtime, tasks, cells| {
+    let table = fill(MAX_TASKS, |runtime, tasks, cells| {
         let time = |cell: &mut Cell, requests| {
             let start = Instant::now();
             runtime.block_on(cell.run(requests, tasks));
@@ -75,9 +77,10 @@ pub fn run_under_callgrind() -> bool {
         }
         Vec::new()
     };
-    env::var_os(UNDER_CALLGRIND).map(|_| fill(count)).is_some()
+    env::var_os(UNDER_CALLGRIND).map(|_| fill(1, count)).is_some()
 }
 
+/// Only calls on one task are counted, since callgrind runs one thread at a time.
 pub fn instructions() {
     let output = tempfile::NamedTempFile::new().expect("a file");
     let mut valgrind = Command::new("valgrind");
@@ -93,19 +96,21 @@ pub fn instructions() {
     let totals = profile.lines().filter_map(|line| line.strip_prefix("totals: ")?.parse::<f64>().ok());
     // Every other dump holds what came between two cells.
     let mut each = totals.skip(1).step_by(2).map(|total| total / COUNTED_REQUESTS as f64);
-    print("instructions", &fill(|_, _, cells| cells.iter().map(|_| each.next().expect("a dump")).collect()));
+    print("instructions", &fill(1, |_, _, cells| cells.iter().map(|_| each.next().expect("a dump")).collect()));
 }
 
 fn print(unit: &str, table: &[(Column, Costs)]) {
     println!("\n{unit} that a feature adds to a bare call");
-    println!("busy: {MAX_TASKS} tasks on two workers. +: a body of 64 frames of 1 KiB, where the others have one.");
+    println!("A body is one frame of 1 KiB, or 64 frames where a column has a +. ×64 is 64 tasks on two workers.");
     print!("{:22}", "");
     for group in table.chunk_by(|a, b| a.0.interface == b.0.interface) {
         print!("{:>1$}", format!("{:-^1$}", group[0].0.interface, group.len() * 8 - 1), group.len() * 8);
     }
     let line = |name: &str, show: &dyn Fn(&(Column, Costs)) -> String| {
         print!("\n{name:22}");
-        table.iter().for_each(|column| print!("{:>8}", show(column)));
+        for column in table {
+            print!("{:>8}", show(column));
+        }
     };
     line("", &|(column, _)| column.variant.into());
     line("bare, in all", &|(_, costs)| format!("{:.0}", costs[0].1));

@@ -64,11 +64,11 @@ fn compare(name: &str, job: fn(), callers: u64) {
     });
 
     let (runtime, mut cells) = (harness::runtime(if callers == 1 { Load::A } else { Load::B }), [ours, tokio]);
-    let calls = cells.each_mut().map(|cell| {
+    let per_round = cells.each_mut().map(|cell| {
         let [first, second] = [(); 2].map(|()| round(&runtime, cell, 2 * MAX_TASKS, callers)[0]);
         ((ROUND.as_secs_f64() * 1e6 / first.min(second)) as u64).max(4 * callers).next_multiple_of(callers)
     });
-    let rounds = [(); ROUNDS].map(|()| [0, 1].map(|at| round(&runtime, &mut cells[at], calls[at], callers)));
+    let rounds = [(); ROUNDS].map(|()| [0, 1].map(|at| round(&runtime, &mut cells[at], per_round[at], callers)));
     let [ours, tokio] = [0, 1].map(|at| [0, 1, 2].map(|figure| median(rounds.map(|round| round[at][figure]).into())));
     print!("  {name:<20} {callers:>7}");
     for figure in 0..3 {

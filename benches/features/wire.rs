@@ -27,11 +27,13 @@ async fn read(body: impl Readable) -> usize {
     bytes
 }
 
+type Wrap<B> = fn(Frames) -> B;
+
 /// A command of the protocol `P`, whose requests have the body `In` and whose service answers with `Out`.
 pub struct Wire<P, In, Out> {
     pub traffic: &'static Traffic,
     pub command: fn(&Registry) -> Command<P>,
-    pub bodies: (fn(Frames) -> In, fn(Frames) -> Out),
+    pub bodies: (Wrap<In>, Wrap<Out>),
 }
 
 impl<P, In: Readable, Out: Readable> Wire<P, In, Out> {
