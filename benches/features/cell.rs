@@ -37,6 +37,8 @@ impl Case {
         let registry = Registry::new();
         let source = registry.source("bench");
         source.set(Scope::Defaults, Setting::AdaptiveMinLimit, 1_000_usize).expect("valid");
+        // Callgrind is so slow that a command with few calls would otherwise start a new bucket for each.
+        source.set(Scope::Defaults, Setting::MetricsWindow, Duration::from_mins(10)).expect("valid");
         if self == Self::Retried {
             source.set(Scope::Defaults, Setting::BudgetEnabled, false).expect("valid");
             source.set(Scope::Defaults, Setting::RetryBackoff, Duration::ZERO).expect("valid");
