@@ -1,4 +1,4 @@
-//! The life of one of a pool's threads.
+//! The loop that each of a pool's threads runs.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::executor::Executor;
 use super::queue::{Job, JobId};
-use super::threads::Threads;
 use super::workers::{Slot, Workers};
-use crate::runtime::sync::{MutexGuard, thread};
+use crate::runtime::sync::thread;
 use crate::settings::Setting;
 
 pub(super) fn work(workers: &Arc<Workers>) {
@@ -16,13 +15,13 @@ pub(super) fn work(workers: &Arc<Workers>) {
     while let Some((id, Job { runtime, submitted, start })) = next_job(workers) {
         let _entered = runtime.as_ref().map(tokio::runtime::Handle::enter);
         let slot = Slot::new(workers, id, submitted, true);
-        // A job reports its own panics. This is for one in a destructor, which must not end the thread.
+        // A job reports its own panics. This catches a panic in a destructor, which must not end the thread.
         let _ = catch_unwind(AssertUnwindSafe(|| executor.block_on(start(slot).as_mut())));
     }
 }
 
 /// Waits for a job, or removes this thread from the pool.
-#[allow(clippy::disallowed_methods, reason = "a sleeping thread has no runtime, so its keep-alive is in real time")]
+#[allow(clippy::disallowed_methods, reason = "a parked thread has no runtime, so its keep-alive is in real time")]
 fn next_job(workers: &Workers) -> Option<(JobId, Job)> {
     let mut state = workers.state.lock();
     let mut idle_since = None;
@@ -35,30 +34,19 @@ fn next_job(workers: &Workers) -> Option<(JobId, Job)> {
             break (Some(next), limit);
         }
         let keep_alive = Duration::from_nanos(workers.setting(Setting::PoolKeepAlive));
-        let stay = keep_alive.saturating_sub(idle_since.get_or_insert_with(Instant::now).elapsed());
-        if state.alive > limit || state.closed || stay.is_zero() {
+        let time_left = keep_alive.saturating_sub(idle_since.get_or_insert_with(Instant::now).elapsed());
+        if state.alive > limit || state.closed || time_left.is_zero() {
             state.remove();
             break (None, limit);
         }
-        state = sleep(workers, state, stay);
+        state.park(thread::current());
+        drop(state);
+        thread::park_timeout(time_left);
+        state = workers.state.lock();
+        state.mark_awake(&thread::current());
     };
-    let sleeper = state.next_to_unpark(limit);
+    let parked_thread = state.next_to_unpark(limit);
     drop(state);
-    sleeper.iter().for_each(thread::Thread::unpark);
+    parked_thread.iter().for_each(thread::Thread::unpark);
     next
-}
-
-fn sleep<'a>(workers: &'a Workers, mut state: MutexGuard<'a, Threads>, at_most: Duration) -> MutexGuard<'a, Threads> {
-    state.park(thread::current());
-    drop(state);
-    thread::park_timeout(at_most);
-    let mut state = workers.state.lock();
-    state.mark_awake(&thread::current());
-    if !state.pace.is_hurried() || state.queue.running() == 0 {
-        return state;
-    }
-    // This thread may have taken the core of the one that unparked it, which would soon have emptied the queue.
-    drop(state);
-    thread::yield_now();
-    workers.state.lock()
 }
