@@ -65,7 +65,7 @@ pub fn serve() -> bool {
     let Ok(cell) = env::var("SERVE") else { return false };
     let cell: Vec<usize> = cell.split(' ').map(|index| index.parse().expect("an index")).collect();
     thread::spawn(|| {
-        io::stdin().bytes().for_each(|_| start_counting());
+        io::stdin().lock().bytes().for_each(|_| start_counting());
         std::process::exit(0);
     });
     harness::runtime(harness::Load::A).block_on(async {

@@ -149,7 +149,12 @@ impl Scope {
     pub(super) fn of_calls(inside: Resource) -> Self {
         let copy =
             |entry: &Entry| entry.record().map_or_else(|| entry.clone(), |record| Entry::Polling(record.clone()));
-        Self(with(|entries| entries.iter().map(copy).chain([Entry::Resource(inside)]).collect()))
+        Self(with(|entries| {
+            // The work's own records will be entered on top.
+            let mut scope = Vec::with_capacity(entries.len() + 3);
+            scope.extend(entries.iter().map(copy).chain([Entry::Resource(inside)]));
+            scope
+        }))
     }
 
     /// For work that makes calls of its own, but that the code running now will wait for.
