@@ -1,63 +1,89 @@
-//! Layers for tower that keep one sick dependency from taking a service down.
+//! Timeouts, circuit breakers, concurrency limits and fallbacks for tower, so that one sick dependency cannot take your
+//! service down.
+//!
+//! The [guide](manual::guide) takes a plain axum service to production in about ten minutes, and the [manual] covers
+//! the rest.
+//!
+//! # Guard a query
+//!
+//! A [`Guard`] protects any future, such as a database query or an HTTP request, and gives its own error back.
 //!
 //! ```
-//! use std::{io, time::Duration};
-//! use tower::{ServiceBuilder, ServiceExt};
-//! use tower_hystrix::{CircuitBreakerLayer, FallbackLayer, Outcome, Registry, SemaphoreLayer, TimeoutLayer};
+//! use std::time::Duration;
+//! use tower_hystrix::{Guard, Registry, StandardLayer};
 //!
-//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), tower::BoxError> {
+//! # async fn fetch_name(_: &(), _id: u32) -> std::io::Result<String> { Ok("ada".to_owned()) }
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+//! # let pool = ();
 //! let registry = Registry::new();
-//! let users = registry.command("users");
-//! let service = ServiceBuilder::new()
-//!     .layer(FallbackLayer::value(&users, "guest"))
-//!     .layer(CircuitBreakerLayer::new(&users))
-//!     .layer(SemaphoreLayer::new(&users, 32))
-//!     .layer(TimeoutLayer::new(&users, Duration::from_millis(200)))
-//!     .service_fn(|_id: u32| std::future::pending::<io::Result<&str>>());
+//! // A circuit breaker, at most 20 calls at once, and a timeout of 1 s.
+//! let db = Guard::new(StandardLayer::new(&registry.command("db"), 20, Duration::from_secs(1)));
 //!
-//! assert_eq!(service.oneshot(7).await?, "guest");
-//! assert_eq!(users.snapshot().lifetime[Outcome::Timeout], 1);
+//! let name = db.run(fetch_name(&pool, 7)).await?;
+//! # assert_eq!(name, "ada");
 //! # Ok(()) }
 //! ```
 //!
-//! A [`Registry`] holds an application's [`Command`]s, one for each dependency. Layers built from one command
-//! share its counts, circuit and permits. They stack in any order, return one [`Error`], and count each call once.
+//! # Guard a route
+//!
+//! With the feature `axum`, the same layer mounts on a route. It answers 503 when the limit is full or the circuit is
+//! open, and 504 on a timeout.
+//!
+//! ```
+//! # #[cfg(feature = "axum")] {
+//! use std::time::Duration;
+//! use axum::{Router, routing::get};
+//! use tower_hystrix::{Registry, StandardLayer};
+//!
+//! let registry = Registry::new();
+//! let layers = StandardLayer::new(&registry.http_server("search"), 200, Duration::from_secs(2));
+//! let app: Router = Router::new().route("/search", get(async || "results").layer(layers));
+//! # }
+//! ```
+//!
+//! # Choose your own layers
+//!
+//! A [`Command`] is a name for one dependency or route, and a [`Registry`] holds an application's commands. All layers
+//! built from a command share its counts, its circuit and its concurrency limit. They wrap any tower service in
+//! [any order](manual::layers), and count each call once.
 //!
 //! | To | Use |
 //! |---|---|
-//! | Get the usual stack in one line | [`StandardLayer`] |
+//! | Get a breaker, a limit and a timeout in one line | [`StandardLayer`] |
 //! | Guard a future, such as a query, in place of a service | [`guard`] |
 //! | Give up on slow calls | [`timeout`] |
 //! | Stop calling what keeps failing | [`circuit_breaker`] |
-//! | Answer anyway | [`fallback`] |
-//! | Bound the calls in flight | [`semaphore`], [`adaptive`], [`priority`] |
-//! | Bound the calls in a period | [`rate_limit`] |
-//! | Run blocking code, or call from it | [`thread_pool`], [`blocking`] |
-//! | Try again | [`retry`], [`hedge`] |
+//! | Give a default answer when a call fails | [`fallback`] |
+//! | Limit how many calls run at once | [`semaphore`], [`adaptive`], [`priority`] |
+//! | Limit how many calls start in a period | [`rate_limit`] |
+//! | Run blocking code, or make calls from it | [`thread_pool`], [`blocking`] |
+//! | Try a failed or slow call again | [`retry`], [`hedge`] |
 //! | Make fewer calls | [`request_cache`], [`cache`], [`collapser`] |
-//! | Keep a stack for each route, method or host | [`keyed`] |
+//! | Give each route, method or host its own layers | [`keyed`] |
 //! | Watch and retune | [`metrics`], [`span`], [`context`], [`settings`] |
 //!
-//! None of those needs a cargo feature. The integrations do:
+//! # Features
+//!
+//! The layers above need no cargo feature. Each integration is a feature:
 //!
 //! | Feature | Adds |
 //! |---|---|
 //! | `http`, `axum` | commands for HTTP servers and clients; `axum` lets fallbacks and errors be `IntoResponse` |
 //! | `tonic` | commands for gRPC servers and clients |
-//! | `reqwest` | the layers around reqwest's client or in reqwest-middleware, and its statuses on plain commands |
-//! | `balance` | `Replicas`: a command for each endpoint, under tower's balancer |
+//! | `reqwest` | layers around reqwest's client or in reqwest-middleware; a [`Guard`] judges reqwest's statuses |
+//! | `balance` | `Replicas`, which balances over endpoints and leaves out the sick ones |
 //! | `config`, `zookeeper` | settings from a watched file, from the environment, or from `ZooKeeper` |
 //! | `redis` | one rate limit for many processes |
 //! | `dashboard` | a live page, and Hystrix's event stream |
 //! | `prometheus`, `opentelemetry`, `metrics` | exporters |
 //! | `testing` | mocks, assertions and fault injection |
 //! | `full` | all but `zookeeper` and `redis` |
-//!
-//! The package's `docs` folder is the manual. Start with `docs/layers.md`, on choosing and ordering layers.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod context;
+#[cfg(doc)]
+pub mod manual;
 pub mod metrics;
 pub mod protocol;
 pub mod settings;

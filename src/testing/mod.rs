@@ -30,8 +30,6 @@ pub mod fault;
 mod gate;
 #[cfg(all(test, tower_hystrix_shuttle))]
 pub(crate) mod interleavings;
-#[cfg(all(doctest, feature = "full", feature = "zookeeper", feature = "redis"))]
-mod manual;
 mod mock;
 mod reply;
 
