@@ -113,7 +113,7 @@ pub use self::integrations::grpc;
 #[cfg(feature = "http")]
 pub use self::integrations::http;
 #[cfg(feature = "redis")]
-pub use self::integrations::redis;
+pub use self::integrations::redis as redis_store;
 #[cfg(feature = "reqwest")]
 pub use self::integrations::reqwest as reqwest_client;
 #[cfg(feature = "zookeeper")]

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
 use tower::{Layer, ServiceExt, service_fn};
-use tower_hystrix::redis::RedisStore;
+use tower_hystrix::redis_store::RedisStore;
 use tower_hystrix::{RateLimitLayer, Registry};
 
 use crate::server::{Server, connect};

@@ -15,7 +15,7 @@ use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 use tower::util::BoxCloneService;
 use tower::{Layer, ServiceExt, service_fn};
-use tower_hystrix::redis::RedisStore;
+use tower_hystrix::redis_store::RedisStore;
 use tower_hystrix::{Command, Error, ErrorKind, Priority, RateLimitLayer, Registry};
 
 use self::server::{Server, connect};

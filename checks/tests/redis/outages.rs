@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use tower::ServiceExt;
 use tower_hystrix::RateLimitLayer;
-use tower_hystrix::redis::RedisStore;
+use tower_hystrix::redis_store::RedisStore;
 
 use crate::fleet::{self, Fleet, SECOND, busiest_second};
 use crate::server::{Server, connect};

@@ -107,7 +107,7 @@ impl Store for RedisStore {
 
 impl<P, R, K> RateLimitLayer<P, R, K> {
     /// Shares the quota with other processes. If there is a quota for each key, each is shared. See the
-    /// [module](crate::redis).
+    /// [module](crate::redis_store).
     ///
     /// `store` is a connection or a [`RedisStore`]. Calls must then be made inside a tokio runtime.
     #[must_use]
