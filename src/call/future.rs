@@ -80,7 +80,7 @@ impl Part {
 
     /// Shows the record to what is inside. An inner layer has nothing to do, since the owner around it has done so.
     #[inline]
-    fn enter(&self, entry: fn(Arc<Record>) -> Entry) -> (Option<scope::Entered>, Option<deadline::Entered>) {
+    fn enter(&self, entry: impl FnOnce(Arc<Record>) -> Entry) -> (Option<scope::Entered>, Option<deadline::Entered>) {
         let record = &self.call.record;
         let scope = if let Role::Inner(_) = self.role { None } else { Some(scope::enter(entry(record.clone()))) };
         (scope, if self.has_remote_caller { record.deadline.map(deadline::enter_nearer) } else { None })

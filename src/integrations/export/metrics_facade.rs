@@ -14,7 +14,7 @@
 //! **Defaults.** Nothing is recorded until you call [`Exporter::run`] or [`Exporter::publish`]. The facade cannot
 //! poll for values, so each `publish` reads one snapshot and records what has changed. This adds no cost to calls.
 //!
-//! **Reports.** The metrics have the same names as in Prometheus. `docs/metrics.md` lists them.
+//! **Reports.** The metrics have the same names as in Prometheus. [The manual](crate::manual::metrics) lists them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

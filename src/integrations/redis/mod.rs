@@ -16,7 +16,7 @@
 //! reconnects by itself, such as the `redis` crate's `ConnectionManager`.
 //!
 //! **Defaults.** A call waits at most 5 ms for Redis. A busy process leases calls in batches, so most calls do not
-//! wait at all. While Redis is unreachable, each process stays within its last share of the quota. `docs/quotas.md`
+//! wait at all. While Redis is unreachable, each process stays within its last share of the quota. [The manual](crate::manual::quotas)
 //! gives the exact guarantees during an outage, and the stored format.
 //!
 //! **Reports.** The start and the end of an outage are each logged once, and reported as a

@@ -61,12 +61,28 @@ impl<F, A, S: Clone, Request> YieldStep<F, A, S, Request> {
         // A limit further out has already seen to a call that comes with a permit.
         let is_timed =
             P::SERVER && command.permits.backlog.is_timed(at) && command.is(enabled) && Permit::shared(call).is_none();
-        if is_timed && command.permits.backlog.is_costly() {
+        if is_timed {
+            return Self::start_timed(admit, args, priority, inner, request, call);
+        }
+        Self::Started { spent: None, step: admit(args, Arrival { priority, at }, inner, request, call) }
+    }
+
+    #[inline(never)]
+    fn start_timed(
+        admit: Admit<F, A, S, Request>,
+        args: A,
+        priority: Priority,
+        inner: &mut S,
+        request: Request,
+        call: &Call,
+    ) -> Self {
+        if call.command().permits.backlog.is_costly() {
             let (turn, call) = (Turn::new(call), Some((args, inner.clone(), request)));
             return Self::Yielded { yielded: Box::new(Yielded { turn, priority, admit, call }) };
         }
+        let at = call.started();
         let step = admit(args, Arrival { priority, at }, inner, request, call);
-        Self::Started { step, spent: is_timed.then(|| Tick::now().since(at)) }
+        Self::Started { step, spent: Some(Tick::now().since(at)) }
     }
 }
 

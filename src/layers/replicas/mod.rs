@@ -23,7 +23,7 @@
 //! **Defaults.** Each endpoint has a command, such as `users:a`, which is in the group `users` and always has a
 //! circuit. tower's [`Balance`](tower::balance::p2c::Balance) draws two replicas and picks the less busy. A replica
 //! whose circuit is open gets no calls until it is time for a probe. Five errors in a row open a replica's circuit,
-//! provided that another replica is answering. `docs/replicas.md` has the details.
+//! provided that another replica is answering. [The manual](crate::manual::replicas) has the details.
 //!
 //! **Reports.** Each call is counted in its replica's command and in the service's command. If no replica is available,
 //! the service's command counts [`Outcome::CircuitOpen`](crate::Outcome::CircuitOpen).

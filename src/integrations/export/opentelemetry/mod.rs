@@ -11,7 +11,7 @@
 //! **Defaults.** The provider decides when to collect. Each collection reads one snapshot, so exporting adds no cost
 //! to calls.
 //!
-//! **Reports.** The metrics are the same as in Prometheus. `docs/metrics.md` lists them. Each collection adds what is
+//! **Reports.** The metrics are the same as in Prometheus. [The manual](crate::manual::metrics) lists them. Each collection adds what is
 //! new to ordinary counters and histograms, so counts stay correct when a command is removed and created again. A
 //! histogram gets one value for each call, accurate to 2%. A counter's series appears only once it is above zero,
 //! because the SDK keeps at most 2,000 series for an instrument unless a view allows more.

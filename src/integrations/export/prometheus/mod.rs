@@ -20,7 +20,7 @@
 //!
 //! **Defaults.** Each scrape reads one snapshot, so exporting adds no cost to calls.
 //!
-//! **Reports.** `docs/metrics.md` lists the metrics. Every counter is exported from zero, so that `rate` also sees
+//! **Reports.** [The manual](crate::manual::metrics) lists the metrics. Every counter is exported from zero, so that `rate` also sees
 //! the first failure.
 
 #[cfg(feature = "axum")]

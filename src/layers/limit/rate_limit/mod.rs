@@ -19,7 +19,7 @@
 //!
 //! Options make the limit a [token bucket](RateLimitLayer::burst), let calls [wait](RateLimitLayer::max_wait), and give
 //! [each key](RateLimitLayer::per_key) a quota. With the feature `redis`, several processes can share a quota.
-//! `docs/quotas.md` has the details.
+//! [The manual](crate::manual::quotas) has the details.
 //!
 //! Layers of one command that describe the same limit share one quota. Layers with different limits each keep their
 //! own, so you can stack a limit per second with a limit per hour. [Name](RateLimitLayer::named) such limits, so that
