@@ -1,4 +1,4 @@
-//! Says what went wrong with a call, and which other command that goes back to.
+//! Describes a call's error for the dashboard, and finds the other command that caused it, if any.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +12,7 @@ use crate::outcome::Outcome;
 use crate::protocol::Judge;
 
 impl Record {
-    /// Takes in what a layer saw. If that is the call's error, `describe` may be asked to put it into words.
+    /// Takes in what a layer saw. If the call is now an error, `describe` may be asked to put that into words.
     #[inline]
     pub(super) fn report_with(&self, ending: Ending, describe: impl FnOnce(&mut Line) -> Option<Arc<str>>) {
         if let Some(sample) = self.report(ending)
@@ -72,7 +72,8 @@ impl Record {
         });
     }
 
-    /// A handler often turns an error into one of its own, so the command that failed leaves a mark too.
+    /// Notes that a call of another command failed inside this call. A handler often replaces that error with its own,
+    /// so the chain of sources is not enough.
     pub(super) fn mark_failed_inside(&self, command: &Arc<str>) {
         self.notes().failed_inside = Some(command.clone());
         self.has_failed_inside.store(true, Relaxed);

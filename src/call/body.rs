@@ -1,4 +1,4 @@
-//! Counts a call when it ends: at once, or when the response's body has. Until then it is an open stream.
+//! Counts a call when it ends. If the response's body is still to come, the call is an open stream until the body ends.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -31,7 +31,7 @@ impl Record {
         }
     }
 
-    /// Joins the command's open streams, unless there are `max` others.
+    /// Counts the call among the command's open streams, unless there are `max` others.
     fn open_stream(&self, max: u64) -> bool {
         let is_open = self.body.is_open.load(Relaxed) || self.command.streams.try_take(max);
         self.body.is_open.store(is_open, Relaxed);
@@ -46,7 +46,7 @@ impl Record {
         }
     }
 
-    /// If this is a probe, it passes by lasting until its lease ends.
+    /// Tells the circuit that the call is streaming. A probe that streams until its lease ends has passed.
     fn note_streaming(&self) {
         self.command.circuit().note_streaming(|| self.id());
     }
@@ -69,7 +69,7 @@ impl Call {
     }
 }
 
-/// Ends the record. `body` is that of the answer, if it is still to come.
+/// Ends the record. `body` is the answer's body, if that is still to be read.
 pub(super) fn close(record: &Arc<Record>, body: Option<&mut BodyGuards>) {
     let report = record.close_success().map_or_else(|| record.close(), |at| Some(record.judge_success(at)));
     let mut due = report.map(|report| report.sample);
@@ -86,7 +86,7 @@ pub(super) fn close(record: &Arc<Record>, body: Option<&mut BodyGuards>) {
     }
 }
 
-/// A call whose head has been answered, and whose body has the last word.
+/// A call whose head has been answered. The end of its body decides its outcome.
 struct OpenBody {
     record: Arc<Record>,
     /// `None` if the head was no success, and so has been counted.
@@ -102,7 +102,7 @@ impl OpenBody {
         if record.extent() == Extent::Undeclared {
             body.require_frame();
         }
-        // A body of known length that merely lasts may have stalled.
+        // A body of known length may have stalled, so lasting long is no sign of health.
         if !body.is_sized() {
             record.note_streaming();
         }
@@ -117,7 +117,7 @@ impl BodyGuard for OpenBody {
 
     fn cut_short(mut self: Box<Self>, waiting_since: Option<Tick>) {
         let Some(since) = waiting_since else { return self.end(Outcome::Cancelled) };
-        // Only this wait can be abnormal: a long body takes long.
+        // Only the last wait is judged, because a long body takes long in all.
         self.record.set_reached(since);
         self.ending = Ending::Dropped;
     }

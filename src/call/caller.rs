@@ -14,15 +14,15 @@ impl Record {
         Received::ALL[usize::from(self.received.load(Relaxed))]
     }
 
-    /// Says what the caller has got, if the answer that is being made turns out to be a good one.
+    /// Notes what the caller will receive, unless a later step notes something else.
     pub(super) fn expect(&self, received: Received) {
         self.and_parents().for_each(|record| record.received.store(received as u8, Relaxed));
     }
 
     /// Notes how the record's owner ended, unless that was with the service's success.
     #[inline(never)]
-    pub(super) fn hand_over(&self, received: Received) {
-        // Work that outlives the call keeps its record, which must not share the caller's error.
+    pub(super) fn note_received(&self, received: Received) {
+        // Work that outlives the call keeps the record alive, and must not keep a share of the caller's error.
         let _earlier = self.notes().earlier_error.take();
         if self.parent().is_some() || received == Received::Answer {
             return;
@@ -49,18 +49,18 @@ impl Record {
     #[inline]
     pub(super) fn finish(&self, last: Option<&Sample>) {
         let success = last.filter(|last| last.outcome == Outcome::Success);
-        // Calls pile up while the service hangs, and that is no traffic to make room for.
+        // Calls pile up while the service hangs, so that peak must not be used to size a limit.
         let is_healthy = success.is_some() && !self.command.health.is_timing_out();
         let now = success.map_or_else(Tick::now, |success| success.at);
         let received = match self.received() {
-            // Another attempt did better than the one that fell back.
+            // One attempt fell back, but another succeeded.
             Received::Fallback | Received::Stale if success.is_some() => Received::Answer,
             received => received,
         };
         self.command.meter.callers.record(now, self.command.in_flight.leave(), received, is_healthy);
     }
 
-    /// The same, for a good head whose body has now ended with this outcome.
+    /// Like `finish`, for a call whose head was a success and whose body has now ended.
     pub(super) fn finish_body(&self, ending: Ending, last: &Sample) {
         match last.outcome {
             Outcome::Success => {}

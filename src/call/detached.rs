@@ -34,7 +34,8 @@ impl Attempt {
         ResponseFuture::owning(self.0.record, || Forward::start(&mut inner, request))
     }
 
-    /// If its own caller had left before it ended, makes its outcome that of `call`. This works once.
+    /// Counts this attempt's outcome for `call`, if the attempt's own caller left before it ended. Only one call gets
+    /// it.
     pub(crate) fn count_for(&self, call: &Call) {
         if let Some(report) = self.0.record.take_uncounted() {
             call.command().circuit().rename(self.0.id(), call.id());

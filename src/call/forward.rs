@@ -1,4 +1,4 @@
-//! The step that calls the inner service, once that very instance is ready.
+//! The step that calls the inner service. It calls only an instance that has said that it is ready.
 
 use std::marker::PhantomData;
 use std::mem;
@@ -16,7 +16,7 @@ use crate::runtime::clock::Tick;
 pub(crate) type Inner<S, Request, P> =
     Forward<S, Request, <S as Service<Request>>::Future, <S as Service<Request>>::Error, P>;
 
-/// A call that the service was not ready for. It is boxed so that usual calls carry neither.
+/// A call that the service was not ready for. It is boxed, so that the usual future holds no service and no request.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub enum Unready<S, Request, F, E> {
     /// The function is `S::call`. See [`Step`] for why it is kept.
@@ -47,7 +47,7 @@ impl<S: Service<Request>, Request, P> Inner<S, Request, P> {
         }
     }
 
-    /// For a call that starts after its layer's `call` has returned, on an instance of its own.
+    /// Makes a call that starts at the first poll, on its own instance of the service.
     #[inline]
     pub(crate) fn later(inner: S, request: Request) -> Self {
         Self::Unready { unready: Box::new(Unready::Waiting(inner, request, S::call)) }
@@ -93,7 +93,8 @@ where
     }
 }
 
-/// A [`Forward`], for a layer that reads the clock after each poll anyway, and so reports the answer itself.
+/// Polls a [`Forward`] without reporting its answer. The timeout reads the clock after each poll anyway, so it reports
+/// the answer itself and saves a reading.
 pub trait Unreported: Step {
     fn poll_unreported(self: Pin<&mut Self>, cx: &mut Context<'_>, call: &Call) -> Poll<Answer<Self>>;
 }

@@ -21,12 +21,13 @@ use crate::runtime::clock::Tick;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
-    /// It made the record. At its first poll, that may turn out to be part of an enclosing call.
+    /// The layer made the record. Its first poll shows whether the record is part of an enclosing call.
     New {
         is_server: bool,
     },
+    /// The layer made the record, and will close it.
     Owner,
-    /// It shares the record of a layer further out, at this depth.
+    /// The layer shares the record of a layer further out, and has this depth in it.
     Inner(u8),
     Ended,
 }
@@ -34,9 +35,9 @@ enum Role {
 struct Part {
     call: Call,
     role: Role,
-    /// Whether the record's deadline is that of the request's own caller, which the owner shows to what is inside.
+    /// Whether the request came with a deadline of its own. The owner then enters that deadline whenever it runs.
     has_remote_caller: bool,
-    /// Set while the layer's code runs, so that it stays set after a panic.
+    /// Set while the layer's code runs. If it is still set on drop, that code has panicked.
     is_running: bool,
 }
 
@@ -58,7 +59,7 @@ impl Part {
         enclosing: Option<Arc<Record>>,
     ) -> Self {
         let is_received = P::SERVER && enclosing.is_some();
-        // If this is another attempt, its breaker must know how the last one went.
+        // This may be a retry, whose breaker must know that the last attempt failed.
         enclosing.inspect(|record| record.count_failure());
         let Caller { timeout, upload } = if is_received { Caller::default() } else { P::receive(request) };
         let started = Tick::now();
@@ -78,7 +79,7 @@ impl Part {
         Self { call: Call { record }, role, has_remote_caller: false, is_running: true }
     }
 
-    /// Shows the record to what is inside. An inner layer has nothing to do, since the owner around it has done so.
+    /// Makes the record and its deadline visible to the code inside. Only the owner has to enter the record.
     #[inline]
     fn enter(&self, entry: impl FnOnce(Arc<Record>) -> Entry) -> (Option<scope::Entered>, Option<deadline::Entered>) {
         let record = &self.call.record;
@@ -86,10 +87,10 @@ impl Part {
         (scope, if self.has_remote_caller { record.deadline.map(deadline::enter_nearer) } else { None })
     }
 
-    /// Settles whether a new record is a call of its own. That waits for the first poll, because its future may be made
-    /// on one task and polled on another, as behind tower's `Buffer`.
+    /// Decides whether a new record is a call of its own, or part of an enclosing call. This waits for the first poll,
+    /// because a future may be made on one task and polled on another, as happens behind tower's `Buffer`.
     #[inline]
-    fn settle(&mut self) {
+    fn resolve_role(&mut self) {
         if let Role::New { is_server } = self.role {
             self.attach(is_server);
         }
@@ -106,26 +107,27 @@ impl Part {
         }
     }
 
-    fn pause(&self) {
+    /// Runs when the owner returns `Pending`. A failure so far is counted now, since the call may go on for long.
+    fn on_pending(&self) {
         let record = &self.call.record;
         record.rejected_inside.store(false, Relaxed);
         record.has_failed_inside.store(false, Relaxed);
         record.count_failure();
     }
 
-    /// Notes an answer of the owner's that is not the service's success.
-    fn hand_over<P: Judge<Answer>, Answer>(&self, answer: &Answer) {
+    /// Notes what the owner's caller receives, when that is not the service's success.
+    fn note_received<P: Judge<Answer>, Answer>(&self, answer: &Answer) {
         let record = &self.call.record;
         if P::cause(answer).is_some_and(Error::is_rejection) {
             scope::mark_rejected(record);
         }
-        record.hand_over(Received::of(P::judge(&record.command.rules, answer)));
+        record.note_received(Received::of(P::judge(&record.command.rules, answer)));
     }
 
     /// Ends a call that has no answer, because it was dropped or has panicked.
     #[cold]
     fn abandon(&mut self) {
-        self.settle();
+        self.resolve_role();
         let record = &self.call.record;
         if self.is_running {
             record.report_with(Ending::Returned(Outcome::Failure), |line| {
@@ -136,12 +138,12 @@ impl Part {
             self.call.report(Ending::Dropped);
         }
         if self.role == Role::Owner {
-            record.hand_over(if self.is_running { Received::Error } else { Received::Nothing });
+            record.note_received(if self.is_running { Received::Error } else { Received::Nothing });
         }
         self.end(None);
     }
 
-    /// `body` is that of the answer, if it is still to come.
+    /// Ends the layer's part. `body` is the answer's body, if that is still to be read.
     #[inline]
     fn end(&mut self, body: Option<&mut BodyGuards>) {
         match std::mem::replace(&mut self.role, Role::Ended) {
@@ -175,7 +177,7 @@ pin_project! {
         fn drop(this: Pin<&mut Self>) {
             let mut this = this.project();
             if this.part.role != Role::Ended {
-                this.part.settle();
+                this.part.resolve_role();
                 let _entered = this.part.enter(Entry::Polling);
                 this.step.set(None);
             }
@@ -195,7 +197,7 @@ impl<F> ResponseFuture<F> {
         Self::new(part, |call| start(request, call))
     }
 
-    /// Starts the part of a call that this record was made for.
+    /// Starts a part of a call whose record has been made already.
     pub(super) fn owning(record: Arc<Record>, start: impl FnOnce() -> F) -> Self {
         Self::new(Part::new(record, Role::Owner), |_| start())
     }
@@ -220,7 +222,7 @@ impl<F: Step> Future for ResponseFuture<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Projection { mut step, part } = self.project();
         let running = step.as_mut().as_pin_mut().expect("a response future was polled after it had finished");
-        part.settle();
+        part.resolve_role();
         part.call.record.was_polled.store(true, Relaxed);
         let entered = part.enter(Entry::Polling);
         part.is_running = true;
@@ -231,11 +233,11 @@ impl<F: Step> Future for ResponseFuture<F> {
         part.is_running = false;
         drop(entered);
         match (&mut poll, part.role) {
-            (Poll::Pending, Role::Owner) => part.pause(),
+            (Poll::Pending, Role::Owner) => part.on_pending(),
             (Poll::Pending, _) => {}
             (Poll::Ready(answer), Role::Owner) => {
                 if !part.call.record.has_succeeded.load(Relaxed) {
-                    part.hand_over::<F::Protocol, _>(answer);
+                    part.note_received::<F::Protocol, _>(answer);
                 }
                 part.end(F::Protocol::body_guards(answer));
             }

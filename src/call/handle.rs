@@ -1,4 +1,4 @@
-//! What a layer can ask of its call, and tell it.
+//! The handle through which a layer reads its call and reports on it.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,7 +33,7 @@ impl Call {
         self.record.id()
     }
 
-    /// When this layer was called.
+    /// When the call's record was made. For a layer that starts late, that is its own `call`.
     #[inline]
     pub(crate) fn started(&self) -> Tick {
         self.record.started
@@ -50,12 +50,13 @@ impl Call {
             && !self.record.is_repeated.load(Relaxed)
     }
 
-    /// Tells the service, where the protocol can, how long the enclosing deadline leaves it.
+    /// Tells the service how much time the enclosing deadline leaves it, if the protocol can carry that.
     #[inline]
     pub(crate) fn send_deadline<P: Receive<Request>, Request>(&self, request: &mut Request) {
         P::send_deadline(request, || {
             let deadline = deadline::current()?;
-            // The service applies it to the whole call, which a timeout does not cover unless the call is whole.
+            // The service applies a deadline to the whole call, so our timeout is sent only if it also covers the whole
+            // call.
             let sends_timeout = match self.extent() {
                 Extent::Whole => true,
                 Extent::Head | Extent::Undeclared => self.command().is(Setting::DeadlineSend),
@@ -65,7 +66,7 @@ impl Call {
         });
     }
 
-    /// Notes the length of the command's timeout, by which a wait is judged until the service has had a success.
+    /// Notes the length of the command's timeout. Until the service has had a success, a wait is judged against it.
     #[inline]
     pub(crate) fn set_timeout(&self, since: Tick, length: u64) {
         if let Some(enclosing) = deadline::current().filter(|enclosing| enclosing.at < since + length) {
@@ -74,12 +75,12 @@ impl Call {
         self.record.timeout.store(length, Relaxed);
     }
 
-    /// Says that the call waits for room in a limit, which is no time of the service's.
+    /// Notes that the call has begun to wait in a queue. That time is not held against the service.
     pub(crate) fn enqueue(&self) {
         self.record.set_reached(Tick::NEVER);
     }
 
-    /// Says that the wait is over.
+    /// Notes that the call has left the queue.
     pub(crate) fn dequeue(&self) {
         self.record.set_reached(Tick::now());
     }
@@ -123,7 +124,7 @@ impl Call {
 
     #[inline(never)]
     fn observe_other<P: Judge<Answer>, Answer>(&self, answer: &Answer, outcome: Outcome) {
-        // A handler often turns the error into one of its own, so the rejection itself leaves a mark too.
+        // A handler often replaces the rejection with an error of its own, so the record's flag is checked too.
         let is_rejection =
             || self.record.rejected_inside.load(Relaxed) || P::cause(answer).is_some_and(Error::is_rejection);
         let is_rejected_inside = outcome == Outcome::Failure && is_rejection();
@@ -143,7 +144,7 @@ impl Call {
         self.reject_as::<P, _>(Ending::Returned(error.kind().into()), error)
     }
 
-    /// The same, for an ending of which the error's kind does not say all.
+    /// Like `reject`, for an ending that says more than the error's kind does.
     pub(crate) fn reject_as<P: Judge<Answer>, Answer>(&self, ending: Ending, mut error: Error) -> Answer {
         self.record.report_with(ending, |line| self.record.describe_error(&error, line));
         if ending == Ending::GivenUp {
@@ -157,12 +158,12 @@ impl Call {
         P::reject(&self.command().rules, error)
     }
 
-    /// Keeps the error of an attempt that has failed, as the source of a timeout that cuts a later one.
+    /// Keeps the error of a failed attempt. If a timeout cuts a later attempt, this error becomes the timeout's source.
     pub(crate) fn keep_failed_attempt<P: Judge<Answer>, Answer>(&self, answer: &Answer, outcome: Outcome) {
         let of_status = || Some(self.command().rules.error(outcome.error_kind()?).with_source(P::status(answer)?));
         let Some(error) = P::cause(answer).cloned().or_else(of_status) else { return };
         for record in self.record.and_parents() {
-            // The user's error is dropped under no lock.
+            // The old error is dropped after the lock is released, since that runs the user's code.
             let _replaced = record.notes().earlier_error.replace(Box::new(error.clone()));
         }
     }
@@ -172,7 +173,7 @@ impl Call {
         self.record.count_failure();
     }
 
-    /// Says that a fallback or a stale entry takes over from the attempt that has just failed.
+    /// Notes that a fallback or a stale entry takes over from the attempt that has just failed.
     pub(crate) fn fall_back(&self) {
         self.count_failure();
         self.record.expect(Received::Fallback);

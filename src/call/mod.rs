@@ -1,8 +1,9 @@
-//! Counts each call once, whichever layers it crosses, and is the service and future of every layer.
+//! The service and the future that every layer is made of. They count each call once, whichever layers it crosses.
 //!
-//! The outermost layer of a command makes the call's [record]. While it calls, polls or drops what is inside, the
-//! record is in the thread's [scope], where inner layers of that command find it through any middleware. Every layer
-//! reports how the call ended, [verdict] decides what that amounts to, and the outermost layer counts it.
+//! The outermost layer of a command makes the call's [record]. While that layer calls, polls or drops what is inside
+//! it, the record is in the thread's [scope]. The command's inner layers find it there, whatever middleware stands
+//! between. Every layer reports how the call ended, [verdict] turns the reports into an outcome, and the outermost
+//! layer counts that outcome.
 //!
 //! A layer is a [`Policy`], which starts a [`Step`]. Both act through a [`Call`].
 
@@ -43,8 +44,8 @@ pub(crate) type Answer<F> = Result<<F as Step>::Response, <F as Step>::Error>;
 
 /// What one layer does with a request for the service `S`.
 ///
-/// For the sake of compile times, an impl bounds associated types only through the traits in
-/// `protocol::bounds`, and its `Step` names `S::Future` once.
+/// An impl bounds associated types only through the traits in `protocol::bounds`, and its `Step` names `S::Future` only
+/// once. Otherwise a deep stack takes minutes to compile.
 pub trait Policy<S, Request> {
     type Protocol: Receive<Request>;
     type Response;
@@ -56,13 +57,13 @@ pub trait Policy<S, Request> {
     fn start(&self, inner: &mut S, request: Request, call: &Call) -> Self::Step;
 }
 
-/// The rest of what a layer does: a future that is polled with its [`Call`].
+/// The part of a layer's work that comes after `call`. It is a future that is polled with its [`Call`].
 ///
 /// A step is never polled again once it is ready.
 ///
-/// An impl must not require `S::Future` to equal one of its parameters, so a step that calls `S` keeps a function
-/// for that. When rustc checks that an async block is `Send`, it gives each mention of a `dyn` its own lifetime,
-/// and `join!` on a stack over a boxed future would not compile.
+/// An impl must not require `S::Future` to equal one of its own parameters, so a step that calls `S` later keeps a
+/// function pointer for that. The reason is that rustc gives each mention of a `dyn` its own lifetime when it checks
+/// that an async block is `Send`. With such a bound, `join!` on a stack over a boxed future would not compile.
 pub trait Step {
     type Response;
     type Error;

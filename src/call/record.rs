@@ -1,9 +1,8 @@
 //! What the layers of one call share.
 //!
-//! Layers that are called in one go share one record. A part of the call that starts later has a record of its own,
-//! whose parent is the enclosing one: an attempt of a retry or a hedge, a job on a pool, or the layers behind async
-//! middleware. The first such part goes on with its parent's attempt, and each further one is a new attempt.
-//! Every attempt is counted once, with the report that its records settle on.
+//! Layers that are called within one `call` share one record. A part of the call that starts later gets a child record:
+//! an attempt of a retry or a hedge, a job on a pool, or the layers behind async middleware. The first child continues
+//! its parent's attempt, and each further child is a new attempt. Every attempt is counted once.
 
 use std::iter;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,13 +23,13 @@ use crate::protocol::Upload;
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::{Mutex, MutexGuard};
 
-/// Any further layer starts another record.
+/// The most layers that can share a record. A layer past that starts another record.
 const MAX_LAYERS: usize = 8;
 
 const UNCLAIMED: u64 = 0;
 const CLAIMED: u64 = 1;
 
-/// Whether a report is its attempt's one count.
+/// Whether a report is the one that is counted for its attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Count {
     Due,
@@ -44,7 +43,7 @@ struct Slot {
     report: Option<(Report, Count)>,
 }
 
-/// What is only written when something has failed.
+/// Details that are written only when something has failed.
 #[derive(Default)]
 pub(super) struct Notes {
     /// The other command whose call last failed inside this one.
@@ -64,35 +63,35 @@ pub(super) struct Record {
     /// The deadline around the call, or that of its remote caller.
     pub(super) deadline: Option<Deadline>,
     pub(super) upload: Option<Arc<dyn Upload>>,
-    /// The tick at which the service got the call. It is in the future while the call is in a queue.
+    /// When the service got the call. It is `Tick::NEVER` while the call waits in a queue.
     pub(super) reached: AtomicU64,
     /// The length of the command's own timeout, or zero.
     pub(super) timeout: AtomicU64,
     pub(super) was_polled: AtomicBool,
-    /// A call inside this one has been turned away during this very poll.
+    /// Whether a call inside this one has been rejected during the current poll.
     pub(super) rejected_inside: AtomicBool,
-    /// A call of another command has failed during this very poll.
+    /// Whether a call of another command has failed during the current poll.
     pub(super) has_failed_inside: AtomicBool,
     /// Whether the latest report is the service's success.
     pub(super) has_succeeded: AtomicBool,
-    /// The [`Received`] that the caller is on course for.
+    /// The [`Received`] that the caller will get, unless something else goes wrong.
     pub(super) received: AtomicU8,
     notes: Mutex<Notes>,
     pub(super) shares: Shares,
     pub(super) body: BodyState,
     #[cfg(feature = "balance")]
     pub(super) replicas_tried: AtomicU64,
-    /// The first `depth` are the layers that the call is inside now, outermost first.
+    /// The first `depth` entries are the layers that the call is inside now, outermost first.
     layers: [AtomicU32; MAX_LAYERS],
     depth: AtomicUsize,
     parent: OnceLock<Parent>,
     has_child: AtomicBool,
     /// Whether the call has made more than one attempt inside this record.
     pub(super) is_repeated: AtomicBool,
-    /// Whether the attempt that began with this record has a report that counts: `UNCLAIMED`, `CLAIMED`, or the tick of
-    /// a success that is not in `slot` yet. Most calls end with that success, and so never take the lock.
+    /// Whether a report has been chosen to count for this record's attempt. It is `UNCLAIMED`, `CLAIMED`, or the time
+    /// of a success that has not been moved to `slot`. Most calls end with such a success, and so never take the lock.
     claim: AtomicU64,
-    /// Repeats what `slot` says, so that the layers around a good answer take no lock.
+    /// Whether there is any report. Outer layers read this without the lock, and then need not report the same answer.
     has_report: AtomicBool,
     is_closed: AtomicBool,
     slot: Mutex<Slot>,
@@ -146,7 +145,7 @@ impl Record {
         self.and_parents().last().unwrap_or(self)
     }
 
-    /// The same for all records of a call.
+    /// The call's id, which all of its records share.
     pub(super) fn id(&self) -> CallId {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let id = &self.root().id;
@@ -162,8 +161,8 @@ impl Record {
         self.layers().any(|tag| tag == layer) || self.parent().is_some_and(|parent| parent.is_inside(layer))
     }
 
-    /// Lets a layer share this record, and returns its depth. A layer that the call is inside already starts a nested
-    /// call instead, except on a server.
+    /// Lets a layer share this record, and returns the layer's depth. Returns `None` if the layer needs a record of its
+    /// own: because this attempt has ended, or because the call is already inside that layer and this is not a server.
     #[inline]
     pub(super) fn enter(&self, layer: LayerTag, is_server: bool) -> Option<usize> {
         let depth = self.depth.load(Relaxed);
@@ -178,7 +177,7 @@ impl Record {
         self.depth.store(depth.min(self.depth.load(Relaxed)), Relaxed);
     }
 
-    /// Whether this record has met a layer again that `enclosing` is inside.
+    /// Whether this record has entered a layer that `enclosing` is already inside.
     pub(super) fn is_nested_call(&self, enclosing: &Self) -> bool {
         self.layers().any(|layer| enclosing.is_inside(layer))
     }
@@ -202,7 +201,7 @@ impl Record {
         self.and_parents().for_each(|record| record.reached.store(at.0, Relaxed));
     }
 
-    /// Whether the attempt is still to be counted. The answer is yes only once.
+    /// Claims the right to count the attempt. Only the first claim succeeds.
     fn claim(&self) -> bool {
         match self.parent.get() {
             Some(Parent { record, is_same_attempt: true }) => record.claim(),
@@ -215,12 +214,13 @@ impl Record {
         self.has_report.load(Relaxed)
     }
 
-    /// Takes the time of a success that is not in the slot yet. It is given once.
+    /// Takes the time of a success that has not been moved to the slot. Only one caller gets it.
     #[inline]
     fn take_success(&self) -> Option<Tick> {
         self.claim.fetch_update(Relaxed, Relaxed, |claim| (claim > CLAIMED).then_some(CLAIMED)).ok().map(Tick)
     }
 
+    /// Locks the slot, and first moves a success there that has skipped it.
     fn slot(&self) -> MutexGuard<'_, Slot> {
         let mut slot = self.slot.lock();
         if let Some(at) = self.take_success() {
@@ -237,7 +237,7 @@ impl Record {
         self.notes.lock()
     }
 
-    /// Takes in what a layer saw, and returns the verdict if that is now the one to be counted.
+    /// Takes in what a layer saw. Returns the sample if this report is now the one that will be counted.
     #[inline]
     pub(super) fn report(&self, ending: Ending) -> Option<Sample> {
         if ending.is_failure() || !self.has_report() { self.keep(ending, || self.judge(ending)) } else { None }
@@ -258,7 +258,7 @@ impl Record {
         }
     }
 
-    /// `judge` is only asked for a report that is kept.
+    /// Stores a report, unless an earlier report stands. `judge` runs only if the report is stored.
     pub(super) fn keep(&self, ending: Ending, judge: impl FnOnce() -> Report) -> Option<Sample> {
         let mut slot = self.slot();
         let count = match slot.report {
@@ -279,7 +279,7 @@ impl Record {
         self.has_succeeded.store(report.ending == Ending::Returned(Outcome::Success), Relaxed);
     }
 
-    /// Counts a failure now, where it would wait for the end of the call.
+    /// Counts a reported failure now, instead of at the end of the call.
     #[inline]
     pub(super) fn count_failure(&self) {
         let due = self.has_report().then(|| self.slot().take_due(|report| report.ending.is_failure()));
@@ -288,7 +288,8 @@ impl Record {
         }
     }
 
-    /// Ends a record that has neither a parent nor a child, if its call is a success, and returns the time of that.
+    /// Closes the record without the lock, if the call succeeded and the record has no parent and no child. Returns the
+    /// time of the success.
     #[inline]
     pub(super) fn close_success(&self) -> Option<Tick> {
         let at = (self.parent().is_none() && !self.has_child.load(Relaxed)).then(|| self.take_success())??;
@@ -307,12 +308,12 @@ impl Record {
         self.parent().zip(last).map_or(due, |(parent, (report, count))| parent.adopt(report, count))
     }
 
-    /// Takes in a child's report, and returns the one that is left over to be counted.
+    /// Takes in a child's report. Returns a report that no longer has a place here, which the caller must count.
     fn adopt(&self, mut report: Report, count: Count) -> Option<Report> {
         let mut slot = self.slot();
         match (slot.report, count) {
             (_, Count::Due) if self.is_closed.load(Relaxed) => return Some(report),
-            // It lost to the attempt that has the answer.
+            // The child is a hedge that lost to the attempt which has the answer.
             (Some((winner, Count::Due)), Count::Due) if report.ending == Ending::Dropped && winner.is_answer() => {
                 (report.sample.outcome, report.sample.error, report.sample.slow) = (Outcome::Cancelled, false, false);
                 return Some(report);
@@ -325,7 +326,7 @@ impl Record {
         earlier
     }
 
-    /// The report that came after its caller had left, for another caller to count. It is given once.
+    /// Takes a report that came after its caller had left, so that another caller can count it.
     pub(super) fn take_uncounted(&self) -> Option<Report> {
         self.slot().report.take_if(|(_, count)| *count == Count::TooLate).map(|(report, _)| report)
     }
@@ -341,7 +342,7 @@ impl Slot {
 
 impl Drop for Record {
     fn drop(&mut self) {
-        // Work that outlived its caller may have become a probe, and nobody will now say how that went.
+        // Work that outlived its caller may have become a probe. It will never report now, so its place must be freed.
         if let id @ 1.. = *self.id.get_mut() {
             self.command.circuit().end_lease(CallId(id));
         }

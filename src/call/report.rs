@@ -12,7 +12,7 @@ use crate::protocol::{Delay, Extent};
 use crate::runtime::clock::Tick;
 use crate::settings::Setting;
 
-/// An ending, and what it amounts to.
+/// An ending, with the outcome that it was judged to have.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Report {
     pub(super) ending: Ending,
@@ -26,7 +26,7 @@ impl Report {
 }
 
 impl Record {
-    /// Judges an ending of the call's head, which has come now.
+    /// Judges an ending that comes now, before or with the response's head.
     pub(super) fn judge(&self, ending: Ending) -> Report {
         let at = Tick::now();
         let at_deadline = self.deadline.is_some_and(|deadline| {
@@ -76,9 +76,9 @@ impl Record {
         let (command, health) = (&self.command, &self.command.health);
         facts.is_timing_out = health.is_timing_out();
         let was_polled = self.was_polled.load(Relaxed);
-        // While the service times out, it is also the reason that calls queue.
+        // While the service is timing out, it is also to blame for the time that calls spend in a queue.
         let since = if facts.is_timing_out { self.root().started } else { Tick(self.reached.load(Relaxed)) };
-        // The caller would have waited the further tenth by which a fallback gives up early.
+        // A fallback gives up a tenth early, so the time is scaled up to what the caller would have waited.
         let waited = if ending == Ending::GivenUp { at.since(since) / 8 * 9 } else { at.since(since) };
         facts.is_overdue =
             was_polled && !self.may_be_silent() && health.is_overdue(since, waited, self.timeouts(), &command.tuning);

@@ -1,4 +1,4 @@
-//! What the code on this thread is running inside: calls, pools and shared calls.
+//! Tracks the calls, pools and shared calls that the code on this thread is running inside.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -16,12 +16,12 @@ thread_local! {
     static CURRENT: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Something that work must not wait for while it runs inside it.
+/// A resource that encloses the running code. Waiting for it from inside would deadlock.
 #[derive(Clone)]
 pub(crate) enum Resource {
     /// The pool with this key.
     Pool(usize),
-    /// A cache's shared call. The flag says that a fallback or a stale entry had a part in its answer.
+    /// A cache's shared call. The flag is set if a fallback or a stale entry contributed to its answer.
     SharedCall(Arc<AtomicBool>),
 }
 
@@ -32,7 +32,7 @@ pub(super) enum Entry {
     /// The record's owner is being polled or dropped.
     Polling(Arc<Record>),
     Resource(Resource),
-    /// Calls inside this are no part of those outside.
+    /// A boundary: the calls inside it are no part of the calls outside it.
     Separate,
 }
 
@@ -45,7 +45,7 @@ impl Entry {
     }
 }
 
-/// A future can be dropped while its thread ends, when the scope is gone and so is empty.
+/// Gives access to the scope. A future can be dropped while its thread exits, and the scope then counts as empty.
 #[inline]
 pub(super) fn with<R: Default>(access: impl FnOnce(&mut Vec<Entry>) -> R) -> R {
     CURRENT.try_with(|entries| access(&mut entries.borrow_mut())).unwrap_or_default()
@@ -67,7 +67,7 @@ impl Drop for Entered {
     }
 }
 
-/// The record that a layer of this command may be part of, and whether its owner is still in its `call`.
+/// Finds the nearest record of this command. The flag says whether its owner is still in its `call`.
 #[inline]
 pub(super) fn enclosing(command: &State) -> Option<(Arc<Record>, bool)> {
     with(|entries| {
@@ -78,7 +78,7 @@ pub(super) fn enclosing(command: &State) -> Option<(Arc<Record>, bool)> {
     })
 }
 
-/// Tells the other calls around this one that it was turned away.
+/// Tells the enclosing calls that this call was rejected.
 pub(super) fn mark_rejected(rejected: &Record) {
     with(|entries| {
         let around = entries.iter().filter_map(Entry::record);
@@ -105,15 +105,15 @@ pub(super) fn timeout_of(key: usize) -> Option<(Arc<str>, u64)> {
     })
 }
 
-/// Innermost first.
+/// The records of one command among these entries, innermost first.
 pub(super) fn records<'a>(entries: &'a [Entry], command: &'a State) -> impl Iterator<Item = &'a Arc<Record>> {
     let mut last = std::ptr::null();
     let all = entries.iter().rev().filter_map(Entry::record).filter(|record| record.command.key() == command.key());
-    // A call that has been resumed is there twice.
+    // A resumed call has two entries.
     all.filter(move |record| mem::replace(&mut last, Arc::as_ptr(record)) != Arc::as_ptr(record))
 }
 
-/// Runs code whose calls are calls of their own, whichever command they go through.
+/// Runs code so that each call that it makes is a call of its own, even on an enclosing call's command.
 pub(crate) fn separately<R>(run: impl FnOnce() -> R) -> R {
     let _entered = enter(Entry::Separate);
     run()
@@ -129,7 +129,7 @@ pub(crate) fn is_inside(resource: &Resource) -> bool {
     })
 }
 
-/// Keeps the enclosing caches from taking the answer that is being made for a real one.
+/// Tells the enclosing caches not to store the answer that is being made, because it is a fallback or stale.
 pub(crate) fn mark_degraded() {
     with(|entries| {
         for entry in entries {
@@ -145,7 +145,7 @@ pub(crate) fn mark_degraded() {
 pub(crate) struct Scope(Vec<Entry>);
 
 impl Scope {
-    /// For work that is part of the calls that are running now.
+    /// The scope for work that is part of the calls that are running now.
     pub(super) fn of_calls(inside: Resource) -> Self {
         let copy =
             |entry: &Entry| entry.record().map_or_else(|| entry.clone(), |record| Entry::Polling(record.clone()));
@@ -157,7 +157,7 @@ impl Scope {
         }))
     }
 
-    /// For work that makes calls of its own, but that the code running now will wait for.
+    /// The scope for work that makes calls of its own, and that the running code will wait for.
     pub(crate) fn of_caller() -> Self {
         Self(with(|entries| entries.iter().filter(|entry| matches!(entry, Entry::Resource(_))).cloned().collect()))
     }
@@ -185,7 +185,7 @@ impl Scope {
     }
 }
 
-/// For work that several callers wait for.
+/// Joins the scopes of several callers who wait for the same work.
 impl<'a> FromIterator<&'a Scope> for Scope {
     fn from_iter<I: IntoIterator<Item = &'a Scope>>(scopes: I) -> Self {
         Self(scopes.into_iter().flat_map(|scope| scope.0.iter().cloned()).collect())

@@ -59,8 +59,8 @@ impl<L, S: Service<Request>, Request: Through<L, S>> Service<Request> for Guarde
 
 /// A request that can go through the layer `L` to the service `S`.
 ///
-/// This is [`Policy`] with the request as `Self`, so that rustc puts it off until it has inferred the request's
-/// type. Working on it before then takes twelve times longer for each layer, and minutes for six.
+/// This is [`Policy`] with the request as `Self`, which makes rustc wait until it has inferred the request's type. If
+/// it works on the bound any earlier, each layer makes that twelve times slower, and six layers take minutes.
 pub trait Through<L, S>: Sized {
     type Response;
     type Error;

@@ -1,4 +1,4 @@
-//! Lets what is inside a call use its permit, one user at a time, and its probe, so that nesting cannot deadlock.
+//! Lets nested calls use the enclosing call's permit or probe, so that nesting cannot deadlock.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -9,11 +9,11 @@ use super::{Call, scope};
 
 #[derive(Default)]
 pub(super) struct Shares {
-    /// The limits of this record that have let the call in.
+    /// How many limits that share this record have let the call in.
     limits: AtomicU32,
-    /// If the permit was taken for this record, the limits of any record that use it.
+    /// How many limits, of any record, use the permit that was taken for this record.
     permit_users: AtomicU32,
-    /// If so, how many permits were taken just after it was.
+    /// How many of the command's permits were in use just after that permit was taken.
     taken_then: AtomicU64,
     has_probe: AtomicBool,
 }
@@ -22,19 +22,19 @@ pub(super) struct Shares {
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Permit {
     user: Arc<Record>,
-    /// The record that it was taken for, if that is another.
+    /// The record that the permit was taken for, if that is not `user`.
     owner: Option<Arc<Record>>,
 }
 
 impl Permit {
-    /// For a permit that has just been taken from the command.
+    /// Wraps a permit that has just been taken from the command.
     pub(crate) fn taken(call: &Call) -> Self {
         call.record.shares.permit_users.fetch_add(1, Relaxed);
         call.record.shares.taken_then.store(call.command().permits.taken(), Relaxed);
         Self::new(call, None)
     }
 
-    /// The permit that a limit further out holds, unless another call inside that limit is using it.
+    /// Shares the permit that a limit further out holds, unless another call inside that limit is already using it.
     pub(crate) fn shared(call: &Call) -> Option<Self> {
         let owner = scope::with(|entries| {
             let mut around = 0;
@@ -48,7 +48,7 @@ impl Permit {
         Some(Self::new(call, Some(owner)))
     }
 
-    /// Whether it is within this limit, or was when it was taken. Calls that have come since must not crowd it out.
+    /// Whether the permit is within this limit now, or was when it was taken. Later calls must not crowd it out.
     pub(crate) fn is_within(&self, limit: u64) -> bool {
         let Record { command, shares, .. } = self.owner();
         command.permits.taken().min(shares.taken_then.load(Relaxed)) <= limit
@@ -80,8 +80,8 @@ impl Call {
         self.record.shares.has_probe.store(true, Relaxed);
     }
 
-    /// Whether this call may pass a half-open circuit because it is inside a probe. Any number may,
-    /// or a probe that needs two nested calls at once could never pass.
+    /// Whether this call is inside a probe, and so may pass a half-open circuit. There is no limit on such calls,
+    /// because a probe that needs two nested calls at once could otherwise never succeed.
     pub(crate) fn share_probe(&self) -> bool {
         scope::with(|entries| {
             scope::records(entries, self.command()).any(|record| record.shares.has_probe.load(Relaxed))

@@ -35,7 +35,8 @@ impl Ending {
 
     /// Whether this takes the place of what a layer further in has reported, if that has not been counted yet.
     ///
-    /// The first failure stands, so that nothing further out can hide it. Only a timeout that has discarded it wins.
+    /// The first failure stands, so that no layer further out can hide it. Only a timeout replaces it, because the
+    /// timeout has discarded that answer.
     pub(super) fn replaces(self, earlier: Self) -> bool {
         matches!(self, Self::Expired(_)) || (self.is_failure() && !earlier.is_failure())
     }
@@ -47,7 +48,7 @@ impl Ending {
 pub(super) struct Facts {
     /// The nanoseconds for which the service had the call. Time in a limit's queue is not part of it.
     pub(super) waited: u64,
-    /// That is abnormally long for this service, and no later call has succeeded.
+    /// The wait is abnormally long for this service, and no later call has succeeded.
     pub(super) is_overdue: bool,
     /// A call that started after this one has succeeded.
     pub(super) others_succeed: bool,
@@ -57,7 +58,7 @@ pub(super) struct Facts {
     pub(super) delay: Delay,
     /// An enclosing deadline has all but passed.
     pub(super) at_deadline: bool,
-    /// So has the deadline of a remote caller.
+    /// A remote caller's deadline has all but passed.
     pub(super) at_remote_deadline: bool,
     pub(super) count_rejections: bool,
 }
@@ -68,7 +69,7 @@ pub(super) fn decide(ending: Ending, facts: &Facts) -> (Outcome, bool) {
     use Ending::{Dropped, Expired, GivenUp, PoolAbandoned, RejectedInside, Returned, Reused};
     use Outcome::{CacheHit, Cancelled, Failure, PoolFull, SemaphoreFull, Timeout};
 
-    // A service that is told of a deadline reports it as a fault of its own.
+    // A service that was sent our deadline reports its expiry as a fault of its own.
     let ending = match ending {
         Returned(Timeout) if facts.at_deadline => GivenUp,
         Returned(Failure) if facts.at_remote_deadline => GivenUp,
@@ -81,7 +82,7 @@ pub(super) fn decide(ending: Ending, facts: &Facts) -> (Outcome, bool) {
         Returned(Timeout) | Expired(_) if facts.delay == Delay::Unknown && facts.others_succeed => (Cancelled, false),
         GivenUp | Dropped if facts.is_overdue => (Timeout, true),
         GivenUp | Dropped => (Cancelled, false),
-        // Most of the time went by in a queue, so this is a full limit that took longer to say so.
+        // The call spent most of its time in a queue, so the cause is a full limit and not a slow service.
         Expired(length) if facts.waited < length / 2 => (Timeout, facts.is_overdue || facts.count_rejections),
         Expired(_) => (Timeout, true),
         PoolAbandoned => (PoolFull, facts.is_timing_out || facts.count_rejections),

@@ -20,7 +20,7 @@ use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
 use crate::settings::{Arg, Origin, Scope, Setting, Stack, Tuning, Value};
 
-/// The pool that settings name for a command, or that it gets for want of any other.
+/// The pool that settings choose for a command, or its default pool.
 pub(crate) struct AssignedPool {
     pub(crate) pool: ThreadPool,
     pub(crate) beats_code: bool,
@@ -104,7 +104,7 @@ impl State {
         self.rules.name()
     }
 
-    /// Tells this command from every other that is alive.
+    /// An id that no other live command has.
     #[inline]
     pub(crate) fn key(&self) -> usize {
         std::ptr::from_ref(self).addr()
@@ -169,12 +169,12 @@ impl State {
         self.edit(|| *self.group.lock() = Some(group.into()));
     }
 
-    /// Has a pool assigned from now on, even if no setting names one.
+    /// Makes sure that the command has a pool from now on, even if no setting names one.
     pub(crate) fn need_pool(&self) {
         self.edit(|| self.needs_pool.store(true, Relaxed));
     }
 
-    /// Makes a change that bears on which settings apply.
+    /// Makes a change that affects which settings apply, and applies them again.
     pub(super) fn edit<R>(&self, edit: impl FnOnce() -> R) -> R {
         let settings = self.environment.settings.lock();
         let result = edit();
@@ -184,7 +184,7 @@ impl State {
         result
     }
 
-    /// Takes in the settings. The caller delivers the hub's changes once it holds no lock.
+    /// Applies the settings. The caller must deliver the resulting events once it holds no lock.
     pub(crate) fn retune(&self, settings: &Stack) {
         let group = self.group.lock().clone();
         self.tuning.set_levels(settings.levels(&Scope::Command(self.name().clone()), group.as_ref()));

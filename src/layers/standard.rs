@@ -1,4 +1,4 @@
-//! The standard order as one layer.
+//! The usual layers, in the standard order, as one layer.
 
 use std::time::Duration;
 
@@ -25,10 +25,10 @@ use crate::runtime::clock::Tick;
 /// The service of a [`StandardLayer`] that has no request cache and no fallback.
 pub type Standard<S, P = Plain> = Guarded<StandardLayer<P>, S>;
 
-/// The standard order in one line: request cache, fallback, breaker, semaphore, timeout, thread pool.
+/// The usual layers in one, outermost first: request cache, fallback, breaker, semaphore, timeout and thread pool.
 ///
-/// The middle three are always there, and the others are added by name. It acts as those layers would if you stacked
-/// them yourself, but it is cheaper, because all but the cache and the pool are one service.
+/// The breaker, the semaphore and the timeout are always there, and a method adds each of the others. The result acts
+/// like those layers stacked by hand. It is faster, because all but the cache and the pool are one service.
 ///
 /// ```
 /// use std::time::Duration;
@@ -75,7 +75,7 @@ impl<P> StandardLayer<P> {
         Self::with(command, SemaphoreLayer::new(command, limit).args, TimeoutLayer::new(command, timeout).args)
     }
 
-    /// The same, with a limit and a timeout that come from the settings.
+    /// Like [`new`](Self::new), but the limit and the timeout come from the settings.
     #[must_use]
     pub fn from_settings(command: &Command<P>) -> Self {
         Self::with(command, SemaphoreLayer::from_settings(command).args, TimeoutLayer::from_settings(command).args)

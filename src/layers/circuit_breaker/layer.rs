@@ -45,15 +45,17 @@ impl<P> CircuitBreakerLayer<P> {
     }
 
     /// Sets whether `min_calls` errors in a row open the circuit however slowly they come, provided that the window
-    /// holds no success. By default they do. With `false`, as in Hystrix, they must all be in the window.
+    /// holds no success. The default is `true`. With `false`, all of them must fall within the window, as in Hystrix.
     #[must_use]
     pub fn low_traffic(self, opens: bool) -> Self {
         self.option(Setting::BreakerLowTraffic, opens)
     }
 
-    /// Judges this many latest calls, however old, in place of the command's window of time.
+    /// Judges health by this many of the latest calls, however old they are, instead of by the command's window of
+    /// time.
     ///
-    /// It may not be less than a `min_calls` given here. A full window is always enough calls.
+    /// The count may not be less than a `min_calls` that is given to this layer. A full window always counts as enough
+    /// calls.
     #[must_use]
     #[track_caller]
     pub fn count_window(self, calls: usize) -> Self {
@@ -81,9 +83,9 @@ impl<P> CircuitBreakerLayer<P> {
         self.option(Setting::BreakerOpenFor, duration)
     }
 
-    /// Doubles the open time with each failed probe, up to this.
+    /// Doubles the time for which the circuit stays open after each failed probe, up to `duration`.
     ///
-    /// The time is drawn at random from the upper half of that, and is never under `open_for`.
+    /// The actual time is random, between half of the doubled time and all of it. It is never less than `open_for`.
     #[must_use]
     #[track_caller]
     pub fn max_open_for(self, duration: Duration) -> Self {
@@ -104,7 +106,7 @@ impl<P> CircuitBreakerLayer<P> {
         self.option(Setting::BreakerProbeLease, lease)
     }
 
-    /// Lets the circuit open and close but reject nothing, to try options out on real traffic.
+    /// Lets the circuit open and close without rejecting any call, so that you can try options on real traffic.
     ///
     /// Each call that would have been rejected counts an [`Action::WouldReject`]. A forced circuit still
     /// rejects, and so does any other breaker of this command, since they share the circuit.

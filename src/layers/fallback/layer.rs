@@ -13,7 +13,7 @@ use crate::error::Error;
 use crate::protocol::{CloneService, Plain};
 use crate::settings::Setting;
 
-/// Answers in place of a service that could not. See the [module](super).
+/// Answers a call that the service has failed to answer. See the [module](super).
 #[derive(Clone)]
 pub struct FallbackLayer<F, P = Plain> {
     command: Command<P>,
@@ -81,8 +81,8 @@ impl<F, P> FallbackLayer<F, P> {
         self
     }
 
-    /// With `true`, a fallback that cannot see the request may answer a `POST`, `PUT`, `PATCH`, `DELETE` or other unsafe
-    /// HTTP method with a 2xx or 3xx, as for a search that is sent by `POST`.
+    /// Lets a fallback that cannot see the request answer an unsafe HTTP method, such as `POST`, `PUT`, `PATCH` or
+    /// `DELETE`, with a 2xx or 3xx. Use it for a request that changes nothing, such as a search that is sent by `POST`.
     ///
     /// By default such an answer counts as declined, since it would tell the caller that its write was made.
     #[must_use]

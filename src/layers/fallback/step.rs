@@ -13,7 +13,7 @@ use crate::protocol::{Extent, FallbackFitsResponse, Judge, Receive};
 use crate::runtime::timer::Timer;
 use crate::settings::{Arg, Setting};
 
-/// Holds a fallback's permit, and counts what became of it however it ends.
+/// Holds a running fallback's permit, and counts its result when dropped.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Running {
     call: Call,
@@ -28,7 +28,7 @@ impl Running {
         admitted.then(|| Self { call: call.clone(), ending: Action::FallbackCancelled })
     }
 
-    /// Runs the user's code, in which a panic is a failure and any use of the command is a new call.
+    /// Runs the user's code. A panic there is a failure of the fallback, and a call that it makes is a new call.
     fn run<R>(&mut self, run: impl FnOnce() -> R) -> R {
         self.ending = Action::FallbackFailure;
         let result = call::separately(run);
@@ -74,10 +74,10 @@ impl<F, R, Fut, A> FallbackStep<F, R, Fut, A> {
         start: impl FnOnce(Request) -> F,
     ) -> Self {
         let prepared = call.command().is(Setting::FallbackEnabled).then(|| fallback.prepare(&request));
-        // Without this, the fallback can only reword a failure.
+        // If this is false, the fallback may answer only with another failure.
         let may_succeed = G::SEES_REQUEST || answers_unsafe_methods || !P::is_unsafe(&request);
-        // The fallback must arrive before the caller has left. A timeout of this command that is further out is
-        // meant to bound the fallback too.
+        // Under an enclosing deadline, the call gives up early so that the fallback arrives before the caller leaves.
+        // The exception is this command's own timeout, which the user has put outside to bound the fallback too.
         let is_worth_it = prepared.is_some() && may_succeed && call.extent() != Extent::Stream;
         let enclosing = deadline::current().filter(|deadline| is_worth_it && deadline.set_by != call.command().key());
         let early = enclosing.map(|enclosing| Deadline {
@@ -131,7 +131,7 @@ where
     R: Respond<Future = Fut>,
     Fut: Future<Output = Result<R::Output, FallbackError>>,
 {
-    /// Starts the fallback if `first`, the inner answer, has just come and calls for it, and polls it.
+    /// Polls the fallback. `first` is the inner answer if that has just come, and the fallback is then started first.
     #[inline(never)]
     fn poll_fallback(
         mut self: Pin<&mut Self>,

@@ -1,8 +1,9 @@
 //! Lets a server's limit see the time that calls wait to be polled.
 //!
-//! A handler that computes holds its permit for one poll, so no count of permits shows the calls behind it. If a
-//! command's handlers are costly, each call therefore yields once before it asks for a permit, and the time until its
-//! [turn](super::turn) is the length of the runtime's queue. Of cheap calls a few are timed, and none yields.
+//! A handler that computes holds its permit for only one poll, so the count of permits never shows the calls that wait
+//! behind it. If a command's handlers are costly, each call therefore yields once before it asks for a permit. The time
+//! until its next [turn](super::turn) shows how long the runtime's queue is. If the handlers are cheap, no call yields,
+//! and only a sample of the calls is timed.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -18,7 +19,7 @@ use crate::protocol::Role;
 use crate::runtime::clock::Tick;
 use crate::settings::Setting;
 
-/// A call as it comes to a limit.
+/// A call's priority, and the time at which it reached a limit.
 #[derive(Clone, Copy)]
 pub(crate) struct Arrival {
     pub(crate) priority: Priority,
@@ -39,14 +40,14 @@ pub struct Yielded<F, A, S, Request> {
 pin_project! {
     #[project = Projected]
     pub enum YieldStep<F, A, S, Request> {
-        // `spent` is the time for which it has held its thread, if it is timed.
+        // If the call is timed, `spent` is how long it has held its thread.
         Started { #[pin] step: F, spent: Option<u64> },
         Yielded { yielded: Box<Yielded<F, A, S, Request>> },
     }
 }
 
 impl<F, A, S: Clone, Request> YieldStep<F, A, S, Request> {
-    /// `enabled` is the limit's switch.
+    /// Starts a call, or makes it yield first. `enabled` is the setting that switches the limit on.
     #[inline]
     pub(crate) fn start<P: Role>(
         enabled: Setting,
@@ -58,7 +59,7 @@ impl<F, A, S: Clone, Request> YieldStep<F, A, S, Request> {
         call: &Call,
     ) -> Self {
         let (command, at) = (call.command(), call.started());
-        // A limit further out has already seen to a call that comes with a permit.
+        // A call that already has a permit was timed by the limit further out.
         let is_timed =
             P::SERVER && command.permits.backlog.is_timed(at) && command.is(enabled) && Permit::shared(call).is_none();
         if is_timed {

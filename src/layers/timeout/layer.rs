@@ -73,9 +73,9 @@ impl<P> TimeoutLayer<P> {
 }
 
 impl<P, F> TimeoutLayer<P, PerRequest<F>> {
-    /// A timeout whose length `pick` gives for each request, unless an override does.
+    /// A timeout whose length `pick` chooses for each request. An override in the settings replaces that length.
     ///
-    /// Its expiry harms health, so do not let a remote caller choose the length.
+    /// An expiry counts as an error of the service, so do not let a remote caller choose the length.
     #[must_use]
     pub fn per_request<Request>(command: &Command<P>, pick: F) -> Self
     where
@@ -93,8 +93,9 @@ impl<P, D> TimeoutLayer<P, D> {
 
     /// Ends an HTTP or gRPC body that keeps its reader waiting this long for one frame.
     ///
-    /// This replaces the default of an HTTP client, which waits for as long as its timeout: at least 1 s if the body's
-    /// length is known, at least 60 s if it is not, and for ever for `text/event-stream`. Other bodies have no default.
+    /// By default, an HTTP client waits for each frame for as long as its timeout, but at least 1 s if the body's
+    /// length is known and at least 60 s if it is not. It waits for ever for `text/event-stream`. All other bodies have
+    /// no limit by default.
     ///
     /// # Panics
     ///

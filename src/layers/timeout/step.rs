@@ -12,7 +12,7 @@ use crate::runtime::clock::{MILLISECOND, Tick};
 use crate::runtime::timer::Timer;
 use crate::settings::{Arg, Setting};
 
-/// A poll that takes less has not blocked, even if the deadline falls inside it.
+/// A shorter poll does not count as blocking, even if the deadline passes during it.
 const MIN_BLOCK: u64 = 10 * MILLISECOND;
 
 pin_project! {
@@ -29,8 +29,8 @@ pin_project! {
     }
 }
 
-/// Whether code that ran between these times blocked its thread: through the deadline, or for the whole timeout.
-/// If not, it was only polled late.
+/// Whether code that ran between these times blocked its thread, either across the deadline or for the whole length of
+/// the timeout. If it did not, a late answer was only polled late.
 fn has_blocked(from: impl FnOnce() -> Tick, to: Tick, deadline: Tick, length: u64) -> bool {
     let from = (to > deadline).then(from);
     from.is_some_and(|from| to.since(from) >= if from <= deadline { length.min(MIN_BLOCK) } else { length })

@@ -43,7 +43,7 @@ impl<P> SemaphoreLayer<P> {
         Self { command, args, rank: Unranked }
     }
 
-    /// Sheds the calls that `rank` calls less important before the limit is reached. See [`Priority`].
+    /// Rejects less important calls before the limit is full. `rank` gives each request's [`Priority`].
     #[must_use]
     pub fn priority<F, Request>(self, rank: F) -> SemaphoreLayer<P, Ranked<F>>
     where
@@ -70,7 +70,8 @@ impl<P, R> SemaphoreLayer<P, R> {
 
     /// Rejects new calls while this many HTTP or gRPC bodies are open. The default is 10,000.
     ///
-    /// Calls that already have a permit still get their bodies, so the count can pass this by the limit.
+    /// A call that already has a permit still gets its body, so the open bodies can exceed this by the concurrency
+    /// limit.
     ///
     /// # Panics
     ///
