@@ -3,11 +3,11 @@ use crate::metrics::Hub;
 use crate::runtime::sync::Mutex;
 use crate::settings::Stack;
 
-/// What the commands of one registry share. It holds no command, so there is no cycle.
+/// The state that all commands of a registry share. It holds no commands, so there is no reference cycle.
 #[derive(Default)]
 pub(crate) struct Environment {
     pub(crate) hub: Hub,
-    /// Held while anything is created or retuned, so that nothing misses an update. Taken first.
+    /// Locked while anything is created or retuned, so that nothing misses an update. Take it before any other lock.
     pub(crate) settings: Mutex<Stack>,
     pub(crate) pools: Directory,
 }

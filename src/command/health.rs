@@ -1,6 +1,6 @@
-//! What a command remembers of how its service answers, to judge the calls that were cut short.
+//! Tracks how promptly a command's service answers, in order to judge calls that were cut short.
 //!
-//! Unlike the rolling window, this lasts through any idleness.
+//! Unlike the rolling window, this state does not expire while the command is idle.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -9,23 +9,24 @@ use crate::outcome::Outcome;
 use crate::runtime::clock::{MILLISECOND, Tick};
 use crate::settings::{Arg, Setting, Tuning};
 
-/// No shorter wait is abnormal.
+/// A shorter wait than this is never overdue by default.
 const MIN_OVERDUE: u64 = 100 * MILLISECOND;
 
-/// The nanoseconds that timeouts give a call.
+/// The timeouts that apply to a call, in nanoseconds.
 #[derive(Clone, Copy)]
 pub(crate) struct Timeouts {
     pub(crate) own: Option<u64>,
-    /// That of another command in this process. A remote caller can allow as little as it likes.
+    /// The timeout of an enclosing command in this process. A remote caller's is ignored, since it can be arbitrarily
+    /// short.
     pub(crate) enclosing: Option<u64>,
 }
 
-/// Threads share these, so a success writes only what has changed enough to matter.
+/// All threads share these fields, so a success writes a field only if its value has changed enough to matter.
 #[derive(Default)]
 pub(crate) struct Responsiveness {
-    /// When the latest call that succeeded reached the service.
+    /// When the latest successful call reached the service.
     last_success: AtomicU64,
-    /// How long the slowest of the latest successes took. Zero before the first.
+    /// The longest latency of recent successes, which decays with each success. Zero before the first success.
     slowest: AtomicU64,
     is_timing_out: AtomicBool,
 }
@@ -44,7 +45,8 @@ impl Responsiveness {
         if is_timeout {
             return;
         }
-        // A call that took any time at all also speaks for those that started at the same tick.
+        // Add one nanosecond if the call took any time, so that it counts as later than calls that started on the same
+        // tick.
         let reached = sample.at.0 - sample.waited.saturating_sub(1);
         if reached >= self.last_success.load(Relaxed) + MILLISECOND {
             self.last_success.fetch_max(reached, Relaxed);
@@ -56,18 +58,19 @@ impl Responsiveness {
         }
     }
 
-    /// Whether a timeout has come since the latest success.
+    /// Returns whether a call has timed out since the latest success.
     #[inline]
     pub(crate) fn is_timing_out(&self) -> bool {
         self.is_timing_out.load(Relaxed)
     }
 
-    /// Calls that were under way by then do not count: they say nothing of a service that has just hung.
+    /// Returns whether a call that reached the service after `since` has succeeded. Earlier calls do not count, because
+    /// they can still succeed after the service has begun to hang.
     pub(crate) fn has_succeeded_since(&self, since: Tick) -> bool {
         self.last_success.load(Relaxed) > since.0
     }
 
-    /// Whether the service has kept a call waiting abnormally long.
+    /// Returns whether the service has kept a call waiting abnormally long.
     pub(crate) fn is_overdue(&self, since: Tick, waited: u64, timeouts: Timeouts, tuning: &Tuning) -> bool {
         if let abandoned_after @ 1.. = tuning.get(Setting::HealthAbandonedAfter, Arg::NONE) {
             return waited >= abandoned_after;
@@ -77,7 +80,7 @@ impl Responsiveness {
                 let own = own.unwrap_or_else(|| tuning.get(Setting::TimeoutDuration, Arg::NONE));
                 own.min(timeouts.enclosing.unwrap_or(own)) / 2
             }
-            // Twice a slow service's time can be more than any caller waits.
+            // For a slow service, twice its latency can exceed the timeout, and no call would ever be overdue.
             (slowest, Some(timeout)) if slowest < timeout => (slowest * 2).min(slowest.midpoint(timeout)),
             (slowest, _) => slowest * 2,
         };

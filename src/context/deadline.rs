@@ -1,4 +1,4 @@
-//! The nearest enclosing deadline, set around everything that a timeout calls, polls or drops.
+//! The nearest enclosing deadline. A timeout sets it while it calls, polls or drops its inner service.
 
 use std::cell::Cell;
 
@@ -12,11 +12,11 @@ thread_local! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Deadline {
     pub(crate) at: Tick,
-    /// The key of the command whose timeout this is, or zero.
+    /// The key of the command whose timeout set this deadline, or zero if no command did.
     pub(crate) set_by: usize,
-    /// A layer will drop this work at the deadline, so the timeouts inside need not.
+    /// Whether a layer will drop the work at the deadline. If so, the timeouts inside it need not.
     pub(crate) is_enforced: bool,
-    /// The deadline of a remote caller, which is this one or a later one.
+    /// The remote caller's deadline, if there is one. It is never earlier than `at`.
     pub(crate) remote: Option<Tick>,
 }
 
@@ -39,7 +39,8 @@ impl Deadline {
     }
 }
 
-/// When work that started then must give up, for an answer in its place to reach the caller by the deadline.
+/// Returns when work that began at `started` must give up, so that a substitute answer reaches the caller by
+/// `deadline`.
 pub(crate) fn shortly_before(deadline: Tick, started: Tick) -> Tick {
     // Tokio's timers are up to a millisecond late.
     Tick(deadline.0 - (deadline.since(started) / 10).clamp(2 * MILLISECOND, 100 * MILLISECOND))
@@ -60,7 +61,7 @@ pub(crate) fn enter(deadline: Option<Deadline>) -> Entered {
     Entered(CURRENT.with(|current| current.replace(deadline)))
 }
 
-/// Enters this deadline, unless the enclosing one is earlier.
+/// Makes `deadline` the current deadline, unless the enclosing one is earlier.
 #[inline]
 #[must_use]
 pub(crate) fn enter_nearer(deadline: Deadline) -> Entered {

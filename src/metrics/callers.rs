@@ -1,4 +1,4 @@
-//! A command as its callers meet it: how many are in flight, and what each gets in the end.
+//! Metrics from the callers' point of view: how many calls are in flight, and what each caller finally receives.
 
 use std::array;
 use std::fmt;
@@ -12,29 +12,29 @@ use crate::runtime::clock::Tick;
 
 const KINDS: usize = Received::ALL.len();
 
-/// What a caller got from a command's outermost layer, after any retries, hedges and fallbacks.
+/// What a caller received from a command's outermost layer, after any retries, hedges and fallbacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Received {
-    /// The service's answer, which a cache may have kept.
+    /// The service's answer, either directly or from a cache.
     Answer,
     /// A fallback's answer.
     Fallback,
     /// An expired entry of the shared cache.
     Stale,
-    /// An error or a response that puts the fault on the request.
+    /// An error or a response that blames the request.
     BadRequest,
     /// Any other error, a response that counts as a failure, or a body that broke off.
     Error,
-    /// Nothing, because it left first.
+    /// Nothing, because the caller dropped the call before it ended.
     Nothing,
 }
 
 impl Received {
-    /// Every kind.
+    /// Every variant.
     pub const ALL: &[Self] = &[Self::Answer, Self::Fallback, Self::Stale, Self::BadRequest, Self::Error, Self::Nothing];
 
-    /// The name in snake case, as it appears in labels.
+    /// Returns the name in snake case, as it appears in labels.
     #[must_use]
     pub fn name(self) -> &'static str {
         match self {
@@ -48,18 +48,18 @@ impl Received {
     }
 }
 
-/// How many callers got each kind of [`Received`]. Index it with one.
+/// How many callers received each kind of result. Index it with a [`Received`].
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Callers([u64; KINDS]);
 
 impl Callers {
-    /// All callers whose call has ended.
+    /// Returns the number of callers whose call has ended.
     #[must_use]
     pub fn total(&self) -> u64 {
         self.0.iter().sum()
     }
 
-    /// What callers got, and how many.
+    /// Iterates over each kind of result and its count, skipping counts of zero.
     pub fn iter(&self) -> impl Iterator<Item = (Received, u64)> {
         Received::ALL.iter().map(|&received| (received, self[received])).filter(|(_, count)| *count > 0)
     }
@@ -80,7 +80,7 @@ impl fmt::Debug for Callers {
 }
 
 impl Received {
-    /// What a caller gets from an answer that is judged this way.
+    /// Returns what a caller receives from an answer with this outcome.
     pub(crate) fn of(outcome: Outcome) -> Self {
         match outcome {
             Outcome::Success | Outcome::CacheHit => Self::Answer,
@@ -92,7 +92,7 @@ impl Received {
 
 pub(crate) struct CallerMeter {
     peak: Peak,
-    /// The most calls that were ever in flight as the service answered one.
+    /// The most calls that were ever in flight when the service answered one of them.
     answering_peak: AtomicU64,
     received: Counters<KINDS>,
 }
@@ -107,8 +107,8 @@ impl CallerMeter {
         self.received.set_span(span);
     }
 
-    /// Counts a call that ends while `in_flight` calls, itself included, are under way. Every peak of that number ends
-    /// with such a call, so this is the only place that looks for one.
+    /// Counts a call that is ending. `in_flight` includes that call. The number in flight falls only when a call ends,
+    /// so checking it here finds every peak.
     #[inline]
     pub(crate) fn record(&self, now: Tick, in_flight: u64, received: Received, is_healthy: bool) {
         self.peak.note(now, in_flight);
@@ -119,7 +119,7 @@ impl CallerMeter {
         self.received.lane().add(received as usize, 1);
     }
 
-    /// The calls in flight now, at most in the window, and at most in the last minute.
+    /// Returns the calls in flight now, their peak in the window, and their peak in the last minute.
     pub(crate) fn peaks(&self, now: Tick, in_flight: u64) -> [u64; 3] {
         [None, self.peak.in_window(now), self.peak.within(now, MINUTE)].map(|peak| peak.unwrap_or(0).max(in_flight))
     }
@@ -128,7 +128,7 @@ impl CallerMeter {
         self.answering_peak.load(Relaxed)
     }
 
-    /// The lifetime and the rolling counts.
+    /// Returns the lifetime and the rolling counts.
     pub(crate) fn counts(&self, now: Tick) -> (Callers, Callers) {
         let (lifetime, rolling) = self.received.read(now, array::from_fn(|index| index));
         (Callers(lifetime), Callers(rolling))

@@ -1,4 +1,4 @@
-//! Exact counters that threads never share, with a rolling window over them.
+//! Exact per-thread counters, with a rolling window over their sums.
 
 use std::array;
 
@@ -16,7 +16,7 @@ pub(crate) struct Lane<const N: usize>([AtomicU64; N]);
 impl<const N: usize> Lane<N> {
     #[inline]
     pub(crate) fn add(&self, index: usize, amount: u64) {
-        // Only this thread writes here, so a load and a store do for an atomic add.
+        // Only this thread writes here, so a load and a store can replace an atomic add.
         let cell = &self.0[index];
         cell.store(cell.load(Ordering::Relaxed).wrapping_add(amount), Ordering::Release);
     }
@@ -36,7 +36,7 @@ impl<const N: usize> Counters<N> {
         self.window.set_span(span);
     }
 
-    /// Moves the window up to `now`, ahead of counting. Returns whether a slice began.
+    /// Moves the window up to `now`, and returns whether a new slice began. Call this before counting.
     #[inline]
     pub(crate) fn advance(&self, now: Tick) -> bool {
         self.window.advance(now, || self.totals(array::from_fn(|index| index)))
@@ -59,7 +59,7 @@ impl<const N: usize> Counters<N> {
         })
     }
 
-    /// The lifetime and the rolling value of some counters.
+    /// Returns the lifetime and the rolling values of the counters at `indices`.
     pub(crate) fn read<const M: usize>(&self, now: Tick, indices: [usize; M]) -> ([u64; M], [u64; M]) {
         self.window.read(now, |start| {
             let totals = self.totals(indices);

@@ -1,9 +1,9 @@
-//! Histograms as they are read, and the bins that they are made of.
+//! The histograms that snapshots contain, and how values map to their bins.
 
 use std::fmt;
 use std::time::Duration;
 
-/// Each doubling has 32 bins, so a bin's middle is within 1/64 of every value in it.
+/// Each power of two has 32 bins, so a bin's middle is within 1/64 of every value in the bin.
 const PRECISION: u32 = 5;
 const MAX_VALUE: u64 = (1 << 35) - 1;
 pub(super) const BINS: usize = bin_of(MAX_VALUE) + 1;
@@ -18,20 +18,20 @@ pub(super) const fn bin_of(value: u64) -> usize {
     ((shift as usize) << PRECISION) + (value >> shift) as usize
 }
 
-/// The lowest value of a bin, and its width.
+/// Returns the lowest value of a bin, and its width.
 fn span_of(bin: u16) -> (u64, u64) {
     let shift = (bin >> PRECISION).saturating_sub(1);
     (u64::from(bin - (shift << PRECISION)) << shift, 1 << shift)
 }
 
-/// What a bin of counts reads as. Counts pile up at limits, which are round, and a batch that is full at 100
-/// must not read as 101.
+/// Returns the value to report for a bin, preferring a round number. Counts cluster at limits, which are usually round,
+/// and a batch that is full at 100 must not be reported as 101.
 fn roundest((low, width): (u64, u64)) -> u64 {
     let mut round = [1_000, 100, 50, 10].map(|step| low.next_multiple_of(step)).into_iter();
     if low.is_power_of_two() { low } else { round.find(|&round| round < low + width).unwrap_or(low + width / 2) }
 }
 
-/// How often each value was seen: exactly up to 63, and within about 3% above that.
+/// How often each value was seen. Values up to 63 are exact, and larger ones are accurate to about 3%.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Histogram {
     bins: Vec<(u16, u64)>,
@@ -46,26 +46,26 @@ impl Histogram {
         }
     }
 
-    /// How many values were seen.
+    /// Returns how many values were seen.
     #[must_use]
     pub fn count(&self) -> u64 {
         self.count
     }
 
-    /// The value that `percent` of all are at or below, or `None` if there are none.
+    /// Returns the value that `percent` percent of the values do not exceed, or `None` if there are no values.
     #[must_use]
     pub fn percentile(&self, percent: f64) -> Option<u64> {
         self.span_at(percent).map(roundest)
     }
 
-    /// The mean, or `None` if there are no values.
+    /// Returns the mean, or `None` if there are no values.
     #[must_use]
     pub fn mean(&self) -> Option<f64> {
         (self.count > 0)
             .then(|| self.iter().map(|(value, count)| value as f64 * count as f64).sum::<f64>() / self.count as f64)
     }
 
-    /// Each value that was seen, in rising order, and how often.
+    /// Iterates over each value that was seen and its count, in ascending order.
     pub fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
         self.bins.iter().map(|&(bin, count)| (roundest(span_of(bin)), count))
     }
@@ -87,7 +87,7 @@ impl fmt::Debug for Histogram {
     }
 }
 
-/// How long calls took, within 2% from 1 µs to 18 minutes. Longer calls count as 18 minutes.
+/// How long calls took, accurate to 2% from 1 µs to 18 minutes. Longer calls count as 18 minutes.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Latency {
     histogram: Histogram,
@@ -95,7 +95,7 @@ pub struct Latency {
 }
 
 impl Latency {
-    /// What a distribution and a sum record for this many nanoseconds.
+    /// Converts nanoseconds to the unit in which latencies are recorded.
     #[inline]
     pub(crate) fn units(nanos: u64) -> u64 {
         nanos / UNIT
@@ -105,7 +105,7 @@ impl Latency {
         Self { histogram, sum: Duration::from_nanos(units) * UNIT as u32 }
     }
 
-    /// Without some of its calls. The sum is then only as exact as the bins.
+    /// Returns this latency without the calls in `part`. The result's sum is only as exact as the bins.
     pub(super) fn without(&self, part: &Histogram) -> Self {
         let mut rest = Self::default();
         for &(bin, count) in &self.histogram.bins {
@@ -116,32 +116,32 @@ impl Latency {
         rest
     }
 
-    /// How many calls were timed.
+    /// Returns how many calls were timed.
     #[must_use]
     pub fn count(&self) -> u64 {
         self.histogram.count
     }
 
-    /// The time that they took together.
+    /// Returns the total time of all calls.
     #[must_use]
     pub fn sum(&self) -> Duration {
         self.sum
     }
 
-    /// The time that `percent` of calls stayed within, or `None` if there were none.
+    /// Returns the latency that `percent` percent of the calls did not exceed, or `None` if there were no calls.
     #[must_use]
     pub fn percentile(&self, percent: f64) -> Option<Duration> {
         self.histogram.span_at(percent).map(Self::middle)
     }
 
-    /// The mean, or `None` if there were no calls.
+    /// Returns the mean, or `None` if there were no calls.
     #[must_use]
     pub fn mean(&self) -> Option<Duration> {
         let seconds: f64 = self.iter().map(|(latency, count)| latency.as_secs_f64() * count as f64).sum();
         (self.count() > 0).then(|| Duration::from_secs_f64(seconds / self.count() as f64))
     }
 
-    /// Each latency that was seen, in rising order, and how often.
+    /// Iterates over each latency that was seen and its count, in ascending order.
     pub fn iter(&self) -> impl Iterator<Item = (Duration, u64)> {
         self.histogram.bins.iter().map(|&(bin, count)| (Self::middle(span_of(bin)), count))
     }

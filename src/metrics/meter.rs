@@ -22,15 +22,15 @@ const COUNTERS: usize = COUNTS + 5;
 
 const HEALTH: [usize; 5] = [Outcome::Success as usize, ERRORS, TIMEOUTS, REJECTIONS, SLOW];
 
-/// One ended call.
+/// The measurements of a call that has ended.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sample {
     pub(crate) outcome: Outcome,
     pub(crate) at: Tick,
     pub(crate) latency: u64,
-    /// The part of the time before `at` for which the service had the call.
+    /// For how long before `at` the service had the call.
     pub(crate) waited: u64,
-    /// The length of the command's own timeout if that ended the call, or zero.
+    /// The length of the command's own timeout if that timeout ended the call, or else zero.
     pub(crate) expired: u64,
     pub(crate) error: bool,
     pub(crate) slow: bool,
@@ -48,11 +48,12 @@ pub(crate) struct Meter {
     pub(crate) errors: ErrorSampler,
     counters: Counters<COUNTERS>,
     latency: Distribution,
-    /// The part of `latency` that is of failures and timeouts. The rest is of answers, which so record only once.
+    /// The latencies of failures and timeouts, which are also in `latency`. The latency of answers is the difference
+    /// between the two, so an answer is recorded only once.
     fault_latency: OnceLock<Box<Distribution>>,
     batch_sizes: OnceLock<Box<Distribution>>,
     poll_waits: OnceLock<Box<Distribution>>,
-    /// The totals of `HEALTH` when health last started afresh.
+    /// The totals of `HEALTH` when health was last reset.
     health_start: Mutex<[u64; HEALTH.len()]>,
 }
 
@@ -83,7 +84,7 @@ impl Meter {
         }
     }
 
-    /// Returns whether the window moved, which can change health by itself.
+    /// Records a call. Returns whether the window moved, which can change health even if the call does not.
     #[inline]
     pub(crate) fn record(&self, sample: &Sample) -> bool {
         let moved = self.counters.advance(sample.at);
@@ -110,7 +111,7 @@ impl Meter {
         lane.add(REJECTIONS, health.rejections);
         lane.add(ERRORS, health.errors);
         if sample.outcome.is_fault() {
-            // Only its lifetime is read, so its window never has to move.
+            // Only the lifetime values are read, so the window never has to move.
             let faults = self.fault_latency.get_or_init(|| Box::new(Distribution::new(MAX_NANOS)));
             faults.record(sample.at, Latency::units(sample.latency));
         }
@@ -119,7 +120,7 @@ impl Meter {
         }
     }
 
-    /// Returns whether the window moved.
+    /// Counts an action, and returns whether the window moved.
     pub(crate) fn record_action(&self, now: Tick, action: Action) -> bool {
         let moved = self.counters.advance(now);
         self.counters.lane().add(OUTCOMES + action as usize, 1);
@@ -134,7 +135,7 @@ impl Meter {
         self.poll_waits.get_or_init(|| Box::new(Distribution::new(span))).record(now, Latency::units(nanos));
     }
 
-    /// The rolling p99 of the waits to be polled.
+    /// Returns the rolling p99 of the time that calls waited to be polled.
     pub(crate) fn poll_wait(&self, now: Tick) -> Option<Duration> {
         Latency::new(self.poll_waits.get()?.read(now).1, 0).percentile(99.0)
     }
@@ -147,32 +148,32 @@ impl Meter {
         Health { calls: successes + errors, errors, timeouts, rejections, slow }
     }
 
-    /// Starts health afresh, with this many of the successes that have just been counted.
+    /// Resets health, but keeps `kept_successes` of the successes that were just counted.
     pub(crate) fn reset_health(&self, kept_successes: u64) {
         let mut start = self.health_start.lock();
         *start = self.counters.totals(HEALTH);
         start[0] -= kept_successes;
     }
 
-    /// The lifetime and the rolling counts.
+    /// Returns the lifetime and the rolling counts.
     pub(crate) fn counts(&self, now: Tick) -> (Counts, Counts) {
         let (lifetime, rolling) = self.counters.read(now, array::from_fn(|index| index));
         (Counts(lifetime), Counts(rolling))
     }
 
-    /// The lifetime and the rolling latency.
+    /// Returns the lifetime and the rolling latency.
     pub(crate) fn latency(&self, now: Tick) -> (Latency, Latency) {
         let ([lifetime_sum], [rolling_sum]) = self.counters.read(now, [LATENCY]);
         let (lifetime, rolling) = self.latency.read(now);
         (Latency::new(lifetime, lifetime_sum), Latency::new(rolling, rolling_sum))
     }
 
-    /// The part of this lifetime latency that is of calls which neither failed nor timed out.
+    /// Returns the `lifetime` latency without the calls that failed or timed out.
     pub(crate) fn answer_latency(&self, lifetime: &Latency, now: Tick) -> Latency {
         self.fault_latency.get().map_or_else(|| lifetime.clone(), |faults| lifetime.without(&faults.read(now).0))
     }
 
-    /// The lifetime and the rolling batch sizes.
+    /// Returns the lifetime and the rolling batch sizes.
     pub(crate) fn batch_sizes(&self, now: Tick) -> (Histogram, Histogram) {
         self.batch_sizes.get().map(|sizes| sizes.read(now)).unwrap_or_default()
     }

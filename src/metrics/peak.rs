@@ -1,4 +1,4 @@
-//! The highest value lately, at the cost of two loads for any value that is not.
+//! Tracks the highest recent value. Recording a value that is not a new peak usually costs only two loads.
 
 use std::collections::VecDeque;
 // A stale read only sends a value to the lock, so shuttle has nothing to explore.
@@ -10,14 +10,14 @@ use crate::runtime::sync::Mutex;
 
 pub(super) const MINUTE: u64 = 60_000 * MILLISECOND;
 
-/// A value stays for its span, and at most a twentieth of the window longer.
+/// A value counts for the span that is asked for, and for at most a twentieth of the window longer.
 #[derive(Default)]
 pub(super) struct Peak {
-    /// Values up to `noted` are covered until `slice_end`.
+    /// Until `slice_end`, values up to this one need not be recorded.
     noted: AtomicU64,
     slice_end: AtomicU64,
     window: AtomicU64,
-    /// Each value that no later one has reached, with the end of its slice. The highest is first.
+    /// Each value that is higher than all later ones, with the end of its slice. The highest is first.
     falling: Mutex<VecDeque<(Tick, u64)>>,
 }
 
@@ -56,7 +56,7 @@ impl Peak {
         self.within(now, self.window.load(Relaxed))
     }
 
-    /// `span` is at most the window or a minute.
+    /// Returns the highest value of the last `span`, which must not exceed the longer of the window and a minute.
     pub(super) fn within(&self, now: Tick, span: u64) -> Option<u64> {
         self.falling.lock().iter().find(|(end, _)| now.since(*end) < span).map(|(_, value)| *value)
     }

@@ -1,7 +1,8 @@
 //! A rolling window over totals that only grow.
 //!
-//! Calls add to lifetime totals and never to a bucket, so rotation cannot lose a count. The first call
-//! of each slice marks what the totals were, and a rolling figure is the total less the oldest mark.
+//! Calls add to lifetime totals instead of buckets, so moving the window cannot lose a count. The window is divided
+//! into slices, and the first call of each slice saves the totals as a checkpoint. A rolling count is the lifetime
+//! count minus its value at the oldest checkpoint in the window.
 
 use std::collections::VecDeque;
 
@@ -35,7 +36,7 @@ impl<T> Window<T> {
         }
     }
 
-    /// Call this before adding to the totals. Returns whether a slice began.
+    /// Moves the window up to `now`, and returns whether a new slice began. Call this before adding to the totals.
     #[inline]
     pub(super) fn advance(&self, now: Tick, totals: impl FnOnce() -> T) -> bool {
         now.0 >= self.slice_end.load(Acquire) && self.begin_slice(now, totals)
@@ -49,7 +50,7 @@ impl<T> Window<T> {
             return false;
         }
         if marks.totals.len() == marks.slices {
-            // A mark still inside a window that has grown is merged into the one before it.
+            // If the span has grown, the oldest checkpoint may still be needed. Then merge the two oldest slices.
             let expired = now.since(marks.totals[0].0) >= marks.span;
             marks.totals.remove(usize::from(!expired));
         }
@@ -58,7 +59,7 @@ impl<T> Window<T> {
         true
     }
 
-    /// Reads with the totals as they were when the window began, or `None` if it is empty.
+    /// Calls `read` with the totals at the start of the window, or with `None` if the window is empty.
     pub(super) fn read<R>(&self, now: Tick, read: impl FnOnce(Option<&T>) -> R) -> R {
         let marks = self.marks.lock();
         let oldest = marks.totals.iter().find(|(start, _)| now.since(*start) < marks.span);
@@ -70,7 +71,7 @@ impl<T> Window<T> {
 mod tests {
     use super::*;
 
-    /// Each mark is the time at which it was made.
+    /// Uses the time as the totals, so that a checkpoint shows when it was made.
     fn advance(window: &Window<u64>, now: u64) -> bool {
         window.advance(Tick(now), || now)
     }

@@ -1,19 +1,19 @@
 //! Names for the bounds on an inner service's associated types.
 //!
-//! An impl of `Protocol` or `Policy` must not spell such a bound in its own `where` clause. The compiler
-//! would work it out again for each associated type of each layer, which makes the time to compile a stack
-//! exponential in its depth. Behind a trait, it is checked once for each layer.
+//! An impl of `Protocol` or `Policy` must not write such a bound in its own `where` clause. The compiler would prove it
+//! again for each associated type of each layer, which makes compile time exponential in the depth of the stack. A
+//! bound behind a trait is checked once for each layer.
 
 use tower::{BoxError, Service};
 
 use super::{Protocol, Reuse};
 
-/// What a layer around `S` resolves to.
+/// The output of the future of a layer around `S`.
 pub(crate) type AnswerOf<S, Request, P> =
     Result<<P as Protocol<S, Request>>::Response, <P as Protocol<S, Request>>::Error>;
 
-/// `Clone`, which every layer asks for when it is applied. Asked only of a call, it could not say what to do: rustc
-/// shows no such note for a method that it cannot find.
+/// `Clone` with a helpful compiler message. Every layer requires it when the layer is applied. If only `call` required
+/// it, rustc would report a missing method, and would not show the message.
 #[diagnostic::on_unimplemented(
     message = "the service `{Self}` is not `Clone`",
     label = "these layers need a service that is `Clone`",
@@ -24,7 +24,7 @@ pub trait CloneService: Clone {}
 #[diagnostic::do_not_recommend]
 impl<S: Clone> CloneService for S {}
 
-/// A service whose error can become this crate's.
+/// A service whose error can be converted into this crate's `Error`.
 pub trait Fallible<Request>: Service<Request, Response: 'static, Error: Into<BoxError> + 'static> {}
 
 impl<S: Service<Request, Response: 'static, Error: Into<BoxError> + 'static>, Request> Fallible<Request> for S {}

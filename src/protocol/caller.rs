@@ -1,4 +1,4 @@
-//! What a caller can do to make a healthy service look sick.
+//! Describes what a caller controls that can make a healthy service look unhealthy: its timeout and its upload.
 
 use std::sync::Arc;
 
@@ -7,29 +7,29 @@ use crate::runtime::clock::Tick;
 
 #[derive(Debug, Default)]
 pub struct Caller {
-    /// The nanoseconds that a remote caller allows.
+    /// The timeout that a remote caller sent, in nanoseconds.
     pub(crate) timeout: Option<u64>,
     /// The request's body, if the caller is still sending it.
     pub(crate) upload: Option<Arc<dyn Upload>>,
 }
 
-/// Who held a call up.
+/// Who delayed a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Delay {
     #[default]
     Service,
     Caller,
-    /// The request's body was open, and nobody can tell whether the service was waiting for it.
+    /// The request's body was still open, and it is not known whether the service was waiting for it.
     Unknown,
 }
 
 pub(crate) trait Upload: std::fmt::Debug + Send + Sync {
-    /// To whom a call that ran between these times owes its fault, or a success its slowness.
+    /// Returns who is responsible for a call's fault or, if the call succeeded, for its latency.
     fn delay(&self, outcome: Outcome, started: Tick, now: Tick) -> Delay;
 
-    /// Whether the body is sure to hold up nobody who joins its call.
+    /// Returns whether the body has arrived far enough that it cannot delay other callers who share this call.
     fn has_arrived(&self) -> bool;
 
-    /// Whether the service is waiting for the body now.
+    /// Returns whether the service is waiting for the body now.
     fn is_awaited(&self) -> bool;
 }

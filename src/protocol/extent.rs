@@ -1,4 +1,4 @@
-//! How much of a call its layers cover, where the protocol has more than one kind of call.
+//! How much of a call the layers cover, for protocols that have more than one kind of call.
 #![cfg_attr(not(feature = "tonic"), allow(dead_code, reason = "only gRPC's methods differ in this"))]
 
 use std::any::Any;
@@ -9,25 +9,25 @@ use crate::error::{Error, ErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {
-    /// The answer, up to its head if it has a body.
+    /// The layers cover the call until the answer arrives, or until its head arrives if it has a body.
     Head,
-    /// The same, for a call that may be whole or a stream, since the user has not said which.
+    /// Like `Head`, for a call that the user has not declared as either unary or streaming.
     Undeclared,
-    /// The answer with all of its body, which the innermost layer reads before it hands the answer on.
+    /// The layers cover the whole body too. The innermost layer reads it before returning the answer.
     Whole,
-    /// Nothing, since the service may rightly hold even the head for as long as it has nothing to send.
+    /// The layers cover none of the call, because a healthy stream may delay even its head until it has data to send.
     Stream,
 }
 
 impl Extent {
-    /// The error of a call that took too long.
+    /// Returns the error for a call that timed out.
     pub(crate) fn timeout(self, rules: &Rules) -> Error {
         let error = rules.error(ErrorKind::Timeout);
         if self == Self::Undeclared { error.with_source(Undeclared) } else { error }
     }
 }
 
-/// The source of a timeout that may have cut a healthy stream.
+/// The source of a timeout error that may have cut off a healthy stream.
 #[derive(Debug)]
 pub(crate) struct Undeclared;
 
@@ -39,6 +39,6 @@ impl fmt::Display for Undeclared {
 
 impl std::error::Error for Undeclared {}
 
-/// An answer whose body is being read. Only its protocol knows the type.
+/// An answer that is held back while its body is read. Only its protocol knows the concrete type.
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct HeldBack(pub(crate) Box<dyn Any + Send + Sync>);

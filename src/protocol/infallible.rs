@@ -1,7 +1,7 @@
-//! The compiler's message for a command on an axum route that is not a server's.
+//! Gives a helpful compiler message when an axum route uses layers of a command that is not a server command.
 //!
-//! axum asks for an error that converts into `Infallible`. This conversion never applies, and rustc then names the
-//! bound that it lacks, which has the advice.
+//! axum requires an error that converts into `Infallible`. The conversion below never applies, so rustc reports its
+//! unmet bound, and that bound carries the message.
 
 use std::convert::Infallible;
 
@@ -19,7 +19,7 @@ pub trait FromServerCommand {
 #[doc(hidden)]
 impl From<Error> for Infallible
 where
-    // Without a lifetime, rustc would refuse a bound that it can see to be false.
+    // Without the lifetime, rustc would reject the bound as trivially false.
     for<'a> &'a Error: FromServerCommand,
 {
     fn from(error: Error) -> Self {

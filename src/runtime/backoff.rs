@@ -1,6 +1,6 @@
-//! A wait that doubles with each failure.
+//! Exponential backoff with jitter.
 
-/// `base` doubled this often, up to `cap`, and then shortened by up to half as `jitter` goes from 0 to 1.
+/// Doubles `base` `times` times, up to `cap`. Then takes off up to half, as `jitter` goes from 0 to 1.
 pub(crate) fn doubled(base: u64, times: u32, cap: u64, jitter: f64) -> u64 {
     let wait = base.saturating_mul(2_u64.saturating_pow(times)).min(cap);
     wait - (((wait / 2) as f64 * jitter) as u64).min(wait / 2)

@@ -8,10 +8,10 @@ use tokio::time::Instant;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
-/// The epoch sits mid-range, because a paused clock can lag behind the one that set it.
+/// The epoch is in the middle of the range, because a paused clock can be behind the clock that set the epoch.
 const EPOCH_TICK: u64 = 1 << 62;
 
-/// The longest span the crate tells apart, about 36 years. Sums of a few cannot overflow.
+/// Longer spans are clamped to this, which is about 36 years. Adding a few spans therefore cannot overflow.
 pub(crate) const MAX_NANOS: u64 = 1 << 60;
 
 pub(crate) const MILLISECOND: u64 = 1_000_000;
@@ -37,7 +37,7 @@ impl Tick {
         }
     }
 
-    /// Nanoseconds from `earlier` to this, or zero if it is not earlier.
+    /// Returns the nanoseconds since `earlier`, or zero if `earlier` is later.
     #[inline]
     pub(crate) fn since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0)

@@ -1,4 +1,4 @@
-//! The synchronisation primitives in use, swapped for shuttle's when interleavings are explored.
+//! The crate's synchronisation primitives. The interleaving tests replace them with shuttle's.
 
 use std::fmt;
 use std::sync::PoisonError;
@@ -16,7 +16,7 @@ pub(crate) use provider::{thread, thread_local};
 #[cfg(tower_hystrix_shuttle)]
 pub(crate) use crate::testing::interleavings::ThreadLocal;
 
-/// A mutex that ignores poisoning: a panic in a key's `Hash` must not take a command down for good.
+/// A mutex that ignores poisoning, so that a panic in user code, such as a key's `Hash`, cannot disable a command.
 #[derive(Default)]
 pub(crate) struct Mutex<T>(provider::sync::Mutex<T>);
 

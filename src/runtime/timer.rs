@@ -1,9 +1,9 @@
 //! A timer for deadlines that are almost never reached.
 //!
-//! Registering each call with tokio costs two turns at a lock that all threads share. Here, calls join
-//! their thread's alarm, which is one tokio timer set for the earliest of them. It wakes them all, and
-//! those with time left join again. A call that outlives two alarms gets a tokio timer of its own, so
-//! many slow calls cannot wake each other again and again. No task is involved, and paused time works.
+//! Registering each call with tokio would take a lock that all threads share, twice. Instead, calls join their thread's
+//! alarm, which is one tokio timer set to the earliest of their deadlines. When it fires it wakes them all, and the
+//! calls with time left join again. A call that outlives two alarms gets its own tokio timer, so that many slow calls
+//! do not keep waking each other. This needs no task, and works with paused time.
 
 use std::cell::RefCell;
 use std::pin::{Pin, pin};
@@ -20,7 +20,7 @@ use crate::runtime::sync::{Mutex, thread_local};
 
 const MAX_ALARMS: u8 = 2;
 
-/// Timeouts of very different lengths get alarms of their own.
+/// The number of alarms on each thread. Timeouts of very different lengths use different alarms.
 const CLASSES: usize = 8;
 
 thread_local! {
@@ -31,7 +31,7 @@ thread_local! {
 struct Waiters {
     wakers: Slab<Waker>,
     fires_at: Option<Tick>,
-    /// Firing empties the set, so a registration is only good for the round it was made in.
+    /// How often the alarm has fired. Firing empties the set, so a registration is valid only in its own round.
     round: u64,
 }
 
@@ -48,7 +48,7 @@ impl Wake for WakerSet {
         let first = waiters.wakers.len().min(wakers.len());
         let mut drained = waiters.wakers.drain();
         wakers[..first].fill_with(|| drained.next());
-        // Only a crowd costs an allocation.
+        // This allocates only if the wakers do not all fit in the array.
         let rest: Vec<_> = drained.collect();
         drop(waiters);
         wakers.into_iter().flatten().chain(rest).for_each(Waker::wake);
@@ -88,7 +88,7 @@ impl Alarm {
 
 impl Drop for Alarm {
     fn drop(&mut self) {
-        // The thread ends or has moved to another runtime, so its waiters must find another alarm.
+        // The thread is ending or has moved to another runtime, so wake the waiters to join another alarm.
         self.set.wake_by_ref();
     }
 }
@@ -100,7 +100,7 @@ struct Registration {
 }
 
 impl Registration {
-    /// Keeps the registration for this waker, unless the alarm has fired.
+    /// Updates the registered waker. Returns `false` if the alarm has fired since it was registered.
     fn renew(&self, waker: &Waker) -> bool {
         let mut waiters = self.set.0.lock();
         if waiters.round != self.round {
@@ -139,7 +139,7 @@ enum Waiting {
 pub(crate) struct Timer(Waiting);
 
 impl Timer {
-    /// `length` is roughly how far off the deadline was when it was set.
+    /// Resolves at `deadline`. `length` is the timeout's approximate length, which selects the alarm.
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>, deadline: Tick, length: u64) -> Poll<()> {
         let alarms = match &mut self.0 {
             Waiting::NotYet => 0,
@@ -161,7 +161,7 @@ impl Timer {
 fn join(deadline: Tick, length: u64, waker: &Waker) -> Option<Registration> {
     let class = ((length >> 21 | 1).ilog2() as usize / 2).min(CLASSES - 1);
     let runtime = runtime::Handle::current().id();
-    // Taken out while in use, because a wake-up can run code that comes back here.
+    // Take the alarm out of the `RefCell` while using it, because a waker can run code that re-enters this function.
     let mut alarm = ALARMS
         .with(|alarms| alarms.borrow_mut()[class].take())
         .filter(|alarm| alarm.runtime == runtime)

@@ -1,4 +1,5 @@
-//! A command's one circuit: the state machine behind a lock, and a gate that most calls pass without it.
+//! Shares a command's circuit between threads. The state machine is behind a lock, and an atomic gate lets most calls
+//! skip that lock.
 
 use std::fmt;
 use std::time::Duration;
@@ -13,11 +14,11 @@ use crate::runtime::sync::atomic::Ordering::Relaxed;
 use crate::runtime::sync::atomic::{AtomicBool, AtomicU64};
 use crate::settings::{Arg, Setting};
 
-/// Values of the gate. Any other is the time until which calls are rejected.
+/// Special values of the gate. Any other value is the tick until which calls are rejected.
 const PASS: u64 = 0;
 const ASK: u64 = 1;
 
-/// Why a call may not pass.
+/// Why the circuit rejected a call.
 pub(crate) struct Refusal {
     pub(crate) retry_after: u64,
     pub(crate) forced: bool,
@@ -25,19 +26,20 @@ pub(crate) struct Refusal {
 
 struct Inner {
     machine: Machine,
-    /// The arguments of the breaker that a call last went through, or of the one that opened the
-    /// circuit. Without a breaker, nothing opens it.
+    /// The arguments of the breaker that last admitted a call. They stop changing while the circuit is not closed. This
+    /// is `None` until a call goes through a breaker, and errors do not open the circuit until then.
     args: Option<BreakerArgs>,
     watch: Watch,
     forced: Option<CircuitState>,
+    /// The state that was last reported to the timeline.
     shown: CircuitState,
-    /// Why the machine last left the closed state, and why it last opened. They differ after a failed probe.
+    /// Why the circuit last left the closed state, and why it last opened. The two differ after a failed probe.
     first_opening: Option<Opening>,
     last_opening: Option<Opening>,
 }
 
-/// The atomics only repeat what the lock guards, so a call that reads a stale one acts as if it had come
-/// a moment earlier.
+/// The atomics are copies of state that the lock guards. A call that reads a stale value behaves as if it had arrived a
+/// moment earlier, so relaxed ordering is enough.
 pub(crate) struct CircuitCell {
     gate: AtomicU64,
     fingerprint: AtomicU64,
@@ -67,33 +69,35 @@ impl CircuitCell {
     }
 }
 
-/// A command's circuit, to read or to steer by hand. See [`Command::circuit`](crate::Command::circuit).
+/// A handle for reading a command's circuit or controlling it manually. See
+/// [`Command::circuit`](crate::Command::circuit).
 #[derive(Clone, Copy)]
 pub struct Circuit<'a>(pub(crate) &'a State);
 
 impl Circuit<'_> {
-    /// The state now.
+    /// Returns the current state.
     #[must_use]
     pub fn state(self) -> CircuitState {
         self.status(Tick::now()).0
     }
 
-    /// Rejects every call until [`lift_force`](Self::lift_force).
+    /// Rejects every call until [`lift_force`](Self::lift_force) is called.
     pub fn force_open(self) {
         self.update(|inner| inner.forced = Some(CircuitState::ForcedOpen));
     }
 
-    /// Admits every call until [`lift_force`](Self::lift_force). Health is still judged underneath.
+    /// Admits every call until [`lift_force`](Self::lift_force) is called. The breaker keeps tracking health, so the
+    /// circuit may be open once the force is lifted.
     pub fn force_closed(self) {
         self.update(|inner| inner.forced = Some(CircuitState::ForcedClosed));
     }
 
-    /// Ends what `force_open` or `force_closed` began. A force from settings ends with its setting.
+    /// Undoes `force_open` or `force_closed`. If a setting forces the circuit, change that setting instead.
     pub fn lift_force(self) {
         self.update(|inner| inner.forced = None);
     }
 
-    /// Opens the circuit as if health had crossed the line. It recovers through probes as usual.
+    /// Opens the circuit as if too many calls had failed. It recovers through probes as usual.
     pub fn trip(self) {
         self.update(|inner| {
             self.explain(inner, inner.machine.state(), Rule::Tripped);
@@ -101,7 +105,7 @@ impl Circuit<'_> {
         });
     }
 
-    /// Closes the circuit and starts health afresh. A force stays.
+    /// Closes the circuit and clears its health counts. A forced circuit stays forced.
     pub fn reset(self) {
         self.update(|inner| {
             inner.machine = Machine::new();
@@ -109,7 +113,7 @@ impl Circuit<'_> {
         });
     }
 
-    /// Leaves the circuit waiting for its first probe.
+    /// Makes the circuit half open, ready for its first probe.
     #[cfg(feature = "testing")]
     pub(crate) fn half_open(self) {
         self.update(|inner| {
@@ -118,7 +122,7 @@ impl Circuit<'_> {
         });
     }
 
-    /// Whether a breaker turns ordinary calls away now.
+    /// Returns whether a breaker is rejecting calls other than probes.
     pub(crate) fn is_rejecting(self) -> bool {
         self.0.circuit.gate.load(Relaxed) != PASS
             && self.update(|inner| {
@@ -128,7 +132,7 @@ impl Circuit<'_> {
             })
     }
 
-    /// Opens the circuit for its errors in a row, which may be fewer than its breaker waits for.
+    /// Opens the circuit because of its consecutive errors, even if there are fewer than its breaker requires.
     #[cfg(feature = "balance")]
     pub(crate) fn eject(self) {
         self.update(|inner| {
@@ -138,14 +142,15 @@ impl Circuit<'_> {
         });
     }
 
-    /// How many of the latest calls were errors, while the circuit is closed.
+    /// Returns the number of consecutive errors, or zero if the circuit is not closed.
     #[cfg(feature = "balance")]
     pub(crate) fn errors_in_a_row(self) -> u64 {
         let cell = &self.0.circuit;
         if cell.needs_every_call.load(Relaxed) { cell.inner.lock().machine.errors_in_a_row().errors } else { 0 }
     }
 
-    /// The state, and while open the time until the next probe and why it opened.
+    /// Returns the state, the time until the next probe if the circuit is open, and why it opened if it is open or half
+    /// open.
     pub(crate) fn status(self, now: Tick) -> (CircuitState, Option<Duration>, Option<Opening>) {
         self.update(|inner| {
             inner.machine.end_wait(now, &self.config(inner));
@@ -159,7 +164,7 @@ impl Circuit<'_> {
         })
     }
 
-    /// Lets a call in, and returns whether it is a probe.
+    /// Admits or rejects a call. `Ok(true)` means that the call is a probe.
     #[inline]
     pub(crate) fn admit(self, now: Tick, call: impl FnOnce() -> CallId, args: &BreakerArgs) -> Result<bool, Refusal> {
         let CircuitCell { gate, fingerprint, .. } = &self.0.circuit;
@@ -212,32 +217,32 @@ impl Circuit<'_> {
         });
     }
 
-    /// Tells the circuit that a call's head was good and its body is still to come.
+    /// Tells the circuit that a call's response head was a success and its body is still arriving.
     pub(crate) fn note_streaming(self, call: impl FnOnce() -> CallId) {
         if self.0.circuit.needs_every_call.load(Relaxed) {
             self.update(|inner| inner.machine.note_streaming(call()));
         }
     }
 
-    /// Tells the circuit that a call may never report.
+    /// Tells the circuit that a call may never report its outcome, so another probe can replace it.
     pub(crate) fn end_lease(self, call: CallId) {
         if self.0.circuit.needs_every_call.load(Relaxed) {
             self.update(|inner| inner.machine.end_lease(call));
         }
     }
 
-    /// Tells the circuit that what it took for two calls is one.
+    /// Tells the circuit that the call it admitted as `from` will report as `to`.
     pub(crate) fn rename(self, from: CallId, to: CallId) {
         if self.0.circuit.needs_every_call.load(Relaxed) {
             self.update(|inner| inner.machine.rename(from, to));
         }
     }
 
-    /// Takes in changed settings or a moved window. The caller delivers the hub's changes.
+    /// Updates the circuit after the settings change or the window moves. The caller must deliver the queued changes.
     pub(crate) fn refresh(self) {
         let mut inner = self.0.circuit.inner.lock();
         self.publish(&mut inner);
-        // The next call judges health again.
+        // Send the next call through the lock, where health is evaluated again.
         self.0.circuit.fingerprint.store(0, Relaxed);
     }
 
@@ -254,7 +259,8 @@ impl Circuit<'_> {
         result
     }
 
-    /// `successes` have just been counted. If they close the circuit, they are the first calls of its new health.
+    /// Opens or closes the circuit according to its health. `successes` is the number of successes just counted. If
+    /// they close the circuit, they are kept when its health is reset.
     fn review(self, inner: &mut Inner, now: Tick, successes: u64) {
         if inner.args.is_none() || !self.is(Setting::BreakerEnabled) {
             return;
@@ -268,11 +274,11 @@ impl Circuit<'_> {
         }
     }
 
-    /// Keeps the reason that the machine opens, from the state that it `was` in.
+    /// Stores why the circuit is opening. `was` is the state that it is leaving.
     fn explain(self, inner: &mut Inner, was: CircuitState, rule: Rule) {
         let is_for_errors = match rule {
             Rule::ErrorPercent { .. } | Rule::ErrorsInARow { .. } => true,
-            // A probe can also be too slow, and then the latest error is an old one.
+            // If slow calls count, the probe may only have been slow, and the latest error would be unrelated.
             Rule::FailedProbe => self.config(inner).slow_call == 0,
             Rule::SlowCalls { .. } | Rule::Tripped => false,
         };
@@ -283,7 +289,7 @@ impl Circuit<'_> {
         inner.last_opening = Some(opening);
     }
 
-    /// Brings the gate up to date with the state.
+    /// Updates the atomics from the locked state, and returns the effective state.
     fn publish(self, inner: &mut Inner) -> CircuitState {
         let (cell, config, shown) = (&self.0.circuit, self.config(inner), self.show(inner));
         let gate = match shown {
@@ -293,7 +299,7 @@ impl Circuit<'_> {
             }
             CircuitState::HalfOpen | CircuitState::ForcedOpen => ASK,
         };
-        // A needless store would take the cache line from every thread that reads the gate.
+        // Store only what changed, because a store invalidates the cache line for every thread that reads the gate.
         for (word, value) in [
             (&cell.gate, gate),
             (&cell.fingerprint, inner.args.map_or(0, |args| args.fingerprint)),
@@ -310,7 +316,7 @@ impl Circuit<'_> {
         shown
     }
 
-    /// The state that callers meet, entered in the timeline if it is new.
+    /// Returns the effective state, and adds it to the timeline if it has changed.
     fn show(self, inner: &mut Inner) -> CircuitState {
         let (from, to) = (inner.shown, self.shown(inner));
         if from != to {
@@ -325,6 +331,7 @@ impl Circuit<'_> {
         to
     }
 
+    /// Returns the state that callers see. Settings and manual forcing override the machine's state.
     fn shown(self, inner: &Inner) -> CircuitState {
         if !self.is(Setting::BreakerEnabled) {
             CircuitState::Closed
@@ -346,7 +353,7 @@ impl Circuit<'_> {
     }
 }
 
-/// Whether it is open until probes pass.
+/// Returns whether the circuit is waiting for probes to succeed.
 fn is_recovering(state: CircuitState) -> bool {
     matches!(state, CircuitState::Open | CircuitState::HalfOpen)
 }

@@ -24,7 +24,7 @@ const SETTINGS: [Setting; 12] = [
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BreakerArgs {
     args: [Arg; SETTINGS.len()],
-    /// Stands for the arguments, so that a call tells in one load whether they are those in force. Never zero.
+    /// A hash of `args`, which lets a call check with one load that its arguments are the ones in force. Never zero.
     pub(crate) fingerprint: u64,
 }
 
@@ -68,7 +68,8 @@ impl BreakerArgs {
     }
 }
 
-/// What any of a command's breakers needs measured, also while calls go through one that does not.
+/// The count window and slow-call threshold that any of a command's breakers needs. They are tracked for every call,
+/// including calls through a breaker that does not use them.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Watch {
     calls: Arg,
@@ -108,11 +109,12 @@ pub(crate) struct BreakerConfig {
 
 impl BreakerConfig {
     pub(super) fn has_volume(&self, health: Health) -> bool {
-        // The two can come from different levels of settings, so a full window always suffices.
+        // `min_calls` and `count_window` can come from different levels of settings, so `min_calls` may be the larger.
+        // A full window is always enough.
         health.calls >= self.min_calls || (self.count_window > 0 && health.calls >= self.count_window)
     }
 
-    /// The percentage that this health has reached, if any.
+    /// Returns the percentage rule whose threshold `health` has reached, if any.
     pub(super) fn threshold_reached(&self, health: Health) -> Option<Rule> {
         if health.error_percent() >= self.error_percent {
             return Some(Rule::ErrorPercent { health, percent: self.error_percent });
@@ -125,9 +127,9 @@ impl BreakerConfig {
         })
     }
 
-    /// How long to stay open after this many failed probes in a row. `jitter` is from 0 to 1.
+    /// Returns how long to stay open after this many failed probes in a row. `jitter` is from 0 to 1.
     ///
-    /// The time is drawn from the upper half of the doubled time, and is never under `open_for`.
+    /// Each failed probe doubles the time, and jitter takes off up to half. The result is never less than `open_for`.
     pub(super) fn open_time(&self, failed_probes: u32, jitter: f64) -> u64 {
         backoff::doubled(self.open_for, failed_probes, self.max_open_for, jitter).max(self.open_for)
     }

@@ -4,7 +4,7 @@ use super::recent::Recent;
 use crate::metrics::{CircuitState, Health, Rule, Sample};
 use crate::runtime::clock::Tick;
 
-/// Tells calls apart, so that only a probe's own outcome decides.
+/// Identifies a call, so that a half-open circuit can tell its probes from other calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CallId(pub(crate) u64);
 
@@ -19,7 +19,7 @@ enum Phase {
 pub(crate) struct Machine {
     phase: Phase,
     failed_probes: u32,
-    /// The errors in the window would open the circuit, were there enough calls.
+    /// Whether a percentage threshold is reached, but the window has too few calls to open the circuit.
     awaits_volume: bool,
 }
 
@@ -41,7 +41,7 @@ impl Machine {
         if let Phase::Closed(recent) = &self.phase { recent.in_a_row } else { Health::default() }
     }
 
-    /// While open, when the next probe is admitted.
+    /// Returns when the next probe will be admitted, or `None` if the circuit is not open.
     pub(crate) fn open_until(&self, config: &BreakerConfig) -> Option<Tick> {
         match self.phase {
             Phase::Open { since, jitter } => Some(since + config.open_time(self.failed_probes, jitter)),
@@ -49,7 +49,7 @@ impl Machine {
         }
     }
 
-    /// Whether `record` must hear of every call, and not only of errors and slow calls.
+    /// Returns whether `record` must be given every call. Otherwise it needs only errors and slow calls.
     pub(crate) fn needs_every_call(&self, config: &BreakerConfig) -> bool {
         match &self.phase {
             Phase::Closed(recent) => self.awaits_volume || config.watched_calls > 0 || recent.in_a_row.errors > 0,
@@ -58,14 +58,14 @@ impl Machine {
         }
     }
 
-    /// An open circuit is half open once its wait is over.
+    /// Makes an open circuit half open if its open time is over.
     pub(crate) fn end_wait(&mut self, now: Tick, config: &BreakerConfig) {
         if self.open_until(config).is_some_and(|until| now >= until) {
             self.half_open();
         }
     }
 
-    /// Lets a call in, or says how long until one can be.
+    /// Admits the call, or returns the nanoseconds until a call can be admitted.
     pub(crate) fn admit(&mut self, now: Tick, call: CallId, config: &BreakerConfig) -> Result<(), u64> {
         self.end_wait(now, config);
         if let Some(until) = self.open_until(config) {
@@ -82,7 +82,8 @@ impl Machine {
         }
     }
 
-    /// Opens or closes the circuit if what has been recorded calls for it. Returns the rule that opened it.
+    /// Opens or closes the circuit according to the calls recorded so far. If it opens, returns the rule that opened
+    /// it.
     pub(crate) fn review(
         &mut self,
         now: Tick,
@@ -95,7 +96,7 @@ impl Machine {
                 let (reached, volume) = (config.threshold_reached(health), config.has_volume(health));
                 self.awaits_volume = reached.is_some() && !volume;
                 let in_a_row = recent.in_a_row.errors;
-                // Calls can come too slowly ever to fill the window.
+                // With little traffic the window may never hold `min_calls`, so that many errors in a row also count.
                 let only_errors = config.low_traffic && in_a_row >= config.min_calls && health.errors == health.calls;
                 let is_run =
                     (reached.is_some() && only_errors) || (1..=in_a_row).contains(&config.consecutive_failures);

@@ -1,4 +1,4 @@
-//! The breaker's policy: a state machine that is given the time and knows nothing of futures or locks.
+//! The circuit breaker's policy. It is a state machine that is given the time, and that has no futures or locks.
 
 mod cell;
 mod config;

@@ -2,10 +2,10 @@ use std::collections::VecDeque;
 
 use crate::metrics::{Health, Sample};
 
-/// The latest calls in order, for terms that count calls and not time.
+/// The latest calls, for the rules that look at a number of calls instead of a span of time.
 #[derive(Debug, Default)]
 pub(super) struct Recent {
-    /// The totals before each call, so that a window of any length is one subtraction.
+    /// The totals before each call. Subtracting an entry from `totals` gives the health since that call.
     before: VecDeque<Health>,
     totals: Health,
     /// The errors since the latest success.
@@ -20,7 +20,7 @@ impl Recent {
         self.totals = self.totals.with(sample);
     }
 
-    /// The health of at most this many latest calls.
+    /// Returns the health of the last `calls` calls, or of all that are kept if there are fewer.
     pub(super) fn health(&self, calls: u64) -> Health {
         let first = self.before.len().saturating_sub(calls as usize);
         self.before.get(first).map_or_else(Health::default, |before| self.totals.since(*before))

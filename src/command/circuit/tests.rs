@@ -70,7 +70,7 @@ impl Rig {
         self.end_after(call, outcome, 1)
     }
 
-    /// How many of the outcomes it takes to open the circuit.
+    /// Records the outcomes in order, and returns how many it took to open the circuit.
     fn opens_after(&mut self, outcomes: &[Outcome]) -> Option<usize> {
         outcomes.iter().position(|&outcome| self.end(0, outcome) == Open).map(|at| at + 1)
     }

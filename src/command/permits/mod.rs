@@ -1,4 +1,4 @@
-//! The count of calls that a limit has let in, and the calls that wait to be.
+//! Counts the calls that hold a permit, and queues the calls that wait for one.
 
 mod backlog;
 mod queue;
@@ -16,17 +16,17 @@ use crate::runtime::sync::Mutex;
 use crate::runtime::sync::atomic::{AtomicU64, Ordering};
 use crate::settings::{Arg, Setting, Tuning};
 
-/// Set in the count while calls wait. It puts the count over every limit, so that nobody slips past them,
-/// and it tells whoever gives a permit back to hand it on.
+/// This bit is set in the count while calls wait. It puts the count above every limit, so that no new call overtakes
+/// the queue. It also tells a call that releases a permit to serve the queue.
 const WAITERS: u64 = 1 << 63;
 
-/// A limit that a layer works out while calls run, where a semaphore's is a setting.
+/// A limit that a layer computes at run time. A semaphore's limit is a setting instead.
 pub(crate) trait ComputedLimit: Any + Debug + Send + Sync {
-    /// `None` if the layer is switched off.
+    /// Returns the current limit, or `None` if the layer is switched off.
     fn in_force(&self, tuning: &Tuning) -> Option<u64>;
 }
 
-/// A count of calls that each caller checks against its own limit.
+/// A count of permits in use. It has no limit of its own: each caller passes the limit to check it against.
 #[derive(Debug, Default)]
 // `State` needs the count to come first.
 #[repr(C)]
@@ -38,8 +38,8 @@ pub(crate) struct Permits {
 }
 
 impl Permits {
-    /// The limit of a semaphore layer. Calls are counted even when it is off, so that switching it on takes
-    /// hold at once.
+    /// Returns the limit of a semaphore layer. A disabled semaphore gets `u64::MAX` and still counts its calls, so that
+    /// enabling it takes effect at once.
     #[inline]
     pub(crate) fn fixed_limit(tuning: &Tuning, limit: Arg) -> u64 {
         if tuning.is(Setting::SemaphoreEnabled, Arg::NONE) {
@@ -49,13 +49,13 @@ impl Permits {
         }
     }
 
-    /// Takes a permit if fewer than `limit` are taken and nobody waits. `u64::MAX` always gets one.
+    /// Takes a permit if fewer than `limit` are taken and no call is waiting. A limit of `u64::MAX` always succeeds.
     #[inline]
     pub(crate) fn try_take(&self, limit: u64) -> bool {
         self.take_if(|word| word < limit)
     }
 
-    /// Takes a permit that is under `limit`, but over the limit of every call that waits.
+    /// Takes a permit ahead of the queue, if `limit` has room but the lower limits of the waiting calls do not.
     pub(crate) fn try_take_past_queue(&self, limit: u64, tuning: &Tuning) -> bool {
         if self.taken() >= limit {
             return false;
@@ -63,7 +63,7 @@ impl Permits {
         self.with_queue(tuning, |_| self.take_below(limit))
     }
 
-    /// Returns whether calls wait, in which case the caller must [`serve`](Self::serve) them.
+    /// Releases a permit. Returns whether calls are waiting, in which case the caller must [`serve`](Self::serve) them.
     #[inline]
     pub(crate) fn give_back(&self) -> bool {
         self.taken.fetch_sub(1, Ordering::Release) & WAITERS != 0
@@ -78,31 +78,32 @@ impl Permits {
         self.queue.lock().len()
     }
 
-    /// Hands permits to the waiting calls that their limits now have room for.
+    /// Gives permits to the waiting calls whose limits now have room.
     #[cold]
     pub(crate) fn serve(&self, tuning: &Tuning) {
         self.with_queue(tuning, |_| {});
     }
 
-    /// Takes the last place in the queue, unless `length` calls wait already.
+    /// Joins the back of the queue, or returns `None` if `length` calls are already waiting.
     pub(crate) fn join(&self, limit: Arg, length: u64, tuning: &Tuning) -> Option<Ticket> {
         self.with_queue(tuning, |queue| {
             (queue.len() < length).then(|| {
-                // A permit given back before this is found when the queue is served, and one after it sees the mark.
+                // No release is missed. `with_queue` finds a permit that was released before this line, and a later
+                // release sees the bit.
                 self.taken.fetch_or(WAITERS, Ordering::Relaxed);
                 queue.push(limit)
             })
         })
     }
 
-    /// Whether the ticket has been handed a permit. If not, `waker` hears when it is.
+    /// Returns whether the ticket has been given a permit. If not, `waker` is woken when it is.
     pub(crate) fn is_served(&self, ticket: Ticket, waker: &Waker) -> bool {
         let mut waker = waker.clone();
         let mut queue = self.queue.lock();
         queue.waker_mut(ticket).map(|seated| std::mem::swap(seated, &mut waker)).is_none()
     }
 
-    /// Gives up a place in the queue, or the permit that it has been handed.
+    /// Leaves the queue. If the ticket has already been given a permit, releases that permit.
     pub(crate) fn leave(&self, ticket: Ticket, tuning: &Tuning) {
         self.with_queue(tuning, |queue| {
             let waker = queue.remove(ticket);
@@ -113,7 +114,7 @@ impl Permits {
         });
     }
 
-    /// The command's computed limit, made on first use.
+    /// Returns the command's computed limit, which is created on first use.
     pub(crate) fn computed<L: ComputedLimit + Default>(&self) -> &L {
         let limit: &dyn Any = &**self.computed.get_or_init(|| Box::<L>::default());
         limit.downcast_ref().expect("only one kind of layer computes a limit")
@@ -132,7 +133,7 @@ impl Permits {
         self.take_if(|word| word & !WAITERS < limit)
     }
 
-    /// Serves the queue before and after `edit`, and wakes those served once the lock is released.
+    /// Runs `edit` on the locked queue, serving the queue before and after. Wakes the served calls after unlocking.
     fn with_queue<R>(&self, tuning: &Tuning, edit: impl FnOnce(&mut Queue) -> R) -> R {
         let take = |limit| self.take_below(Self::fixed_limit(tuning, limit));
         let mut queue = self.queue.lock();

@@ -1,15 +1,16 @@
-//! The calls that wait for a permit, in the order that they came.
+//! The queue of calls that wait for a permit, in order of arrival.
 
 use std::collections::BTreeMap;
 use std::task::Waker;
 
 use crate::settings::Arg;
 
-/// A call's place. One that is no longer in the queue has been served.
+/// Identifies a waiting call. A ticket that is no longer in the queue has been given a permit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
 
-/// Calls that wait under one limit. Those under a lower limit must not hold them up.
+/// The calls that wait under the same limit. Each limit has its own list, so that calls under a lower limit do not
+/// block calls under a higher one.
 #[derive(Debug)]
 struct Lane {
     limit: Arg,
@@ -18,7 +19,7 @@ struct Lane {
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
-    /// None is empty.
+    /// Empty lists are removed.
     lanes: Vec<Lane>,
     issued: u64,
 }
@@ -48,7 +49,7 @@ impl Queue {
         waker
     }
 
-    /// Removes calls, oldest first, for as long as `take` finds a permit under their limit.
+    /// Removes calls, oldest first, while `take` gets a permit under their limit. Returns their wakers.
     pub(crate) fn serve(&mut self, take: impl Fn(Arg) -> bool) -> Vec<Waker> {
         let first = |lane: &Lane| lane.calls.keys().next().copied();
         let mut served = Vec::new();

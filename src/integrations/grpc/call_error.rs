@@ -3,8 +3,8 @@ use tower::BoxError;
 
 use crate::error::{CallError, ErrorKind, into_boxed};
 
-/// The guard's error is answered as an [`Error`](crate::Error) is, and the future's own with `INTERNAL`. Neither sends
-/// any of the error's text. The error itself is the status's source, which stays in the process.
+/// Converts a guard's error in the same way as an [`Error`](crate::Error), and the future's own error to `INTERNAL`.
+/// The error's text is never sent. The error is kept as the status's source, which does not leave the process.
 impl<E: Into<BoxError> + 'static> From<CallError<E>> for Status {
     fn from(error: CallError<E>) -> Self {
         match error {

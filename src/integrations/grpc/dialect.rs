@@ -1,4 +1,4 @@
-//! gRPC as a dialect.
+//! Implements `Dialect` for gRPC.
 
 use std::error::Error as StdError;
 use std::iter;
@@ -20,7 +20,7 @@ use crate::protocol::{BodyLimits, Extent, Rules, Undeclared};
 #[derive(Clone, Copy, Debug)]
 pub enum Grpc {}
 
-/// Judges a head that has no gRPC status.
+/// Judges a response whose head has no gRPC status.
 fn judge_head(rules: &Rules, response: &Response<Body>, side: Side) -> Outcome {
     let status = response.status();
     if let Some((data, last)) = response.body().whole()
@@ -41,7 +41,7 @@ fn has_expired(error: &(dyn StdError + 'static)) -> bool {
     iter::successors(Some(error), |&error| error.source()).any(<dyn StdError>::is::<TimeoutExpired>)
 }
 
-/// The status of a call that a client's own layer ended.
+/// Returns the status for a call that one of the client's own layers ended.
 fn client_status(error: &Error) -> Status {
     match error.downcast_ref::<Undeclared>() {
         Some(cure) => Status::deadline_exceeded(format!("{}; {cure}", error.kind())),
@@ -56,13 +56,14 @@ impl Dialect for Grpc {
         let headers = response.headers();
         let Some(code) = status::code(headers) else { return judge_head(rules, response, side) };
         status::by_classifier(rules, code, headers).unwrap_or_else(|| {
-            // tonic leaves a handler's `Status` in the extensions, and with it what the status was made from.
+            // tonic puts a handler's `Status` in the extensions, and the status's source is the original error.
             let own = response.extensions().get::<Status>().filter(|_| side == Side::Server);
             match own.and_then(Status::source) {
                 Some(source) if source.is::<UseFallback>() => Outcome::FallbackRequested,
-                // A dependency that is full is no quota of this caller's.
+                // A dependency of the handler was full. That is a failure, and not this caller exceeding a quota.
                 Some(source) if source.is::<Error>() && code == Code::ResourceExhausted => Outcome::Failure,
-                // tonic gives a request that it cannot read no metadata, but a client's `Status` has the response's.
+                // tonic's status for an unreadable request has no metadata. A status with metadata came from a
+                // dependency's response, and the handler passed it on.
                 _ if code == Code::Internal && own.is_some_and(|own| !own.metadata().is_empty()) => Outcome::Failure,
                 _ => status::by_default(code, &status::message(headers), side),
             }
@@ -109,7 +110,7 @@ impl Dialect for Grpc {
         status_for(error).into_http()
     }
 
-    /// A tonic client reports the first `Status` among an error's sources.
+    /// Makes the source a `Status`, because a tonic client reports the first `Status` among an error's sources.
     fn explain(error: Error, source: Option<BoxError>) -> Error {
         let (mut status, source): (_, Option<Arc<dyn StdError + Send + Sync>>) = match source {
             Some(source) if has_expired(&*source) => (Status::deadline_exceeded("timed out"), Some(source.into())),

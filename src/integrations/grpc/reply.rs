@@ -23,7 +23,7 @@ pub(super) fn status_for(error: &Error) -> Status {
         ErrorKind::CircuitOpen | ErrorKind::FallbackRequested => Code::Unavailable,
     };
     let mut status = Status::new(code, error.kind().to_string());
-    // A client that is told to wait tries no other replica meanwhile, so only a quota asks for that.
+    // Only a rate limit sends a pushback, because a client that is told to wait does not try another replica meanwhile.
     if let Some(wait) = error.retry_after().filter(|_| error.kind() == ErrorKind::RateLimited) {
         // The header is a signed 32-bit count.
         let millis = i32::try_from(wait.as_nanos().div_ceil(1_000_000)).unwrap_or(i32::MAX);
@@ -32,8 +32,8 @@ pub(super) fn status_for(error: &Error) -> Status {
     status
 }
 
-/// The status that a server sends for this kind of error, with none of the error's text. The error itself
-/// is the status's source, which stays in the process.
+/// Converts an error to the status that a server sends for its kind. The error's text is never sent. The error is kept
+/// as the status's source, which does not leave the process.
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         let mut status = status_for(&error);
@@ -42,7 +42,7 @@ impl From<Error> for Status {
     }
 }
 
-/// Asks for the method's fallback. Without one, it is `UNAVAILABLE`.
+/// Requests the method's fallback. If the method has none, the status is `UNAVAILABLE`.
 impl From<UseFallback> for Status {
     fn from(request: UseFallback) -> Self {
         let mut status = Self::unavailable(ErrorKind::FallbackRequested.to_string());
@@ -63,11 +63,11 @@ impl<B: Payload> Reply<Grpc> for Response<B> {
     }
 }
 
-/// A successful response of one encoded message, such as prost's `encode_to_vec` gives, for a fallback.
+/// Builds a successful response for a fallback from one encoded message, such as the result of prost's `encode_to_vec`.
 ///
 /// # Panics
 ///
-/// If the message is 4 GiB or more, which gRPC cannot frame.
+/// Panics if the message is 4 GiB or more, which gRPC cannot frame.
 #[must_use]
 pub fn message(encoded: impl AsRef<[u8]>) -> Response<Body> {
     const UNCOMPRESSED: u8 = 0;

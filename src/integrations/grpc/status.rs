@@ -1,4 +1,4 @@
-//! What a gRPC status says of a call, whether it comes in the head or in the trailers.
+//! Maps a gRPC status, in the head or in the trailers, to the call's outcome.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 
 pub(super) type Classifier = Arc<dyn Fn(Code, &HeaderMap) -> Option<Verdict> + Send + Sync>;
 
-/// How tonic and prost begin the `INTERNAL` status of a message that they cannot read.
+/// How the text of an `INTERNAL` status begins when tonic or prost cannot decode a message.
 const MALFORMED: [&str; 6] = [
     "failed to decode Protobuf message",
     "protocol error: received message",
@@ -27,20 +27,22 @@ const MALFORMED: [&str; 6] = [
     "More than one request message",
 ];
 
-/// What tonic adds to some of those when the message was a response, which a handler may pass on.
+/// tonic adds this to some of those texts if the undecodable message was a response. A handler may pass such a status
+/// on.
 const OF_A_RESPONSE: &str = "while receiving response";
 
-/// What gRPC's other implementations say in the `RESOURCE_EXHAUSTED` of a message or metadata that is too large.
+/// Phrases that other gRPC implementations put in a `RESOURCE_EXHAUSTED` status when a message or metadata is too
+/// large.
 const TOO_LARGE: [&str; 4] =
     ["larger than max", "exceeds maximum size", "exceeds the maximum configured message size", "metadata size exceeds"];
 
-/// tonic's message when it enforces a deadline itself, which it calls `CANCELLED`.
+/// The text of the `CANCELLED` status that tonic returns when it enforces a deadline itself.
 const TONIC_EXPIRY: &str = "Timeout expired";
 
 const SLOW_SERVICE: &str = "the%20stream%20came%20too%20slowly";
 const SLOW_READER: &str = "the%20stream%20was%20read%20too%20slowly";
 
-/// A gRPC call has few headers, and comparing their names is quicker than hashing a name that HTTP does not know.
+/// Finds a header by a linear search. A gRPC call has few headers, so this is faster than hashing a non-standard name.
 pub(super) fn header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a HeaderValue> {
     headers.iter().find_map(|(known, value)| (known == name).then_some(value))
 }
@@ -49,9 +51,9 @@ pub(super) fn code(headers: &HeaderMap) -> Option<Code> {
     header(headers, &GRPC_STATUS).map(|code| Code::from_bytes(code.as_bytes()))
 }
 
-/// The code and the message.
+/// Formats the status's code and message for people to read.
 pub(super) fn text(headers: &HeaderMap) -> Option<String> {
-    // Only these two, since tonic would also decode the details and copy the metadata.
+    // Pass only these two headers, because tonic would also decode the details and copy the metadata.
     let wanted =
         [GRPC_STATUS, GRPC_MESSAGE].into_iter().filter_map(|name| Some((name.clone(), headers.get(name)?.clone())));
     let status = tonic::Status::from_header_map(&wanted.collect())?;
@@ -59,7 +61,7 @@ pub(super) fn text(headers: &HeaderMap) -> Option<String> {
     Some(format!("gRPC {:?}{colon}{}", status.code(), status.message()))
 }
 
-/// Enough of the status's message to know it by. Some servers escape spaces, and some do not.
+/// Returns the status's message, decoded only enough to match known texts. Some servers escape spaces, and some do not.
 pub(super) fn message(headers: &HeaderMap) -> String {
     header(headers, &GRPC_MESSAGE)
         .map(|text| String::from_utf8_lossy(text.as_bytes()).replace("%20", " "))
@@ -105,10 +107,10 @@ pub(crate) struct Trailers {
 }
 
 impl Trailers {
-    /// `None` unless the head leaves the call's status to the trailers.
+    /// Returns `None` unless the head shows that the call's status will come in the trailers.
     pub(super) fn awaited(rules: &Rules, status: StatusCode, headers: &HeaderMap, side: Side) -> Option<Self> {
         let suffix = headers.get(CONTENT_TYPE).and_then(|media| media.as_bytes().strip_prefix(b"application/grpc"));
-        // A server may have plain routes beside its services.
+        // A server may have plain HTTP routes beside its gRPC services.
         let is_grpc = suffix.is_some() || side == Side::Client;
         (is_grpc && status == StatusCode::OK && code(headers).is_none()).then(|| {
             let web = suffix.and_then(|suffix| suffix.strip_prefix(b"-web"));
@@ -127,12 +129,12 @@ impl Trailers {
         }
     }
 
-    /// HTTP's trailers, or else those that were in the data.
+    /// Returns the HTTP trailers if there are any, or else the gRPC-Web trailers found in the data.
     pub(super) fn or_web<'a>(&'a self, trailers: Option<&'a HeaderMap>) -> Option<&'a HeaderMap> {
         trailers.or_else(|| self.web.as_ref()?.trailers())
     }
 
-    /// A stream that ends with no status was cut short.
+    /// Returns the call's outcome. A stream that ends without a status was cut short, which is a failure.
     pub(crate) fn judge(&self, trailers: Option<&HeaderMap>) -> Outcome {
         let trailers = self.or_web(trailers);
         let Some((code, trailers)) = trailers.and_then(code).zip(trailers) else { return Outcome::Failure };
@@ -140,8 +142,8 @@ impl Trailers {
         verdict.map_or_else(|| by_default(code, &message(trailers), self.side), Outcome::from)
     }
 
-    /// The trailers of a stream that passed a limit. They tell layers further out whose fault that was. A reader of
-    /// gRPC-Web would not see them.
+    /// Returns the trailers for a stream that exceeded a time limit. Their message tells outer layers who was too slow.
+    /// Returns `None` for gRPC-Web, whose readers would not see HTTP trailers.
     pub(crate) fn of_overrun(&self, outcome: Outcome) -> Option<HeaderMap> {
         let message = if outcome == Outcome::Timeout { SLOW_SERVICE } else { SLOW_READER };
         self.web.is_none().then(|| {

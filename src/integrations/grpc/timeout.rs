@@ -7,7 +7,7 @@ const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 const MAX_DIGITS: usize = 8;
 const MAX_COUNT: u64 = 99_999_999;
 
-/// Each unit with its nanoseconds, finest first.
+/// Each unit and its length in nanoseconds, smallest first.
 const UNITS: [(u8, u64); 6] = [
     (b'n', 1),
     (b'u', 1_000),
@@ -17,13 +17,13 @@ const UNITS: [(u8, u64); 6] = [
     (b'H', 3_600_000_000_000),
 ];
 
-/// The nanoseconds that a request allows. A malformed header allows any time.
+/// Returns the request's timeout in nanoseconds, or `None` if the header is missing or malformed.
 #[inline]
 pub(super) fn read(headers: &HeaderMap) -> Option<u64> {
     parse(super::status::header(headers, &GRPC_TIMEOUT)?.as_bytes())
 }
 
-/// Allows this many nanoseconds, unless the request already allows fewer.
+/// Sets the request's timeout to `nanos`, unless it already has a shorter one.
 pub(super) fn shorten(headers: &mut HeaderMap, nanos: u64) {
     if read(headers).is_none_or(|allowed| nanos < allowed) {
         headers.insert(GRPC_TIMEOUT, format(nanos));
@@ -37,7 +37,7 @@ fn parse(value: &[u8]) -> Option<u64> {
     is_count.then(|| digits.iter().fold(0, |count, digit| count * 10 + u64::from(digit - b'0')).saturating_mul(*scale))
 }
 
-/// Rounds up, so that whoever acts on the header does so after the deadline, and is not blamed for it.
+/// Formats a timeout. It rounds up, so that the server does not give up before our deadline and get blamed for that.
 fn format(nanos: u64) -> HeaderValue {
     let mut counts = UNITS.iter().map(|&(unit, scale)| (nanos.max(1).div_ceil(scale), char::from(unit)));
     let (count, unit) = counts.find(|(count, _)| *count <= MAX_COUNT).expect("any span fits in hours");
@@ -50,7 +50,7 @@ mod tests {
 
     use super::*;
 
-    /// The grammar again, by other means.
+    /// An independent implementation of the grammar, to compare `parse` with.
     fn by_the_grammar(value: &[u8]) -> Option<u64> {
         let text = str::from_utf8(value).ok().filter(|text| text.is_ascii() && !text.starts_with('+'))?;
         let (digits, unit) =

@@ -1,4 +1,4 @@
-//! Reads the answer of a unary call to its end, so that every layer sees its final status as it would in a head.
+//! Reads a unary call's whole response, so that every layer can judge its final status as if it were in the head.
 
 use std::mem;
 
@@ -10,14 +10,14 @@ use tower::BoxError;
 use super::status;
 use crate::integrations::http::{Body, Ending, ReadWhole};
 
-/// Room for the largest message that tonic takes by default. The rest of a larger answer is left to its reader, whose
-/// own limit then applies.
+/// The most bytes to buffer, which fits the largest message that tonic accepts by default. The rest of a larger
+/// response is left to its reader, whose own limit then applies.
 const MAX_HELD: usize = 5 << 20;
 
-/// What a frame counts for beside its data, which bounds frames that are empty.
+/// The bytes that each frame is charged in addition to its data, so that empty frames are bounded too.
 const FRAME_COST: usize = 64;
 
-/// Marks a response that a layer further in has read.
+/// Marks a response that an inner layer has already buffered.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Read {
     Whole,
@@ -54,7 +54,7 @@ async fn read(response: Response<Body>, ending: Ending) -> Result<Response<Body>
             return Err(Status::unknown("the answer ended with no grpc-status").into());
         };
         if code != Code::Ok {
-            // gRPC's form for an error with no message, of which a client makes the same `Status`.
+            // Use gRPC's Trailers-Only form, from which a client builds the same `Status`.
             for (name, value) in trailers {
                 head.headers.append(name, value.clone());
             }
@@ -62,7 +62,8 @@ async fn read(response: Response<Body>, ending: Ending) -> Result<Response<Body>
             return Ok(Response::from_parts(head, Body::empty()));
         }
     }
-    // The usual answer needs no stream, and no mark either, since nothing is left to read.
+    // The usual response is one message and its trailers. It needs no stream, and no marker, because nothing is left to
+    // read.
     if let [message, last] = &mut *frames
         && let (Some(message), Some(trailers)) = (message.data_mut(), last.trailers_mut())
     {

@@ -4,18 +4,18 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-/// A message begins with its flags, and its length in four bytes.
+/// Each message begins with one byte of flags and four bytes of length.
 const PREFIX: usize = 5;
 const IS_TRAILERS: u8 = 0x80;
 
-/// Longer trailers are read this far.
+/// Longer trailers are truncated to this many bytes.
 const MAX_TRAILERS: usize = 16 << 10;
 
 #[derive(Clone, Default)]
 pub(super) struct WebReader {
-    /// For `grpc-web-text`, the characters of a group of four that has not all come.
+    /// For `grpc-web-text`, the characters of an incomplete base64 group. `None` for the binary format.
     text: Option<Vec<u8>>,
-    /// The current message's prefix, and then its content if it is the trailers.
+    /// The current message's prefix, followed by its content if the message is the trailers.
     kept: Vec<u8>,
     /// The bytes of the current message that are still to come.
     left: usize,
@@ -35,7 +35,7 @@ impl WebReader {
         let Some(text) = &mut self.text else { return self.read_binary(data) };
         text.extend_from_slice(data);
         let groups: Vec<_> = text.drain(..text.len() / 4 * 4).collect();
-        // Padding can follow any message, so each group stands alone.
+        // Padding can follow any message, so decode each group separately.
         for group in groups.chunks(4) {
             let mut bytes = [0; 3];
             let length = BASE64_STANDARD.decode_slice(group, &mut bytes).unwrap_or(0);

@@ -1,4 +1,4 @@
-//! The one body type of every HTTP and gRPC layer.
+//! The body type that all HTTP and gRPC layers share.
 
 use std::any::Any;
 use std::pin::Pin;
@@ -17,7 +17,7 @@ use super::ending::Ending;
 use super::stream::{Stream, Streaming};
 use crate::protocol::BodyGuards;
 
-/// A body that this crate can carry.
+/// A body that these layers can wrap.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a body that these layers can carry",
     note = "it must be `http_body::Body<Data = Bytes> + Send + 'static`, with an error that converts into `BoxError`"
@@ -28,16 +28,16 @@ impl<B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static> P
 
 /// The body of every response from an HTTP or gRPC layer.
 ///
-/// It holds the call's verdict until it ends: at its last frame, its trailers or an error. Dropping it earlier is no
-/// fault of the service's, unless the service was keeping the reader waiting for the rest of a known length. One that
-/// is all in memory has ended already.
+/// The call's outcome is decided when the body ends with its last frame, its trailers or an error. A body that is all
+/// in memory counts as already ended. Dropping a body early does not count against the service, unless the body has a
+/// known length and the reader was waiting for the rest of it.
 #[derive(Default)]
 pub struct Body(Kind);
 
 enum Kind {
-    /// What is left of a body that was all in memory. A body that has ended is this, and empty.
+    /// The unread part of a body that is all in memory. A body that has ended is an empty `Whole`.
     Whole { data: Bytes, trailers: Option<Box<HeaderMap>> },
-    /// The size is kept outside the stream, which makes the body `Sync` whatever it wraps. The stream sets it to `None`
+    /// `size` is stored outside the stream, so that the body is `Sync` whatever it wraps. The stream sets it to `None`
     /// when it ends.
     Stream { stream: SyncWrapper<Pin<Box<dyn Stream>>>, size: Option<SizeHint> },
 }
@@ -49,10 +49,10 @@ impl Default for Kind {
     }
 }
 
-/// Known by its address.
+/// A static, so that `is_noop_context` can recognise it by its address.
 static NOOP_WAKER: &Waker = Waker::noop();
 
-/// Gives `value` back as a `T`, if that is its type.
+/// Returns `value` as a `T` if that is its type, or else unchanged in `Err`.
 #[inline]
 pub(crate) fn cast<T: 'static, V: 'static>(value: V) -> Result<T, V> {
     let mut slot = Some(value);
@@ -61,7 +61,7 @@ pub(crate) fn cast<T: 'static, V: 'static>(value: V) -> Result<T, V> {
 }
 
 impl Body {
-    /// Wraps any body. Wrapping one of these again, or one that has ended, costs nothing.
+    /// Wraps any body. This costs nothing if the body is already of this type, or has ended.
     pub fn new<B>(body: B) -> Self
     where
         B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
@@ -69,13 +69,14 @@ impl Body {
         cast(body).unwrap_or_else(|body| Self::stream(body, Ending::default))
     }
 
-    /// A body with nothing in it.
+    /// Returns an empty body.
     #[must_use]
     pub fn empty() -> Self {
         Self::default()
     }
 
-    /// Takes a frame only if it is ready. Nobody waits if it is not, and the reader asks again with a real waker.
+    /// Returns a context for taking a frame only if it is ready. A `Pending` from such a poll does not count as
+    /// waiting, and the reader polls again later with a real waker.
     #[inline]
     pub(crate) fn noop_context() -> Context<'static> {
         Context::from_waker(NOOP_WAKER)
@@ -85,13 +86,14 @@ impl Body {
         std::ptr::eq(cx.waker(), NOOP_WAKER)
     }
 
-    /// A body that was read earlier.
+    /// Creates a body from data that is already in memory.
     #[inline]
     pub(crate) fn buffered(data: Bytes, trailers: Option<HeaderMap>) -> Self {
         Self(Kind::Whole { data, trailers: trailers.map(Box::new) })
     }
 
-    /// Wraps a response's body for the command that `judge` stands for, unless it has been already.
+    /// Wraps a response's body so that the command identified by `rules_id` judges its end, unless it is already
+    /// wrapped for that command.
     #[inline]
     pub(super) fn judged<B: Payload>(body: B, judge: usize, ending: impl FnOnce() -> Ending) -> Self {
         let ending = || Ending { judge, ..ending() };
@@ -113,7 +115,8 @@ impl Body {
         }
     }
 
-    /// Most bodies are one frame in memory. Taking it now saves a box for the body and one for each guard.
+    /// Reads the first frame now if it is ready. Most bodies are one frame in memory, so this saves allocating for the
+    /// body and for each guard.
     #[inline]
     fn read_ahead<B: Payload + Unpin>(mut body: B, ending: impl FnOnce() -> Ending) -> Self {
         if body.size_hint().exact().is_none_or(|size| size == 0) {
@@ -138,13 +141,13 @@ impl Body {
         Self(Kind::Stream { stream: SyncWrapper::new(Box::pin(Streaming::new(body, ending()))), size })
     }
 
-    /// The frames that were read from `rest`, and then what is left of it.
+    /// Returns a body that yields `frames`, which were read from `rest`, and then the remainder of `rest`.
     #[cfg(feature = "tonic")]
     pub(crate) fn resumed(frames: Vec<Frame<Bytes>>, rest: Self, ending: Ending) -> Self {
         Self::stream(Chain::new(frames.into_iter().map(Ok), rest), || ending)
     }
 
-    /// The body's data and trailers, if it is all in memory.
+    /// Returns the body's data and trailers, if it is all in memory.
     #[cfg(feature = "tonic")]
     pub(crate) fn whole(&self) -> Option<(&Bytes, Option<&HeaderMap>)> {
         match &self.0 {

@@ -5,8 +5,8 @@ use axum::response::{IntoResponse, Response};
 use super::status::rejection;
 use crate::error::{CallError, ErrorKind};
 
-/// The guard's error is answered as an [`Error`](crate::Error) is, and the future's own with a 500. Neither sends any
-/// of the error's text. The future's error is among the response's extensions, as an `Arc<E>`.
+/// Converts a guard's error in the same way as an [`Error`](crate::Error), and the future's own error to a 500. The
+/// error's text is never sent. The future's error is stored in the response's extensions as an `Arc<E>`.
 impl<E: Send + Sync + 'static> IntoResponse for CallError<E> {
     fn into_response(self) -> Response {
         match self {

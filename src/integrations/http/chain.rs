@@ -14,7 +14,8 @@ pub(super) struct Chain<B> {
     ahead: VecDeque<Result<Frame<Bytes>, BoxError>>,
     /// The bytes in `ahead`.
     length: u64,
-    /// `None` if the body said that it had ended only when polled, which its reader must hear the same way.
+    /// `None` if the body reported its end only when it was polled. The reader must then also learn of the end by
+    /// polling.
     rest: Option<B>,
 }
 
@@ -26,7 +27,7 @@ impl<B> Chain<B> {
 }
 
 impl Chain<Body> {
-    /// The bytes of data in a frame.
+    /// Returns the number of data bytes in a frame.
     pub(super) fn length(frame: &Result<Frame<Bytes>, BoxError>) -> u64 {
         frame.as_ref().ok().and_then(Frame::data_ref).map_or(0, |data| data.len() as u64)
     }

@@ -1,4 +1,4 @@
-//! The protocol of a client, which returns an [`Error`] and never makes up a response.
+//! The protocol of a client. Its layers reject a call with an [`Error`], and never with a made-up response.
 
 use std::marker::PhantomData;
 use std::task::{Context, Poll};

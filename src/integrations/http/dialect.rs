@@ -1,4 +1,4 @@
-//! What sets HTTP and gRPC apart. Servers and clients of both are built on this.
+//! The differences between HTTP and gRPC, and the helpers that their servers and clients share.
 
 use std::error::Error as StdError;
 use std::pin::Pin;
@@ -24,49 +24,50 @@ pub enum Side {
 pub trait Dialect: Sized + 'static {
     const IS_GRPC: bool;
 
-    /// How a call went whose answer came from the service, as far as the head shows.
+    /// Returns the outcome of a response from the service, as far as its head shows.
     fn judge(rules: &Rules, response: &Response<Body>, side: Side) -> Outcome;
 
+    /// Returns the judge for the body that follows this head.
     fn ending(rules: &Rules, head: &Parts, side: Side) -> Ending;
 
-    /// The limits of a body that a client reads, given those of a timeout.
+    /// Adjusts a timeout layer's body limits for a response that a client reads.
     fn client_limits(response: &mut Response<Body>, limits: BodyLimits) -> BodyLimits;
 
-    /// How much of a call to this path a client's layers cover.
+    /// Returns how much of a call to this path a client's layers cover.
     #[inline]
     fn extent(_rules: &Rules, _path: &str) -> Extent {
         Extent::Head
     }
 
-    /// Takes a response that the layers are to see only once it is whole, unless it is already.
+    /// Takes the response, and returns a future that buffers its body. Returns `None` if there is nothing to buffer.
     #[inline]
     fn read_whole(_response: &mut Response<Body>) -> Option<ReadWhole> {
         None
     }
 
-    /// What an error amounts to that no classifier has judged.
+    /// Returns the outcome of an error that no classifier has judged.
     fn judge_error(_rules: &Rules, _error: &(dyn StdError + 'static), _side: Side) -> Outcome {
         Outcome::Failure
     }
 
-    /// The error that a handler made its answer from, if the dialect has a place of its own for that.
+    /// Returns the error that a handler built its response from, if the dialect stores it in a place of its own.
     #[inline]
     fn cause(_response: &Response<Body>) -> Option<&Error> {
         None
     }
 
-    /// A response's status, for people to read.
+    /// Formats a response's status for people to read.
     fn status(response: &Response<Body>) -> String {
         super::status::describe(response.status())
     }
 
-    /// A server's default answer in place of the service's.
+    /// Returns the response that a server sends by default when a layer ends a call with this error.
     fn rejection(error: &Error) -> Response<Body>;
 
-    /// Gives a client's error its source, in the form that the code which made the call looks for.
+    /// Attaches a source to a client's error, in the form that the calling code expects.
     fn explain(error: Error, source: Option<BoxError>) -> Error;
 
-    /// The nanoseconds that a request allows.
+    /// Returns the timeout that the caller sent, in nanoseconds.
     #[inline]
     fn caller_timeout(_headers: &HeaderMap) -> Option<u64> {
         None
@@ -76,12 +77,12 @@ pub trait Dialect: Sized + 'static {
     fn send_deadline<B: 'static>(_request: &mut Request<B>, _remaining: impl FnOnce() -> Option<u64>) {}
 }
 
-/// The protocol of a server or a client.
+/// A server or client protocol, which is either HTTP or gRPC.
 pub trait Speaks {
     type Dialect: Dialect;
 }
 
-/// Something that a fallback or a custom rejection can answer with.
+/// A value that a fallback or a custom rejection can answer with.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot stand in for a response of `{W}`",
     note = "on HTTP, give an `http::Response`, or with the `axum` feature anything that is `IntoResponse`",
@@ -115,7 +116,7 @@ pub trait HttpService<Request>: Service<Request, Response: HttpResponse, Error: 
 
 impl<S: Service<Request, Response: HttpResponse, Error: 'static>, Request> HttpService<Request> for S {}
 
-/// Puts a service's response in this crate's body.
+/// Wraps a service's response body in this crate's `Body`.
 #[inline]
 pub(super) fn adopt<W: Dialect>(rules: &Rules, response: impl HttpResponse, side: Side) -> Response<Body> {
     let (head, body) = response.split();
@@ -128,7 +129,8 @@ pub(super) fn adopt<W: Dialect>(rules: &Rules, response: impl HttpResponse, side
     Response::from_parts(head, body)
 }
 
-/// A fallback's answer, which caches further along must not keep unless it says so itself.
+/// Converts a fallback's answer to a response. On HTTP it adds `no-store`, unless the answer sets `Cache-Control`
+/// itself.
 pub(super) fn substitute<W: Dialect>(answer: impl Reply<W>) -> Response<Body> {
     let mut response = answer.into_reply();
     if !W::IS_GRPC {
@@ -137,19 +139,19 @@ pub(super) fn substitute<W: Dialect>(answer: impl Reply<W>) -> Response<Body> {
     response
 }
 
-/// Whether a request's method may change something. gRPC's own methods do not show in it.
+/// Returns whether a request's method may change state. Always `false` for gRPC, where the HTTP method says nothing.
 #[inline]
 pub(super) fn is_unsafe<W: Dialect, B>(request: &Request<B>) -> bool {
     !W::IS_GRPC && !request.method().is_safe()
 }
 
-/// Whether the caller would take a response to mean that its request was carried out.
+/// Returns whether the caller would take the response to mean that its request was carried out.
 pub(super) fn claims_success(response: &Response<Body>) -> bool {
     response.status().as_u16() < 400
 }
 
-/// The limit on a body's total time. Middleware may wrap the body, and the layers outside that must still
-/// let go of an unread one.
+/// A response extension with the limit on the body's total time. If middleware wraps the body, the layers outside it
+/// need this to release their guards when nobody reads the body.
 #[derive(Clone, Copy)]
 struct Lasts(u64);
 

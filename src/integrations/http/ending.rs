@@ -1,4 +1,4 @@
-//! What the end of a body says of its call.
+//! Decides a call's outcome from how its response body ends.
 
 use std::error::Error as StdError;
 use std::sync::LazyLock;
@@ -11,14 +11,14 @@ use tower::BoxError;
 
 use crate::outcome::Outcome;
 
-/// What a response's head has promised of its body.
+/// Checks a body against what the response's head promised.
 #[derive(Clone, Debug, Default)]
 pub struct Ending {
-    /// The command whose rules these are, or zero.
+    /// The address of the rules of the command that judges the body, or zero if no command does.
     pub(crate) judge: usize,
-    /// Whether it has a `Content-Length`.
+    /// Whether the response has a `Content-Length`.
     pub(crate) is_sized: bool,
-    /// The bytes still owed to `Content-Length`.
+    /// How many more bytes `Content-Length` promises.
     pub(crate) owed: u64,
     #[cfg(feature = "tonic")]
     pub(crate) grpc: Option<crate::integrations::grpc::Trailers>,
@@ -44,13 +44,14 @@ impl Ending {
         if self.owed == 0 { Outcome::Success } else { Outcome::Failure }
     }
 
-    /// A layer further in may have cut the body, and something in between may have wrapped its error.
+    /// Returns the outcome of a body error. It searches the sources, because an inner layer may have timed the body
+    /// out, and middleware may have wrapped that error.
     pub(super) fn at_error(error: &(dyn StdError + 'static)) -> Outcome {
         let mut chain = iter::successors(Some(error), |&error| error.source());
         chain.find_map(|error| error.downcast_ref()).map_or(Outcome::Failure, |&BodyTimeout(outcome)| outcome)
     }
 
-    /// The last frame of a body that has passed a limit.
+    /// Returns the last frame, or the error, for a body that has exceeded a time limit.
     #[cfg_attr(not(feature = "tonic"), expect(clippy::unused_self))]
     pub(super) fn cut(&self, outcome: Outcome) -> Result<Frame<Bytes>, BoxError> {
         #[cfg(feature = "tonic")]
@@ -61,7 +62,7 @@ impl Ending {
     }
 }
 
-/// The error of an HTTP body that passed [`body_idle`](crate::TimeoutLayer::body_idle) or
+/// The error of an HTTP body that exceeded [`body_idle`](crate::TimeoutLayer::body_idle) or
 /// [`body_total`](crate::TimeoutLayer::body_total), or that stalled on a client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BodyTimeout(Outcome);

@@ -1,4 +1,4 @@
-//! What a plain command makes of the HTTP responses and errors whose types it knows.
+//! Lets a plain command recognise HTTP responses and errors of well-known types.
 
 use std::any::Any;
 use std::time::Duration;
@@ -14,7 +14,8 @@ use super::status::{describe, judge_status};
 use super::{Body, FailedStatus, Side, retry_after};
 use crate::outcome::Outcome;
 
-/// Judges an answer as a client would, if it is an HTTP response whose status says how the call went.
+/// Judges an HTTP response by its status, as a client would. Returns `None` for other types, and for a gRPC response
+/// with a successful HTTP status, which says nothing about the call.
 #[inline]
 pub(crate) fn judge_answer(answer: &dyn Any) -> Option<Outcome> {
     let (status, headers) = head(answer)?;
@@ -22,22 +23,23 @@ pub(crate) fn judge_answer(answer: &dyn Any) -> Option<Outcome> {
     Some(judge_status(status, Side::Client)).filter(|outcome| !is_grpc || *outcome != Outcome::Success)
 }
 
-/// An HTTP response's status, for people to read.
+/// Formats an HTTP response's status for people to read.
 pub(crate) fn status(answer: &dyn Any) -> Option<String> {
     head(answer).map(|(status, _)| describe(status))
 }
 
-/// The status of a failed HTTP response, as a retry's filter sees it.
+/// Returns the status of a failed HTTP response as the error that a retry's filter is given.
 pub(crate) fn failure(answer: &dyn Any) -> Option<BoxError> {
     head(answer).map(|(status, _)| FailedStatus(status).into())
 }
 
-/// How long an HTTP response asks its caller to wait.
+/// Returns how long an HTTP response asks its caller to wait.
 pub(crate) fn pushback(answer: &dyn Any) -> Option<Duration> {
     retry_after(head(answer)?.1)
 }
 
-/// A downcast must name the body's type. Once inlined, all but the one that fits fold away.
+/// Returns a response's status and headers. A downcast must name the body type, so this tries each known type. Inlining
+/// removes the checks that cannot match.
 #[inline]
 fn head(answer: &dyn Any) -> Option<(StatusCode, &HeaderMap)> {
     macro_rules! any_of {
@@ -60,7 +62,7 @@ fn head(answer: &dyn Any) -> Option<(StatusCode, &HeaderMap)> {
     None
 }
 
-/// Judges the error of reqwest's `error_for_status` as its status, and a request that could not be built as bad.
+/// Judges an error from reqwest's `error_for_status` by its status. A request that could not be built is a bad request.
 #[cfg(feature = "reqwest")]
 pub(crate) fn judge_error(error: &(dyn std::error::Error + 'static)) -> Option<Outcome> {
     let mut chain = std::iter::successors(Some(error), |&error| error.source());

@@ -14,7 +14,7 @@ pub type FromHead<B, F> = FromRequest<fn(&Request<B>) -> Parts, F>;
 impl<B, F, P> FallbackLayer<FromHead<B, F>, P> {
     /// Answers an HTTP or gRPC request with an async function of the cause and the request's head.
     ///
-    /// The head is copied on every call. [`with_request`](Self::with_request) can keep less.
+    /// The head is copied on every call. Use [`with_request`](Self::with_request) to copy less.
     #[must_use]
     pub fn with_head<Fut, T>(command: &Command<P>, respond: F) -> Self
     where
@@ -57,8 +57,8 @@ mod with_axum {
         }
     }
 
-    /// The status that a server sends for this kind of error, with none of the error's text. The error
-    /// itself is among the response's extensions.
+    /// Converts an error to the response that a server sends for its kind. The error's text is never sent. The error is
+    /// stored in the response's extensions.
     impl IntoResponse for Error {
         fn into_response(self) -> axum::response::Response {
             let mut response = rejection(self.kind(), self.retry_after());
@@ -67,7 +67,7 @@ mod with_axum {
         }
     }
 
-    /// Asks for the route's fallback. Without one, it is a 503.
+    /// Requests the route's fallback. If the route has none, the response is a 503.
     impl IntoResponse for UseFallback {
         fn into_response(self) -> axum::response::Response {
             let mut response = rejection(ErrorKind::FallbackRequested, None);

@@ -1,4 +1,4 @@
-//! The protocol of a server, which answers its rejections and keeps the service's error type.
+//! The protocol of a server. Its layers reject a call with a response, and keep the service's error type.
 
 use std::any::Any;
 use std::error::Error as StdError;
@@ -22,7 +22,8 @@ pub struct Server<W>(PhantomData<W>);
 
 type Rejecter<W> = (Box<dyn Fn(&Error) -> Response<Body> + Send + Sync>, PhantomData<fn() -> W>);
 
-/// Marks a request that a server turned away for lack of room, which any remote caller can bring about.
+/// Marks the response to a request that was rejected at a limit. Any remote caller can cause that, so outer commands
+/// must not count it as a failure.
 #[derive(Clone, Copy)]
 struct Shed;
 
@@ -30,8 +31,8 @@ struct Shed;
 impl<W: Dialect> Command<Server<W>> {
     /// Replaces the answer that is sent for a timeout, a full limit, an open circuit or a panic on a pool.
     ///
-    /// `respond` returns what a fallback would: on HTTP anything that is `IntoResponse`, and on gRPC a
-    /// `Status`. The call is counted as before, whatever the answer says.
+    /// `respond` returns the same types as a fallback: anything that is `IntoResponse` on HTTP, and a `Status` on gRPC.
+    /// The answer does not change how the call is counted.
     #[track_caller]
     pub fn reject_with<T: Reply<W>>(self, respond: impl Fn(&Error) -> T + Send + Sync + 'static) -> Self {
         if self.claim_closure::<W, _>("reject_with", &respond) {
@@ -51,7 +52,7 @@ impl<W: Dialect> Role for Server<W> {
 }
 
 impl<W: Dialect, B: http_body::Body + 'static> Receive<Request<B>> for Server<W> {
-    /// A handler's head comes with its message, so only a stream differs here.
+    /// A unary handler returns its head and its message together, so a server needs to tell only streams apart.
     #[inline]
     fn extent(rules: &Rules, request: &Request<B>) -> Extent {
         if W::extent(rules, request.uri().path()) == Extent::Stream { Extent::Stream } else { Extent::Head }
@@ -139,7 +140,7 @@ impl<W: Dialect, E: 'static> Judge<Result<Response<Body>, E>> for Server<W> {
     }
 }
 
-/// A server's error type has no bounds, so only those that middleware usually returns can be looked into.
+/// Downcasts a server's error. Its type has no bounds, so this can only try the types that middleware usually returns.
 fn known_error(error: &dyn Any) -> Option<&(dyn StdError + 'static)> {
     let boxed = error.downcast_ref::<BoxError>().map(|error| &**error as &(dyn StdError + 'static));
     let known = boxed.or_else(|| Some(error.downcast_ref::<Error>()?));

@@ -1,4 +1,4 @@
-//! HTTP as a dialect: what a status says of a call, and the status of a rejection.
+//! Implements `Dialect` for HTTP: maps statuses to outcomes, and rejections to statuses.
 
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +13,7 @@ use crate::outcome::{Outcome, Verdict};
 use crate::protocol::{BodyLimits, Rules};
 use crate::runtime::clock::MILLISECOND;
 
-/// By default a client waits for each frame of a body for as long as its timeout, and at least this long.
+/// By default, a client waits for each frame of a body for the length of its timeout, but for at least this long.
 const MIN_IDLE_IF_SIZED: u64 = 1_000 * MILLISECOND;
 const MIN_IDLE_IF_UNSIZED: u64 = 60_000 * MILLISECOND;
 
@@ -30,7 +30,7 @@ pub(crate) fn judge_status(status: StatusCode, side: Side) -> Outcome {
     match status.as_u16() {
         429 if side == Side::Client => Outcome::Failure,
         400..500 => Outcome::BadRequest,
-        // RFC 9110 has a client treat a status past 599 as a server's error.
+        // RFC 9110 tells a client to treat a status above 599 as a server error.
         500.. => Outcome::Failure,
         _ => Outcome::Success,
     }
@@ -52,7 +52,7 @@ impl Dialect for Http {
         match judge_status(response.status(), side) {
             outcome if outcome == Outcome::Success || side == Side::Client => outcome,
             _ if extensions.get::<UseFallback>().is_some() => Outcome::FallbackRequested,
-            // A dependency's rate limit is no fault of this caller's.
+            // The handler hit a dependency's rate limit, which is not this caller's fault.
             _ if extensions.get::<Error>().is_some_and(|error| error.kind() == ErrorKind::RateLimited) => {
                 Outcome::Failure
             }
@@ -111,19 +111,19 @@ pub(super) fn rejection(kind: ErrorKind, retry_after: Option<Duration>) -> Respo
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     if let Some(wait) = retry_after {
-        // Rounded up, so that a caller who obeys it is not turned away again.
+        // Round up, so that a caller who waits this long is not rejected again.
         headers.insert(RETRY_AFTER, (wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).into());
     }
     response
 }
 
-/// How long a response asks its caller to wait, in seconds or as a date.
+/// Parses `Retry-After`, which is either a number of seconds or a date.
 pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     if !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_digit()) {
         return Some(value.parse().map_or(Duration::MAX, Duration::from_secs));
     }
-    // Measured from the server's own date, so that the two clocks need not agree.
+    // Measure from the server's own date, so that the two clocks need not agree.
     let sent = headers.get(DATE).and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
     let until = httpdate::parse_http_date(value).ok()?;
     Some(until.duration_since(sent.unwrap_or_else(SystemTime::now)).unwrap_or_default())

@@ -1,4 +1,4 @@
-//! A body that is still to come, with what the layers left in its care.
+//! A response body that is still arriving, together with the guards that the layers attached to it.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -15,9 +15,9 @@ use crate::protocol::BodyGuards;
 
 pub(super) type PollFrame = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
-/// A [`Streaming`] of any body.
+/// A [`Streaming`] whose body type is erased.
 pub(super) trait Stream: Send {
-    /// Polls for a frame, and updates the size of what is `left`. That becomes `None` when the body has ended.
+    /// Polls for a frame, and sets `left` to the remaining size, or to `None` when the body has ended.
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, left: &mut Option<SizeHint>) -> PollFrame;
 
     fn guards(self: Pin<&mut Self>) -> &mut BodyGuards;
@@ -41,7 +41,7 @@ impl<B: Payload> Streaming<B> {
     }
 }
 
-/// Makes a panic in the body a failure.
+/// Ends the call as a failure if polling the body panics.
 struct Polling<'a> {
     guards: &'a mut BodyGuards,
     unwinding: bool,
@@ -56,7 +56,7 @@ impl Drop for Polling<'_> {
     }
 }
 
-/// Ends a body that has passed a limit.
+/// Ends a body that has exceeded a time limit.
 #[cold]
 fn cut(outcome: Outcome, ending: &Ending, guards: &mut BodyGuards, left: &mut Option<SizeHint>) -> PollFrame {
     guards.end(outcome);

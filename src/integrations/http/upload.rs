@@ -1,4 +1,4 @@
-//! Watches a request's body, so that a caller who trickles or breaks it cannot blame the service.
+//! Watches a request's body, so that the service is not blamed when the caller sends it slowly or breaks it off.
 
 use std::any::{Any, TypeId};
 use std::mem;
@@ -21,7 +21,7 @@ use crate::runtime::sync::atomic::Ordering::Relaxed;
 
 #[derive(Debug, Default)]
 struct Progress {
-    /// Those of the service, which reads this body.
+    /// How long the service has waited for this body.
     waits: Mutex<Waits>,
     broke: AtomicBool,
     ended: AtomicBool,
@@ -35,7 +35,8 @@ impl Upload for Progress {
         let waits = *self.waits.lock();
         let (waiting, took_half) = (waits.since(), waits.took_half(started, now));
         let waited_for_body = match outcome {
-            // Something that gave up on the body, and not a failure that merely followed a long upload.
+            // Excuse a failure only if the service seems to have given up on the body. A failure that merely follows a
+            // long upload still counts.
             Outcome::Failure => !self.duplex && waiting.is_some() && took_half,
             Outcome::Timeout => waiting.is_some() || took_half,
             _ => took_half,
@@ -58,7 +59,7 @@ impl Upload for Progress {
     }
 }
 
-/// A body of a type that cannot be rebuilt around a watcher, so any wait may have been for it.
+/// An upload whose body type cannot be wrapped in a watcher, so it may have caused any delay.
 #[derive(Debug)]
 struct Unwatched;
 
@@ -79,7 +80,7 @@ impl Upload for Unwatched {
 struct Watched<B> {
     body: B,
     progress: Arc<Progress>,
-    /// Repeats what `progress` says, so that a frame which was ready takes no lock.
+    /// A copy of whether `progress` is waiting, so that a frame that is ready needs no lock.
     is_waiting: bool,
 }
 
@@ -100,7 +101,8 @@ impl<B: Payload + Unpin> http_body::Body for Watched<B> {
         }
         poll.map_err(|error| {
             broke.store(true, Relaxed);
-            // axum looks for a passed length limit only so many wrappers deep, and is about to add one.
+            // axum recognises a length-limit error only up to a fixed depth of wrapping, and is about to add a level.
+            // Remove one first.
             #[cfg(feature = "axum")]
             let error = match super::cast::<axum::Error, _>(error) {
                 Ok(error) => return error.into_inner(),
@@ -119,7 +121,7 @@ impl<B: Payload + Unpin> http_body::Body for Watched<B> {
     }
 }
 
-/// Puts a watcher inside the body, if it is a `T`.
+/// Wraps the body in a watcher, if the body's type is `T`.
 fn watch_as<T: Payload + Default + Unpin>(
     body: &mut dyn Any,
     side: Side,

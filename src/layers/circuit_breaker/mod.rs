@@ -1,4 +1,4 @@
-//! Stops calling a service that keeps failing, and finds out when it is well again.
+//! Stops calling a service that keeps failing, and detects when it has recovered.
 //!
 //! ```
 //! use tower::{ServiceBuilder, ServiceExt};
@@ -16,25 +16,27 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** The circuit opens on the call that makes at least 20 calls in 10 s, of which 50% are
-//! errors, or on the 20th error in a row if the last 10 s had no success. After 5 s it is half open: one probe
-//! goes through, and its outcome closes or reopens the circuit.
+//! **Defaults.** The circuit opens as soon as the last 10 s have at least 20 calls, and at least 50% of them are
+//! errors. It also opens on the 20th error in a row, if the last 10 s had no success. After 5 s it becomes half open
+//! and admits one trial call, the probe. The probe's outcome closes or reopens the circuit.
 //!
-//! A probe that ends with no verdict (dropped, a bad request, a cache hit, a rejection by any command) is replaced at
-//! once. One that hangs is replaced when its 5 s lease ends, and its result then changes no state. If it
-//! turns out to have been a slow success, the lease doubles. A stream that is still healthy
-//! when its lease ends has passed.
+//! A probe is replaced at once if its outcome says nothing about the service: it was dropped, was a bad request or a
+//! cache hit, or was rejected by any command. A probe that hangs is replaced when its 5 s lease ends, and its result
+//! then no longer opens or closes the circuit. If that result is a slow success, the lease doubles. A streaming probe
+//! passes if it is still healthy when its lease ends.
 //!
-//! A command has one circuit. Each breaker layer opens it by its own options, and the one that opened it
-//! decides how it recovers. A breaker inside another of the same command starts a nested call, which has a count of
-//! its own, except on a server. [`Command::circuit`](crate::Command::circuit) steers it by hand.
+//! A command has one circuit, however many breaker layers it has. Each layer opens the circuit according to its own
+//! options, and the layer that opened it decides how it recovers. Except on a server, a breaker inside another breaker
+//! of the same command starts a nested call, which is counted separately. Use
+//! [`Command::circuit`](crate::Command::circuit) to control the circuit manually.
 //!
 //! **Reports.** [`Outcome::CircuitOpen`](crate::Outcome::CircuitOpen), with
 //! [`retry_after`](crate::Error::retry_after) on the error, and each change of state as a
 //! [`Change`](crate::metrics::Change).
 //!
-//! **Place.** Anywhere: it reads the command's health, not its own results, so it also sees a timeout
-//! outside it and failures that a fallback inside it hides. Only a fallback outside it answers an open circuit.
+//! **Place.** Anywhere. The breaker reads the command's health instead of its own results, so it also sees a timeout
+//! outside it, and failures that a fallback inside it hides. To answer calls while the circuit is open, a fallback must
+//! be outside the breaker.
 
 mod layer;
 

@@ -4,12 +4,13 @@ use tower::BoxError;
 
 /// Why a fallback gave no answer. Any error converts into it, so `?` works in a fallback.
 ///
-/// For that to hold, it is not itself a [`std::error::Error`].
+/// That conversion is possible only because this type does not implement [`std::error::Error`].
 #[derive(Debug)]
 pub struct FallbackError(pub(super) Option<BoxError>);
 
 impl FallbackError {
-    /// Leaves the call as it was, with nothing counted as a failed fallback. Returning the cause does the same.
+    /// Declines to answer. The caller gets the original result, and no failed fallback is counted. Returning the cause
+    /// as the error has the same effect.
     #[must_use]
     pub fn decline() -> Self {
         Self(None)
@@ -22,7 +23,7 @@ impl<E: Into<BoxError>> From<E> for FallbackError {
     }
 }
 
-/// What [`Error::fallback_error`](crate::Error::fallback_error) holds when the fallback was at its limit.
+/// The error in [`Error::fallback_error`](crate::Error::fallback_error) when too many fallbacks were already running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FallbackRejected;

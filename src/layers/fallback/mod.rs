@@ -1,4 +1,4 @@
-//! Answers in place of a service that could not.
+//! Gives a substitute answer when the service cannot answer.
 //!
 //! ```
 //! use tower::{ServiceBuilder, ServiceExt};
@@ -14,23 +14,24 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** It runs for a failure, a timeout, a rejection, an open circuit, or when the service asks
-//! with [`UseFallback`](crate::UseFallback), and never for a bad request. Any number may run at once.
-//! If it declines, fails or is rejected, the caller gets what it would have got without it, and
+//! **Defaults.** The fallback runs on a failure, a timeout, a rejection or an open circuit, and when the service
+//! returns [`UseFallback`](crate::UseFallback). It never runs for a bad request. Any number of fallbacks may run at
+//! once. If the fallback declines, fails or is rejected, the caller gets the original result, and
 //! [`Error::fallback_error`](crate::Error::fallback_error) says what went wrong.
 //!
-//! Inside another command's timeout or a remote caller's deadline, it gives up on the service a little early, so that
-//! its own answer still arrives: by a tenth of the time that was left, and by at most 100 ms.
+//! Inside another command's timeout or a remote caller's deadline, the layer gives up on the service early, so that the
+//! fallback's answer arrives in time. The margin is a tenth of the time that was left, and at most 100 ms.
 //!
-//! On HTTP, a fallback that cannot see the request turns no `POST` or other unsafe method into a 2xx or 3xx, [unless
-//! told to](FallbackLayer::answer_unsafe_methods). It does not give up early on those, or on a declared gRPC stream.
+//! On HTTP, a fallback that cannot see the request does not answer a `POST` or another unsafe method with a 2xx or 3xx
+//! status, unless you call [`answer_unsafe_methods`](FallbackLayer::answer_unsafe_methods). The layer does not give up
+//! early on those requests, or on a declared gRPC stream.
 //!
-//! The closure is cloned for each call, as tower's are, so keep large captures in an `Arc`.
+//! As in tower, the closure is cloned for each call, so keep large captured values in an `Arc`.
 //!
-//! **Reports.** One of the `Fallback` [`Action`](crate::Action)s. The call's own outcome stands, so a
-//! fallback never hides a sick service from the breaker.
+//! **Reports.** One of the `Fallback` [`Action`](crate::Action)s. The call keeps its own outcome, so a fallback never
+//! hides a failing service from the breaker.
 //!
-//! **Place.** Outside whatever it should answer for. A timeout outside it bounds the fallback too.
+//! **Place.** Put it outside the layers whose errors it should answer. A timeout outside it limits the fallback too.
 
 mod error;
 mod layer;

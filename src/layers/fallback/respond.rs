@@ -12,7 +12,8 @@ use super::FallbackError;
 use crate::error::Error;
 use crate::protocol::{FallbackFitsResponse, Protocol};
 
-/// Keeps what a fallback will need, since the request is gone by the time it runs.
+/// Saves what a fallback will need from the request, because the service has consumed the request by the time the
+/// fallback runs.
 pub trait Prepare<Request> {
     type Prepared: Respond;
 
@@ -30,7 +31,7 @@ pub trait Respond {
 
 type Output<F, Request> = <<F as Prepare<Request>>::Prepared as Respond>::Output;
 
-/// A protocol that takes the answer of the fallback `F` for that of the service `S`.
+/// A protocol that can use the answer of the fallback `F` as a response of the service `S`.
 pub trait Accepts<F: Prepare<Request>, S: Service<Request>, Request>:
     Protocol<S, Request> + FallbackFitsResponse<Output<F, Request>, <Self as Protocol<S, Request>>::Response>
 {

@@ -1,7 +1,7 @@
-//! What a guard asks of its stack. Each bound has a name so that the compiler can say in words what is wrong.
+//! The bounds that a guard puts on its stack. Each is a named trait, so that it can have its own compiler message.
 //!
-//! The stack's future, `Call`, is a parameter. As an associated type in a method's result, it would be worked out while
-//! rustc looks for the method, where it shows no advice.
+//! The stack's future, `Call`, is a type parameter. If it were an associated type in a method's return type, rustc
+//! would resolve it during method lookup, where it does not show these messages.
 
 use tower::Service;
 
@@ -10,7 +10,7 @@ use crate::command::Command;
 use crate::error::Error;
 use crate::protocol::Plain;
 
-/// A stack that [`Guard::run`](super::Guard::run) can put a future through.
+/// A stack of layers that can run the future given to [`Guard::run`](super::Guard::run).
 #[diagnostic::on_unimplemented(
     message = "this guard's layers cannot run a plain future",
     label = "a future runs once, and has nothing to make a key of",
@@ -27,7 +27,7 @@ impl<S, Request, T, Call> RunsFuture<Request, T, Call> for S where
 {
 }
 
-/// A stack that [`Guard::run_with`](super::Guard::run_with) can put a closure through.
+/// A stack of layers that can run the closure given to [`Guard::run_with`](super::Guard::run_with).
 #[diagnostic::on_unimplemented(
     message = "this guard's layers cannot run this closure",
     label = "a closure has nothing to make a key of",

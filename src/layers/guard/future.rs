@@ -28,8 +28,8 @@ pin_project! {
     pub struct Run<S, Request, F, T, E> {
         #[pin]
         state: State<S, Request, F>,
-        // This lets `Future` be implemented with no bounds. rustc forgets lifetimes when it checks that an async block
-        // is `Send`, and could then not prove those of the layers again, as `join!` would have it do.
+        // A function pointer lets `Future` be implemented with no bounds. rustc erases lifetimes when it checks that an
+        // async block is `Send`, and then cannot prove the layers' bounds again, which `join!` would require.
         drive: Drive<S, Request, F, T, E>,
     }
 }
@@ -43,7 +43,8 @@ impl<S, Request, F, T, E: 'static> Run<S, Request, F, T, E> {
         Self { state: State::Waiting { stack, request: Some(request) }, drive: drive::<S, Request, E> }
     }
 
-    /// Answers this one call with an async function of the cause, as a [`FallbackLayer`] around the guard's layers.
+    /// Adds a fallback to this call only. `respond` is an async function of the error, and works like a
+    /// [`FallbackLayer`] around the guard's layers.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -57,7 +58,7 @@ impl<S, Request, F, T, E: 'static> Run<S, Request, F, T, E> {
     ///
     /// # Panics
     ///
-    /// If the call has already started.
+    /// Panics if the call has already started.
     pub fn fallback<G, Answer, Outer>(self, respond: G) -> Run<Fallback<S, FromCause<G>>, Request, Outer, T, E>
     where
         S: HasCommand<Request>,
@@ -89,7 +90,7 @@ fn drive<S: Service<Request, Error = Error>, Request, E: 'static>(
             }
         }
     }));
-    // The layers go first, since an error that they still share cannot be taken apart.
+    // Drop the layers first, because the inner error cannot be moved out while they still share it.
     state.set(State::Ended);
     Poll::Ready(result.map_err(CallError::recover))
 }

@@ -1,4 +1,4 @@
-//! Puts any future through a stack of layers: a query, a Redis command, an HTTP request.
+//! Runs any future, such as a query, a Redis command or an HTTP request, through a stack of layers.
 //!
 //! ```
 //! use std::{io, time::Duration};
@@ -13,10 +13,14 @@
 //! # }
 //! ```
 //!
-//! The layers are those of a plain command, and the future is the request that goes through them. So they decide and
-//! report as they do around a service. Every run is a call of its own, even inside another of the same command.
+//! **Defaults.** A guard has none of its own. Its layers are built from a plain command, and treat the future as their
+//! request, so they behave as they do around a service.
 //!
-//! A timeout drops the future, but cannot take back what it has sent. See [`time_left`].
+//! A timeout drops the future, but that does not cancel work that the future has already sent to a dependency. Use
+//! [`time_left`] to pass the deadline on.
+//!
+//! **Reports.** Whatever its layers report. Every run is counted as a separate call, even inside another call of the
+//! same command.
 
 mod fits;
 mod future;
@@ -35,23 +39,23 @@ pub use crate::error::InnerError;
 use crate::layers::standard::StandardLayer;
 use crate::runtime::clock::Tick;
 
-/// Guards futures with the layers `L`. See the [module](self).
+/// Runs futures through the layers `L`. See the [module](self).
 ///
-/// One guard serves futures of every type. Clones share their state, and cost what a clone of the stack does.
+/// One guard can run futures of any type. Clones share their state, and cloning costs the same as cloning the stack.
 pub struct Guard<L: Layer<Runner> = StandardLayer> {
     stack: L::Service,
 }
 
 impl<L: Layer<Runner, Service: Clone>> Guard<L> {
-    /// A guard of these layers: one layer, a tuple of them, or a `ServiceBuilder`. The first is the outermost.
+    /// Creates a guard from one layer, a tuple of layers, or a `ServiceBuilder`. The first layer is the outermost.
     #[must_use]
     pub fn new(layers: L) -> Self {
         Self { stack: layers.layer(Runner) }
     }
 
-    /// Runs the future as one call, which starts when the result is first polled.
+    /// Runs the future as one call. The call starts when the returned future is first polled.
     ///
-    /// The future may borrow. Its value and its error may not, since classifiers find them by their types.
+    /// The future may borrow. Its value and its error must be `'static`, because classifiers are looked up by type.
     #[inline]
     pub fn run<F, T, E, Kind, Call>(&self, future: F) -> Run<L::Service, Once<F::IntoFuture, E>, Call, T, E>
     where
@@ -64,7 +68,7 @@ impl<L: Layer<Runner, Service: Clone>> Guard<L> {
 
     /// Runs the future that `make` returns. A retry or a hedge calls a clone of `make` for each further attempt.
     ///
-    /// Using this says that the work is safe to do twice.
+    /// Use this only for work that is safe to do twice.
     #[inline]
     pub fn run_with<G, F, T, E, Kind, Call>(&self, make: G) -> Run<L::Service, Repeat<G, E>, Call, T, E>
     where
@@ -89,9 +93,10 @@ impl<L: Layer<Runner>> fmt::Debug for Guard<L> {
     }
 }
 
-/// The time until the nearest timeout or deadline around the code that is running, if there is one.
+/// Returns the time until the nearest enclosing timeout or deadline, or `None` if there is none.
 ///
-/// Call it inside a guarded future or service, and pass it on, so that the dependency gives up when the caller does.
+/// Call it inside a guarded future or service, and pass the result to the dependency, so that the dependency gives up
+/// when the caller does.
 ///
 /// ```
 /// # use std::time::Duration;

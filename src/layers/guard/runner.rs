@@ -49,7 +49,7 @@ impl<G: Clone, E> Clone for Repeat<G, E> {
     }
 }
 
-/// The service under a guard's layers. It runs the future that is its request.
+/// The service under a guard's layers. Its request is a future or a closure, which it runs.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Runner;

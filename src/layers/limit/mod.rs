@@ -1,4 +1,4 @@
-//! The layers that turn calls away at a limit, and what they share.
+//! The layers that reject calls over a limit, and the code that they share.
 
 pub mod adaptive;
 mod permit;

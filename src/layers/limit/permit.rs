@@ -2,12 +2,12 @@
 
 use crate::call::{Call, Permit};
 
-/// What a limit says to a call.
+/// The result of trying to get a permit.
 pub(crate) enum Entry {
     Granted(Permit),
-    /// There is no room now, but it could wait for some.
+    /// There is no room now, but the call could wait for a permit.
     Full,
-    /// There is no room, and the permit that it holds further out would keep it so.
+    /// There is no room, and the call must not wait, because it already holds a permit from an outer layer.
     Refused,
 }
 

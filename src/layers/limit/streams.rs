@@ -1,20 +1,20 @@
-//! The bound on open streams, which hold no permit.
+//! Limits the number of open streams, which hold no permit.
 
 use crate::call::Call;
 use crate::protocol::Extent;
 use crate::settings::{Arg, Setting};
 
-/// What the bound says to a call.
+/// The stream limit's decision on a call.
 pub(super) enum Admission {
-    /// There is room for its body, if it gets a permit.
+    /// There is room for the call's body. The call still needs a permit.
     NeedsPermit,
-    /// It is a stream from its start, and its head may be long in coming, so it takes no permit.
+    /// The call is a declared stream. It takes no permit, because its head may take a long time to arrive.
     Stream,
     Full,
 }
 
-/// Nobody knows before the head whether there will be a body, and by then the service has acted. So a call is
-/// turned away at its start or not at all.
+/// Checks the stream limit at the start of a call. Only the head shows whether there will be a body, but by then the
+/// service has done the work, so it would be too late to reject the call.
 #[inline]
 pub(super) fn admit(enabled: Setting, bound: Setting, max_streams: Arg, call: &Call) -> Admission {
     let command = call.command();

@@ -1,4 +1,4 @@
-//! A costly call's place at the back of the runtime's queue, and whether it is still of use when its turn comes.
+//! Sends a costly call to the back of the runtime's queue, and sheds the call if it waits there too long.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -15,10 +15,11 @@ use crate::context::deadline;
 use crate::runtime::clock::{self, Tick};
 use crate::settings::{Setting, Value};
 
-/// With no timeout to go by, at least this many calls may be ahead of one.
+/// If the command has no timeout, a call may wait behind at least this many others.
 const MIN_QUEUE: u64 = 20;
 
-/// Tells the runtime's wake-up from any other, which would end the wait before the tasks ahead had run.
+/// Distinguishes the wake-up of `yield_now` from other wake-ups, which would end the wait before the tasks ahead have
+/// run.
 #[derive(Default)]
 struct Signal {
     has_fired: AtomicBool,
@@ -44,7 +45,7 @@ impl Turn {
         Self { signal: None, unseen: call.command().permits.backlog.unseen(call.started()) }
     }
 
-    /// Gives the time at which the call may go on, or `None` if it is shed.
+    /// Resolves to the time at which the wait ended, or to `None` if the call is shed.
     pub(super) fn poll(&mut self, cx: &mut Context<'_>, priority: Priority, call: &Call) -> Poll<Option<Tick>> {
         let Some(signal) = &self.signal else {
             let signal = self.signal.insert(Arc::default());
@@ -74,7 +75,8 @@ fn is_of_use(command: &State, wait: Wait, priority: Priority) -> bool {
     judged.is_some_and(|(waits, allowed)| waits <= priority.share(allowed, &command.tuning))
 }
 
-/// A timeout inside the limit has not been called yet, so the command's setting stands for it.
+/// Returns the command's timeout setting. A timeout layer inside the limit has not been called yet, so its deadline is
+/// not known.
 fn timeout(command: &State) -> u64 {
     let tuning = &command.tuning;
     let length = match tuning.in_force(Setting::TimeoutDuration).value {

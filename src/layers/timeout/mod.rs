@@ -15,17 +15,17 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** One second, from this layer's `call` to the response's head. The wait for the inner
-//! service to be ready is part of that time. An HTTP client's body may not [stall](TimeoutLayer::body_idle), and other
-//! bodies have no limit. On a gRPC client it covers the whole of a call that is declared unary, and nothing of one that
-//! is declared streaming.
+//! **Defaults.** The timeout is one second. It runs from this layer's `call` to the response's head, and includes the
+//! wait for the inner service to be ready. On an HTTP client, a response body also times out if it
+//! [stalls](TimeoutLayer::body_idle). Other bodies have no limit. On a gRPC client, the timeout covers the whole of a
+//! call that is declared unary, and does not apply to a call that is declared streaming.
 //!
-//! **Reports.** [`Outcome::Timeout`](crate::Outcome::Timeout). A call that blocks its thread past the
-//! deadline, for 10 ms or more, is a timeout when it returns, with one warning in the log. An answer that was ready in time
-//! but polled late is delivered.
+//! **Reports.** [`Outcome::Timeout`](crate::Outcome::Timeout). If a call blocks its thread for 10 ms or more and passes
+//! the deadline, it counts as a timeout when it returns, and one warning is logged. An answer that was ready in time is
+//! delivered even if it is polled late.
 //!
-//! **Place.** Outside the thread pool, or it cannot free a caller from blocking code. Inside the fallback,
-//! or the fallback cannot answer a timeout.
+//! **Place.** Put it outside the thread pool, so that it can free the caller from blocking code. Put it inside the
+//! fallback, so that the fallback can answer a timeout.
 
 mod layer;
 mod step;

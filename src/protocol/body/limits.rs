@@ -1,4 +1,4 @@
-//! Times a body, and tells a slow service from a slow reader.
+//! Enforces a body's time limits, and decides whether the service or the reader was too slow.
 
 use std::mem;
 use std::pin::{Pin, pin};
@@ -16,17 +16,17 @@ use crate::runtime::sync::Mutex;
 use crate::runtime::sync::atomic::AtomicBool;
 use crate::runtime::sync::atomic::Ordering::Relaxed;
 
-/// Bounds on a body, in nanoseconds. Zero means none.
+/// A body's time limits, in nanoseconds. Zero means no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BodyLimits {
     pub(crate) idle: u64,
     pub(crate) total: u64,
-    /// Stands for `idle` if no layer sets that. A timeout gives its own length, and the protocol adjusts it.
+    /// Used if no layer sets `idle`. A timeout layer sets this to its own duration, and the protocol adjusts it.
     pub(crate) default_idle: u64,
 }
 
 impl BodyLimits {
-    /// The stricter of each limit.
+    /// Returns the stricter of each limit.
     pub(crate) fn and(self, other: Self) -> Self {
         let stricter = |one: u64, other: u64| if one == 0 || other == 0 { one.max(other) } else { one.min(other) };
         Self {
@@ -37,7 +37,7 @@ impl BodyLimits {
     }
 }
 
-/// Holds the guards where a timer can reach them, because a body whose reader has stalled is never polled.
+/// Holds the guards where a timer can end them. This is needed because a body whose reader has stalled is never polled.
 #[derive(Default)]
 struct Expiry {
     guards: Mutex<Guards>,
@@ -46,7 +46,7 @@ struct Expiry {
 
 impl Wake for Expiry {
     fn wake(self: Arc<Self>) {
-        // A reader that waits is woken by its own timer, and ends the body itself.
+        // A waiting reader is woken by its own timer, and ends the body itself.
         if !self.reader_waits.load(Relaxed) {
             let guards = mem::take(&mut *self.guards.lock());
             super::end(guards, Outcome::Cancelled);
@@ -57,10 +57,10 @@ impl Wake for Expiry {
 pub(super) struct Limiter {
     limits: BodyLimits,
     started: Tick,
-    /// The reader may be on a thread that has no runtime.
+    /// Kept because the reader may be on a thread that has no runtime.
     runtime: Handle,
     reader_timer: Option<Pin<Box<Sleep>>>,
-    /// Only for a limit on the total time.
+    /// `None` unless the total time is limited.
     expiry: Option<(Arc<Expiry>, Pin<Box<Sleep>>)>,
 }
 
@@ -80,7 +80,7 @@ impl Limiter {
         }
     }
 
-    /// Takes the guards, if it may have to end them while nobody reads.
+    /// Moves the guards to the expiry timer, if there is one, so that it can end them while nobody reads.
     pub(super) fn adopt(&self, guards: &mut Guards) {
         if let Some((expiry, _)) = &self.expiry {
             expiry.guards.lock().append(guards);
@@ -95,7 +95,7 @@ impl Limiter {
         (self.limits.total > 0).then(|| self.started + self.limits.total)
     }
 
-    /// What it amounts to if the body has lasted too long.
+    /// Returns the call's outcome if the body has exceeded its total time.
     #[inline]
     pub(super) fn overrun(&self, waits: &Waits) -> Option<Outcome> {
         self.due().filter(|due| Tick::now() >= *due).map(|_| self.blame(waits, Tick::now()))
@@ -107,7 +107,7 @@ impl Limiter {
         }
     }
 
-    /// Is ready once the reader's wait has passed a limit, with what that amounts to.
+    /// Resolves to the call's outcome once the reader's wait exceeds a limit.
     pub(super) fn poll_wait(&mut self, cx: &mut Context<'_>, waits: &Waits) -> Poll<Outcome> {
         self.set_reader_waits(true);
         let Some(since) = waits.since() else { return Poll::Pending };
@@ -122,7 +122,7 @@ impl Limiter {
         Poll::Ready(if idle == Some(at) { Outcome::Timeout } else { self.blame(waits, at) })
     }
 
-    /// The service is to blame for an overlong body if it kept the reader waiting for half of the time.
+    /// A body that took too long is the service's fault only if the reader waited for more than half of the time.
     fn blame(&self, waits: &Waits, now: Tick) -> Outcome {
         if waits.took_half(self.started, now) { Outcome::Timeout } else { Outcome::Cancelled }
     }

@@ -1,4 +1,4 @@
-//! What layers leave with a response whose body is still to come.
+//! The guards and time limits that layers attach to a response whose body is still arriving.
 #![cfg_attr(not(feature = "http"), allow(dead_code, reason = "only HTTP and gRPC answers have bodies"))]
 
 mod limits;
@@ -16,22 +16,23 @@ pub(crate) use self::waits::Waits;
 use crate::outcome::Outcome;
 use crate::runtime::clock::{MILLISECOND, Tick};
 
-/// No source gives up on a reader that has been away for less.
+/// A source is assumed not to give up on a reader whose pauses add up to no more than this.
 const BRIEF_ABSENCE: u64 = 1_000 * MILLISECOND;
 
-/// A frame that comes this long after the head shows a body that is long, and not one that has stalled.
+/// If a frame arrives this long after the head, the body is long but has not stalled.
 const FLOWING_AFTER: u64 = 250 * MILLISECOND;
 
-/// Something held until a body ends. Dropping it means that the reader left, and was owed nothing.
+/// A value that is held until a body ends. A plain drop means that the reader left while nothing was overdue.
 pub(crate) trait BodyGuard: Send {
     fn end(self: Box<Self>, _outcome: Outcome) {}
 
-    /// The reader has left without what it was owed, having waited for that since then, if it was waiting.
+    /// Called if the reader leaves before a required first frame, or while it waits for the rest of a body of known
+    /// length. `waiting_since` is when its wait began, if it was waiting.
     fn cut_short(self: Box<Self>, _waiting_since: Option<Tick>) {
         self.end(Outcome::Cancelled);
     }
 
-    /// A body of known length is taking long, but its frames still come. This is said once.
+    /// Called at most once, when a body of known length is taking long but its frames are still arriving.
     fn note_flowing(&self) {}
 }
 
@@ -52,7 +53,7 @@ pub struct BodyGuards {
     /// Whether the head gave the body's length.
     is_sized: bool,
     is_flowing: bool,
-    /// Whether the call is no success before its first frame, which has not come.
+    /// Whether the call needs a first frame to count as a success, and that frame has not arrived.
     needs_frame: bool,
 }
 
@@ -75,7 +76,7 @@ impl BodyGuards {
         self.share_with_limiter();
     }
 
-    /// Starts to time the body, keeping the stricter of each limit.
+    /// Starts timing the body. If it already has limits, the stricter of each is kept.
     #[inline]
     pub(crate) fn limit(&mut self, limits: BodyLimits) {
         if limits != BodyLimits::default()
@@ -86,19 +87,19 @@ impl BodyGuards {
         }
     }
 
-    /// What it amounts to if the body has lasted too long. Ask before each poll.
+    /// Returns the call's outcome if the body has exceeded its total time. Call this before each poll.
     #[inline]
     pub(crate) fn overrun(&self) -> Option<Outcome> {
         self.limiter.as_ref()?.overrun(&self.waits)
     }
 
-    /// Takes in a poll that gave no frame. It is ready once the wait has passed a limit, with what that amounts to.
+    /// Records a poll that returned `Pending`. Resolves to the call's outcome once the wait exceeds a limit.
     pub(crate) fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
         self.waits.note(true);
         self.limiter.as_mut().map_or(Poll::Pending, |limiter| limiter.poll_wait(cx, &self.waits))
     }
 
-    /// Takes in a poll that gave a frame or the body's end.
+    /// Records a poll that returned a frame or the end of the body.
     #[inline]
     pub(crate) fn end_wait(&mut self) {
         self.needs_frame = false;
@@ -108,7 +109,7 @@ impl BodyGuards {
         }
     }
 
-    /// Takes in a frame that is not the last.
+    /// Records a frame that is not the last.
     #[inline]
     pub(crate) fn note_frame(&mut self) {
         if self.is_sized && !self.is_flowing {
@@ -125,14 +126,14 @@ impl BodyGuards {
         }
     }
 
-    /// Whether a source that failed may have given up on its reader, as one with a write timeout does.
+    /// Returns whether the reader was so slow that the source may have given up on it, for example by a write timeout.
     pub(crate) fn was_read_slowly(&self) -> bool {
         let now = Tick::now();
         let absence = now.since(self.started).saturating_sub(self.waits.total(now));
         absence > BRIEF_ABSENCE && !self.waits.took_half(self.started, now)
     }
 
-    /// Lets go of the guards.
+    /// Ends every guard with this outcome.
     pub(crate) fn end(&mut self, outcome: Outcome) {
         end(self.take(), outcome);
     }

@@ -1,17 +1,17 @@
-//! How a body's time divides between waiting for its source and waiting for its reader.
+//! Measures how much of a body's time is spent waiting for its source, as opposed to its reader.
 
 use crate::runtime::clock::Tick;
 
-/// The time for which the reader of a body, a request's or a response's, has waited for frames.
+/// How long the reader of a request or response body has waited for frames.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Waits {
-    /// Nanoseconds, for the frames that have come.
+    /// The nanoseconds spent waiting for the frames that have already arrived.
     earlier: u64,
     since: Option<Tick>,
 }
 
 impl Waits {
-    /// Takes in the result of one poll.
+    /// Records the result of one poll.
     #[inline]
     pub(crate) fn note(&mut self, is_pending: bool) {
         if is_pending {
@@ -21,7 +21,7 @@ impl Waits {
         }
     }
 
-    /// When the reader began to wait for the next frame, if it is waiting.
+    /// Returns when the reader began to wait for the next frame, or `None` if it is not waiting.
     pub(crate) fn since(&self) -> Option<Tick> {
         self.since
     }
@@ -30,7 +30,7 @@ impl Waits {
         self.earlier + self.since.map_or(0, |since| now.since(since))
     }
 
-    /// Whether the reader has waited for over half of the time between these two.
+    /// Returns whether the reader has waited for more than half of the time since `started`.
     pub(crate) fn took_half(&self, started: Tick, now: Tick) -> bool {
         self.total(now) > now.since(started) / 2
     }

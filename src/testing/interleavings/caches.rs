@@ -1,4 +1,4 @@
-//! The request cache shares this code.
+//! Races in the shared cache. The request cache uses the same code.
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
-//! Runs the real layers under shuttle, which picks another thread at each lock, atomic, park and spawn.
+//! Runs the real layers under shuttle, which can switch threads at each lock, atomic operation, park and spawn.
 //!
-//! `.ci/checks/interleavings` runs these. A lost wake-up shows as a deadlock. Shuttle takes every atomic as
-//! sequentially consistent, so this says nothing of memory orderings.
+//! `.ci/checks/interleavings` runs these tests. A lost wake-up shows as a deadlock. Shuttle treats every atomic as
+//! sequentially consistent, so the tests do not check memory orderings.
 
 mod caches;
 mod circuit;
@@ -25,7 +25,7 @@ use crate::error::{Error, ErrorKind};
 const SEED: u64 = 0x5eed;
 const MAX_THREADS: usize = 32;
 
-/// Stands in for the `thread_local` crate's, to which all of shuttle's threads are one.
+/// Replaces `thread_local::ThreadLocal`, which would see all of shuttle's threads as the same thread.
 pub(crate) struct ThreadLocal<T>([OnceLock<T>; MAX_THREADS]);
 
 impl<T> ThreadLocal<T> {
@@ -46,7 +46,7 @@ impl<T> ThreadLocal<T> {
     }
 }
 
-/// Runs the scenario on a paused clock, under random schedules and under those that favour rare races.
+/// Runs the scenario on a paused clock, under random schedules and then under schedules that favour rare races.
 fn explore(scenario: impl Fn() + Clone + Send + Sync + 'static) {
     let schedules = std::env::var("SCHEDULES").map_or(300, |count| count.parse().expect("SCHEDULES is a number"));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -76,12 +76,12 @@ fn call<S: Service<R, Error = Error>, R>(service: S, request: R) -> Result<S::Re
     future::block_on(service.oneshot(request)).map_err(|error| error.kind())
 }
 
-/// A service that lets other threads run in the middle of each call. Its own counters are not explored.
+/// Makes a service that yields in the middle of each call, and counts its calls. Shuttle does not see the counters.
 #[derive(Clone, Default)]
 struct Witness(Arc<[AtomicU64; 3]>);
 
 impl Witness {
-    /// Answers with the number of the call, from 1.
+    /// Returns the service, which answers each call with that call's number, starting at 1.
     fn service(&self) -> BoxCloneSyncService<(), u64, Infallible> {
         struct Leave(Witness);
         impl Drop for Leave {

@@ -22,7 +22,7 @@ fn pool(registry: &Registry, threads: usize, queue: usize, keep_alive: Duration)
 
 #[test]
 fn jobs_that_wait_for_each_other_all_get_a_thread() {
-    // With the clock still, every job is brief and the pool is at a rapid pace.
+    // With no pause the clock stands still, so the pool sees only very short jobs at a high rate.
     for pause in [Duration::ZERO, Duration::from_secs(1)] {
         explore(move || {
             let meet = blocking_fn(move |barrier: Arc<Barrier>| {

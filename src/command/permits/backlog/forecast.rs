@@ -1,22 +1,23 @@
-//! When a call will get a thread, if handlers first await something and then compute.
+//! Predicts when a call will get a thread, for handlers that await something before they compute.
 //!
-//! Such calls all get their turn at once, and queue only later. So the work that has been let in is added up, and
-//! taken to be done at the rate of the runtime's workers. That holds only while those workers are the bottleneck, and
-//! not with `block_in_place` or several runtimes, so it is used only while the work done is about what they can do.
+//! The first poll of such a call comes promptly, and the call queues only after its await. The forecast therefore adds
+//! up the work that has been admitted, and assumes that the runtime's workers do it at their full rate. That is wrong
+//! unless those workers are the bottleneck, and also with `block_in_place` or several runtimes. For that reason, the
+//! forecast is used only while the measured work is close to the workers' capacity.
 
 use std::ops::Range;
 
 use crate::runtime::clock::{MILLISECOND, Tick};
 
-/// The work done is measured over this long, and over several calls' time.
+/// Work is measured over at least `MIN_WINDOW`, and over at least the cost of `MIN_CALLS` calls.
 const MIN_WINDOW: u64 = 200 * MILLISECOND;
 const MIN_CALLS: u64 = 8;
-/// The percentages of the workers' time at which they are the bottleneck.
+/// The workers are the bottleneck if the measured work is within these percentages of their time.
 const SATURATED: Range<u64> = 70..130;
 
 #[derive(Debug, Default)]
 pub(super) struct Forecast {
-    /// When the work that has been let in will be done.
+    /// When all admitted work is expected to be done.
     done_at: Tick,
     workers: u64,
     window_began: Tick,
@@ -25,6 +26,7 @@ pub(super) struct Forecast {
 }
 
 impl Forecast {
+    /// Returns when a call that is admitted now is expected to get a thread.
     pub(super) fn turn(&mut self, now: Tick, cost: u64, workers: u64) -> Tick {
         let elapsed = now.since(self.window_began);
         if elapsed >= MIN_WINDOW.max(cost * MIN_CALLS) {

@@ -1,23 +1,26 @@
-//! How long a call may wait for its turn. It is given the time, and knows nothing of futures or locks.
+//! Decides how long a call may wait for a runtime thread. This code is given the time, and has no futures or locks.
 //!
-//! Tokio reads its sockets, runs the tasks that are ready, and only then reads them again. So a call first waits
-//! unseen in a socket while one batch runs, and then in the run queue for those ahead of it in its own batch.
+//! Tokio reads its sockets, runs the batch of tasks that are ready, and only then reads the sockets again. A call
+//! therefore waits twice: in its socket while the previous batch runs, which cannot be measured directly, and then in
+//! the run queue behind the earlier calls of its own batch.
 //!
-//! A call may wait for as long as it can still be answered in time, so that a burst loses nothing. Once that is not
-//! enough, the server is overloaded, and a long queue would answer no more calls than a short one.
+//! Normally a call may wait as long as it can still be answered in time, so no call is lost in a burst. If a call waits
+//! even longer, the server is overloaded. Only a short wait is allowed then, because a long queue would not answer any
+//! more calls than a short one.
 
 use crate::runtime::clock::{MILLISECOND, Tick};
 
 /// The longest wait under overload.
 const SHORT_WAIT: u64 = 100 * MILLISECOND;
-/// A queue of this many calls is deep. Tokio's holds 256 tasks, and what waits behind a full one stays unseen.
+/// A run queue of this many calls counts as deep. Tokio's queue holds 256 tasks, and the wait of calls behind a full
+/// queue cannot be measured.
 const DEEP: u64 = 40;
 
-/// A call's wait for its turn.
+/// A call's wait for a runtime thread.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Wait {
     pub(crate) started: Tick,
-    /// How long it may have waited in a socket before then.
+    /// An estimate of how long the call waited in its socket before `started`.
     pub(crate) unseen: u64,
     pub(crate) until: Tick,
 }
@@ -30,9 +33,9 @@ impl Wait {
 
 #[derive(Debug, Default)]
 pub(super) struct Lag {
-    /// When the latest batch ended, plus its length.
+    /// When the next batch is expected to end: the end of the latest batch plus that batch's length.
     busy_until: Tick,
-    /// Since when the queue has been deep in every batch, and until when that is taken to last.
+    /// The period in which every batch has had a deep queue: its start and its expected end.
     deep: (Tick, Tick),
     overloaded_until: Tick,
 }
@@ -42,7 +45,7 @@ impl Lag {
         self.busy_until.since(now)
     }
 
-    /// The longest that a call may wait, if it costs this much and its answer is of use for `timeout`.
+    /// Returns the longest that a call may wait, if it needs a thread for `cost` and must be answered within `timeout`.
     pub(super) fn allowed(&self, wait: Wait, cost: u64, timeout: u64) -> u64 {
         let short = SHORT_WAIT.min(timeout / 10).min(cost * DEEP);
         if wait.started < self.overloaded_until {
@@ -53,7 +56,7 @@ impl Lag {
         short.max(timeout.saturating_sub(wait.unseen.max(hidden) + cost))
     }
 
-    /// Takes in a call's wait, and returns whether the server is so far behind that the call must be shed.
+    /// Records a call's wait, and returns whether the server is so far behind that the call must be shed.
     pub(super) fn is_behind(&mut self, wait: Wait, cost: u64, timeout: u64) -> bool {
         self.busy_until = wait.until + wait.length();
         if wait.length() > cost * DEEP {

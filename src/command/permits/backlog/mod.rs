@@ -1,4 +1,4 @@
-//! What a server knows of the calls that wait for a runtime thread.
+//! Estimates a server's backlog of calls that wait for a runtime thread.
 
 mod forecast;
 mod lag;
@@ -11,20 +11,20 @@ pub(crate) use self::lag::Wait;
 use crate::runtime::clock::{MILLISECOND, Tick};
 use crate::runtime::sync::Mutex;
 
-/// Handlers that hold their thread this long on average are costly. Below it, shedding a call saves too little.
+/// Calls are costly if they hold their thread this long on average. Shedding cheaper calls saves too little.
 const COSTLY: u64 = MILLISECOND / 5;
-/// How many calls the mean cost remembers.
+/// Roughly how many calls the moving average of the cost covers.
 const MEMORY: u64 = 16;
-/// One call counts for at most this many times the mean, since the system may have stopped its thread.
+/// One call counts as at most this many times the mean, because the OS may have paused its thread.
 const MAX_OUTLIER: u64 = 12;
-/// The time between two cheap calls that are timed.
+/// While calls are cheap, only one is timed in each interval of this length.
 const SAMPLE_EVERY: u64 = MILLISECOND;
 
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
     /// Calls that start before this tick are not timed.
     timed_from: AtomicU64,
-    /// The mean time for which a call holds its thread. It is an estimate, so an update may be lost.
+    /// The mean time for which a call holds its thread. It is only an estimate, so losing an update to a race is fine.
     cost: AtomicU64,
     /// Only costly calls take this lock.
     queue: Mutex<(Lag, Forecast)>,
@@ -44,7 +44,7 @@ impl Backlog {
         self.cost() >= COSTLY
     }
 
-    /// Takes in the time for which a call has held its thread, over all of its polls.
+    /// Records how long a call held its thread, summed over all of its polls.
     pub(crate) fn record_cost(&self, spent: u64, now: Tick) {
         let mean = self.cost();
         let mean = mean - mean / MEMORY + spent.min(mean.max(COSTLY) * MAX_OUTLIER) / MEMORY;
@@ -55,21 +55,22 @@ impl Backlog {
         }
     }
 
-    /// How long a call that is read now may have waited in its socket.
+    /// Estimates how long a call that is read now has waited in its socket.
     pub(crate) fn unseen(&self, now: Tick) -> u64 {
         self.queue.lock().0.unseen(now)
     }
 
-    /// How long a call whose turn has come waits in all, and how long it may. `None` if the server is too far behind.
+    /// Returns a call's expected total wait and its allowed wait, or `None` if the server is too far behind.
     ///
-    /// The server is judged by the command's `timeout`, so that one call's `own` sheds no other call.
+    /// The allowed wait comes from the call's `own` timeout. Whether the server is behind depends on the command's
+    /// `timeout`, so that one call with a short deadline cannot get other calls shed.
     pub(crate) fn judge(&self, wait: Wait, timeout: u64, own: u64, workers: u64) -> Option<(u64, u64)> {
         let (cost, (lag, forecast)) = (self.cost(), &mut *self.queue.lock());
         let wait = Wait { until: forecast.turn(wait.until, cost, workers), ..wait };
         (!lag.is_behind(wait, cost, timeout)).then(|| (wait.length(), lag.allowed(wait, cost, own)))
     }
 
-    /// Takes in a call that has had its turn and got a permit.
+    /// Records that a call has finished waiting and has a permit.
     pub(crate) fn record_start(&self, now: Tick) {
         self.queue.lock().1.record_start(now, self.cost());
     }

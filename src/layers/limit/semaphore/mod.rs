@@ -15,20 +15,21 @@
 //! # }
 //! ```
 //!
-//! **Defaults.** Ten calls, and the rest are rejected at once. A permit is held until the response's head
-//! comes. All semaphore layers of a command share one count, and each applies its own limit.
+//! **Defaults.** Ten calls may run at once, and further calls are rejected immediately. A call holds its permit until
+//! the response's head arrives. All semaphore layers of a command share one count, and each applies its own limit to
+//! it.
 //!
-//! On a server whose handlers compute, it also sheds the calls that have waited too long to be polled.
-//! `docs/overload.md` has the rule.
+//! On a server with CPU-heavy handlers, the layer also sheds calls that have waited too long to be polled.
+//! `docs/overload.md` gives the rule.
 //!
-//! With a [`queue`](SemaphoreLayer::queue), calls wait their turn instead. Only a command's outermost limit
-//! can wait, since a call that has passed that one already holds its permit.
+//! With a [`queue`](SemaphoreLayer::queue), calls wait for a permit instead of being rejected. They can wait only at a
+//! command's outermost limit, because a call that has passed that limit already holds its permit.
 //!
-//! **Reports.** [`Outcome::SemaphoreFull`](crate::Outcome::SemaphoreFull), which is no error of the service's
-//! unless [`Command::count_rejections`](crate::Command::count_rejections) says so.
+//! **Reports.** [`Outcome::SemaphoreFull`](crate::Outcome::SemaphoreFull). It does not count against the service's
+//! health unless you set [`Command::count_rejections`](crate::Command::count_rejections).
 //!
-//! **Place.** Inside the fallback, so that a fallback holds no permit. It does not bound blocking work
-//! that outlives its timeout: a thread pool does.
+//! **Place.** Put it inside the fallback, so that a running fallback holds no permit. A semaphore does not limit
+//! blocking work that continues after its timeout. Use a thread pool for that.
 
 mod admit;
 mod layer;
