@@ -17,7 +17,7 @@ use tower_hystrix::{
 };
 
 fn app(registry: &Registry) -> Result<Router, BoxError> {
-    // A slow search is cut short, and the visitor gets a page all the same.
+    // A slow search times out, and the visitor still gets a page.
     let search = registry.http_server("search");
     let search_layers = ServiceBuilder::new()
         .layer(FallbackLayer::with_head(&search, |cause: Error, head: Parts| async move {
@@ -25,7 +25,7 @@ fn app(registry: &Registry) -> Result<Router, BoxError> {
         }))
         .layer(TimeoutLayer::new(&search, Duration::from_millis(100)));
 
-    // A broken checkout is left alone for a while, and callers are told for how long.
+    // A failing checkout gets no calls for a while, and `Retry-After` tells callers for how long.
     let checkout = CircuitBreakerLayer::new(&registry.http_server("checkout")).min_calls(2);
 
     // A report blocks its thread, so it runs on a pool, and at most once a minute.

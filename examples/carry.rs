@@ -12,11 +12,11 @@ use tower_hystrix::{Registry, RequestContext, StandardLayer, ThreadPoolLayer, bl
 #[derive(Clone, Copy)]
 struct Tenant(&'static str);
 
-// What a logging library for blocking code might read, and what async code might.
+// A logging library for blocking code might read the thread-local, and async code the task-local.
 thread_local!(static TRACE_ID: Cell<Option<u32>> = const { Cell::new(None) });
 tokio::task_local!(static LOCALE: &'static str);
 
-/// Sets the trace id, and puts the old one back when dropped, also in a panic.
+/// Sets the trace id, and restores the old id when dropped, even in a panic.
 struct Traced(Option<u32>);
 
 impl Traced {
@@ -69,14 +69,14 @@ async fn main() -> Result<(), BoxError> {
     request.insert(Tenant("acme"));
     let handler = async {
         println!("job:       {}", service.clone().oneshot(true).await?);
-        // A fallback runs in the caller's own task, so it has all that the caller has.
+        // A fallback runs in the caller's own task, so it sees all of the caller's values.
         println!("fallback:  {}", service.clone().oneshot(false).await?);
         // A task gets the context from `carry`. A task-local of your own needs its own `scope`.
         let task = RequestContext::carry(LOCALE.scope(LOCALE.get(), async { surroundings() }));
         println!("task:      {}", tokio::spawn(task).await?);
         Ok::<_, BoxError>(())
     };
-    // One thread serves one request here. Where tasks share threads, only a task-local is theirs alone.
+    // One thread serves one request here. If tasks share threads, use a task-local instead.
     let traced = Traced::enter(Some(42));
     LOCALE.scope("nl", request.scope(handler)).await?;
     drop(traced);

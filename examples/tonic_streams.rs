@@ -34,7 +34,7 @@ impl Health for Shaky {
         }
     }
 
-    /// Starts well, so that only its trailers show the failure.
+    /// The stream starts successfully, so only its trailers show the failure.
     async fn watch(&self, _: Request<HealthCheckRequest>) -> Result<Response<Self::WatchStream>, Status> {
         Ok(Response::new(stream::iter([Ok(SERVING), Ok(SERVING), Err(Status::unavailable("lost the feed"))]).boxed()))
     }

@@ -28,14 +28,14 @@ pub struct Overload {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Figures {
-    /// Good answers over those that the server could have given.
+    /// Good answers, as a share of those that the server could have given.
     pub goodput: f64,
-    /// The p99 of good answers over that of the unloaded server.
+    /// The p99 of good answers, divided by the p99 of the unloaded server.
     pub p99: f64,
 }
 
 impl Overload {
-    /// The figures of each phase, and then those of the whole run. Callers give up after ten service times.
+    /// Returns the figures of each phase and then of the whole run. Callers give up after ten service times.
     pub fn run(self, limit: Limit) -> [Figures; 4] {
         let Self { workers, service_time, work, length } = self;
         let full = Phase { length, load: 3.0 * workers as f64, workers, work, failing: 0.0 };
@@ -68,7 +68,7 @@ impl Overload {
     }
 }
 
-/// About 20,000 calls of 10 ms to a server with room to spare, after 2,000 that go well.
+/// Sends about 20,000 calls of 10 ms to a server with spare capacity, after 2,000 healthy calls.
 fn roomy<S: tower::Service<(), Response = ()>>(
     work: Work,
     failing: f64,
@@ -100,7 +100,7 @@ impl Tally {
         self.answers.len() as f64 / self.offered as f64
     }
 
-    /// The load on the server beyond one request for each call.
+    /// Returns the extra load on the server, beyond one request for each call.
     pub fn added_load(&self) -> f64 {
         self.attempts as f64 / self.offered as f64 - 1.0
     }

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tower::Service;
 
-/// The clock moves in steps of this many to one service time.
+/// The number of clock steps in one service time.
 const STEPS: u32 = 20;
 
 /// How much work a call is, in service times.
@@ -23,7 +23,7 @@ pub enum Work {
     Even,
     /// Exponential, with a mean of 1.
     Varied,
-    /// As `Even`, but 2% of calls take twenty times as long.
+    /// Like `Even`, but 2% of calls take twenty times as long.
     Stragglers,
     /// Four times `Even`.
     #[allow(dead_code, reason = "the tests use it")]
@@ -82,12 +82,12 @@ type Reply = oneshot::Sender<Result<(), &'static str>>;
 struct Floor {
     queue: VecDeque<Reply>,
     queue_length: usize,
-    /// Each job with the steps that it has left. Like most servers, this one finishes what nobody waits for.
+    /// Each job and its remaining steps. Like most servers, this one finishes a job even if its caller has left.
     running: Vec<(u32, Reply)>,
     attempts: usize,
 }
 
-/// Its queue holds twenty calls for each worker that it starts with.
+/// The simulated server. Its queue holds twenty calls for each of its initial workers.
 #[derive(Clone, Default)]
 pub struct Server(Arc<Mutex<Floor>>);
 
@@ -131,7 +131,7 @@ impl Floor {
     }
 }
 
-/// Plays the phases against the server inside `guard`, on a runtime of its own.
+/// Wraps the server in `guard`, and runs the phases against it on a new runtime.
 pub fn simulate<S: Service<(), Response = ()>>(
     service_time: Duration,
     phases: &[Phase],
@@ -170,7 +170,7 @@ async fn play<S: Service<(), Response = ()>>(
                 tallies[at].offered += 1;
                 let _ = poll_fn(|cx| service.poll_ready(cx)).await;
                 let mut call = Box::pin(service.call(()));
-                // No call is answered at once, so one that is ready has been turned away.
+                // The server never answers at once, so a call that is already ready was rejected.
                 if call.as_mut().now_or_never().is_none() {
                     calls.push(call.map(move |answer| (at, now, answer.is_ok())));
                 }

@@ -29,7 +29,7 @@ struct Options {
     /// The port on 127.0.0.1. With 0, a free one is picked.
     #[arg(long, default_value_t = 3000)]
     port: u16,
-    /// Exits after this long, and not at Ctrl-C.
+    /// Exits after this long, instead of waiting for Ctrl-C.
     #[arg(long, value_name = "N")]
     seconds: Option<u64>,
     /// A .toml or .properties file of settings, watched for edits.

@@ -26,7 +26,7 @@ struct Shop {
 pub fn routes(registry: &Registry, backends: SocketAddr) -> Result<Router, BoxError> {
     let http = reqwest::Client::builder().no_proxy().build()?;
 
-    // There is no page without the catalog, so it has no fallback. An unknown product is not its fault.
+    // There is no page without the catalog, so it has no fallback. An unknown product is a bad request.
     let catalog = registry.command("catalog").classify_errors(|error: &reqwest::Error| match error.status() {
         Some(status) if status.is_client_error() => Verdict::BadRequest,
         _ => Verdict::Failure,
@@ -64,7 +64,7 @@ pub fn routes(registry: &Registry, backends: SocketAddr) -> Result<Router, BoxEr
 }
 
 async fn page(State(shop): State<Shop>, Path(id): Path<u32>) -> Result<Json<Value>, Error> {
-    // The heading and the breadcrumb each ask the catalog. The request cache makes that one call.
+    // The heading and the breadcrumb each ask the catalog. The request cache merges the two into one call.
     let (heading, breadcrumb, reviews, cents) = tokio::try_join!(
         shop.catalog.clone().oneshot(id),
         shop.catalog.oneshot(id),

@@ -1,4 +1,4 @@
-//! Shoppers who keep coming, however the shop is doing.
+//! Simulated shoppers, who keep arriving however slowly the shop answers.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -99,13 +99,13 @@ impl Meter {
             self.latency.record(sample.at, units);
         }
         if sample.error || sample.outcome.is_fault() {
-            self.record_trouble(sample);
+            self.record_error(sample);
         }
         moved
     }
 
     #[inline(never)]
-    fn record_trouble(&self, sample: &Sample) {
+    fn record_error(&self, sample: &Sample) {
         let (lane, health) = (self.counters.lane(), Health::default().with(sample));
         lane.add(TIMEOUTS, health.timeouts);
         lane.add(REJECTIONS, health.rejections);

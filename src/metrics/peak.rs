@@ -14,11 +14,11 @@ pub(super) const MINUTE: u64 = 60_000 * MILLISECOND;
 #[derive(Default)]
 pub(super) struct Peak {
     /// Until `slice_end`, values up to this one need not be recorded.
-    noted: AtomicU64,
+    latest: AtomicU64,
     slice_end: AtomicU64,
     window: AtomicU64,
     /// Each value that is higher than all later ones, with the end of its slice. The highest is first.
-    falling: Mutex<VecDeque<(Tick, u64)>>,
+    maxima: Mutex<VecDeque<(Tick, u64)>>,
 }
 
 impl Peak {
@@ -30,7 +30,7 @@ impl Peak {
 
     #[inline]
     pub(super) fn note(&self, now: Tick, value: u64) {
-        if now.0 >= self.slice_end.load(Acquire) || value > self.noted.load(Relaxed) {
+        if now.0 >= self.slice_end.load(Acquire) || value > self.latest.load(Relaxed) {
             self.push(now, value);
         }
     }
@@ -40,15 +40,15 @@ impl Peak {
     fn push(&self, now: Tick, value: u64) {
         let window = self.window.load(Relaxed);
         let slice_end = now + (window.min(MINUTE) / 20).max(MILLISECOND);
-        let mut falling = self.falling.lock();
-        while falling.back().is_some_and(|(_, lower)| *lower <= value) {
-            falling.pop_back();
+        let mut maxima = self.maxima.lock();
+        while maxima.back().is_some_and(|(_, lower)| *lower <= value) {
+            maxima.pop_back();
         }
-        while falling.front().is_some_and(|(end, _)| now.since(*end) >= window.max(MINUTE)) {
-            falling.pop_front();
+        while maxima.front().is_some_and(|(end, _)| now.since(*end) >= window.max(MINUTE)) {
+            maxima.pop_front();
         }
-        falling.push_back((slice_end, value));
-        self.noted.store(value, Relaxed);
+        maxima.push_back((slice_end, value));
+        self.latest.store(value, Relaxed);
         self.slice_end.store(slice_end.0, Release);
     }
 
@@ -58,6 +58,6 @@ impl Peak {
 
     /// Returns the highest value of the last `span`, which must not exceed the longer of the window and a minute.
     pub(super) fn within(&self, now: Tick, span: u64) -> Option<u64> {
-        self.falling.lock().iter().find(|(end, _)| now.since(*end) < span).map(|(_, value)| *value)
+        self.maxima.lock().iter().find(|(end, _)| now.since(*end) < span).map(|(_, value)| *value)
     }
 }

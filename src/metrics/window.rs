@@ -13,10 +13,10 @@ use crate::runtime::sync::atomic::Ordering::{Acquire, Release};
 
 pub(super) struct Window<T> {
     slice_end: AtomicU64,
-    marks: Mutex<Marks<T>>,
+    checkpoints: Mutex<Checkpoints<T>>,
 }
 
-struct Marks<T> {
+struct Checkpoints<T> {
     span: u64,
     slices: usize,
     totals: VecDeque<(Tick, T)>,
@@ -25,13 +25,13 @@ struct Marks<T> {
 impl<T> Window<T> {
     pub(super) fn new(span: u64, slices: usize) -> Self {
         let totals = VecDeque::with_capacity(slices);
-        Self { slice_end: AtomicU64::new(0), marks: Mutex::new(Marks { span, slices, totals }) }
+        Self { slice_end: AtomicU64::new(0), checkpoints: Mutex::new(Checkpoints { span, slices, totals }) }
     }
 
     pub(super) fn set_span(&self, span: u64) {
-        let mut marks = self.marks.lock();
-        if marks.span != span {
-            marks.span = span;
+        let mut checkpoints = self.checkpoints.lock();
+        if checkpoints.span != span {
+            checkpoints.span = span;
             self.slice_end.store(0, Release);
         }
     }
@@ -45,24 +45,24 @@ impl<T> Window<T> {
     #[cold]
     #[inline(never)]
     fn begin_slice(&self, now: Tick, totals: impl FnOnce() -> T) -> bool {
-        let mut marks = self.marks.lock();
+        let mut checkpoints = self.checkpoints.lock();
         if now.0 < self.slice_end.load(Acquire) {
             return false;
         }
-        if marks.totals.len() == marks.slices {
+        if checkpoints.totals.len() == checkpoints.slices {
             // If the span has grown, the oldest checkpoint may still be needed. Then merge the two oldest slices.
-            let expired = now.since(marks.totals[0].0) >= marks.span;
-            marks.totals.remove(usize::from(!expired));
+            let expired = now.since(checkpoints.totals[0].0) >= checkpoints.span;
+            checkpoints.totals.remove(usize::from(!expired));
         }
-        marks.totals.push_back((now, totals()));
-        self.slice_end.store((now + marks.span.div_ceil(marks.slices as u64)).0, Release);
+        checkpoints.totals.push_back((now, totals()));
+        self.slice_end.store((now + checkpoints.span.div_ceil(checkpoints.slices as u64)).0, Release);
         true
     }
 
     /// Calls `read` with the totals at the start of the window, or with `None` if the window is empty.
     pub(super) fn read<R>(&self, now: Tick, read: impl FnOnce(Option<&T>) -> R) -> R {
-        let marks = self.marks.lock();
-        let oldest = marks.totals.iter().find(|(start, _)| now.since(*start) < marks.span);
+        let checkpoints = self.checkpoints.lock();
+        let oldest = checkpoints.totals.iter().find(|(start, _)| now.since(*start) < checkpoints.span);
         read(oldest.map(|(_, totals)| totals))
     }
 }
@@ -77,7 +77,7 @@ mod tests {
     }
 
     fn start(window: &Window<u64>, now: u64) -> Option<u64> {
-        window.read(Tick(now), |mark| Some(*mark?))
+        window.read(Tick(now), |checkpoint| Some(*checkpoint?))
     }
 
     #[test]
@@ -88,7 +88,7 @@ mod tests {
     }
 
     #[test]
-    fn a_call_that_loses_the_race_to_begin_a_slice_leaves_no_mark() {
+    fn a_call_that_loses_the_race_to_begin_a_slice_leaves_no_checkpoint() {
         let window = Window::new(100, 4);
         advance(&window, 1_000);
         assert!(!window.begin_slice(Tick(1_001), || 1_001));
@@ -106,12 +106,12 @@ mod tests {
     }
 
     #[test]
-    fn a_window_that_grows_keeps_its_start_and_no_more_marks_than_slices() {
+    fn a_window_that_grows_keeps_its_start_and_no_more_checkpoints_than_slices() {
         let window = Window::new(100, 4);
         assert_eq!([1_000, 1_025, 1_050, 1_075].map(|now| advance(&window, now)), [true; 4]);
         window.set_span(400);
         assert_eq!([1_100, 1_200].map(|now| advance(&window, now)), [true; 2]);
         assert_eq!([1_399, 1_400].map(|now| start(&window, now)), [Some(1_000), Some(1_075)]);
-        assert_eq!(window.marks.lock().totals.len(), 4);
+        assert_eq!(window.checkpoints.lock().totals.len(), 4);
     }
 }

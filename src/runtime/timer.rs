@@ -18,13 +18,13 @@ use tokio::time::{Sleep, sleep_until};
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::{Mutex, thread_local};
 
-const MAX_ALARMS: u8 = 2;
+const MAX_ALARMS_PER_CALL: u8 = 2;
 
 /// The number of alarms on each thread. Timeouts of very different lengths use different alarms.
-const CLASSES: usize = 8;
+const NUM_ALARMS: usize = 8;
 
 thread_local! {
-    static ALARMS: RefCell<[Option<Alarm>; CLASSES]> = const { RefCell::new([const { None }; CLASSES]) };
+    static ALARMS: RefCell<[Option<Alarm>; NUM_ALARMS]> = const { RefCell::new([const { None }; NUM_ALARMS]) };
 }
 
 #[derive(Default)]
@@ -131,7 +131,7 @@ enum Waiting {
         registration: Registration,
         alarms: u8,
     },
-    Alone(Pin<Box<Sleep>>),
+    OwnTimer(Pin<Box<Sleep>>),
 }
 
 /// Waits for one deadline, which must be the same on every poll.
@@ -146,10 +146,10 @@ impl Timer {
             _ if Tick::now() >= deadline => return Poll::Ready(()),
             Waiting::Registered { registration, .. } if registration.renew(cx.waker()) => return Poll::Pending,
             Waiting::Registered { alarms, .. } => *alarms + 1,
-            Waiting::Alone(sleep) => return pin!(unconstrained(sleep)).poll(cx),
+            Waiting::OwnTimer(sleep) => return pin!(unconstrained(sleep)).poll(cx),
         };
-        if alarms == MAX_ALARMS {
-            self.0 = Waiting::Alone(Box::pin(sleep_until(deadline.to_instant())));
+        if alarms == MAX_ALARMS_PER_CALL {
+            self.0 = Waiting::OwnTimer(Box::pin(sleep_until(deadline.to_instant())));
             return self.poll(cx, deadline, length);
         }
         let Some(registration) = join(deadline, length, cx.waker()) else { return Poll::Ready(()) };
@@ -159,7 +159,7 @@ impl Timer {
 }
 
 fn join(deadline: Tick, length: u64, waker: &Waker) -> Option<Registration> {
-    let class = ((length >> 21 | 1).ilog2() as usize / 2).min(CLASSES - 1);
+    let class = ((length >> 21 | 1).ilog2() as usize / 2).min(NUM_ALARMS - 1);
     let runtime = runtime::Handle::current().id();
     // Take the alarm out of the `RefCell` while using it, because a waker can run code that re-enters this function.
     let mut alarm = ALARMS

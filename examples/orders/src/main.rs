@@ -35,7 +35,7 @@ fn variable(name: &str) -> anyhow::Result<String> {
 }
 
 impl App {
-    /// Nothing connects yet, so the service starts while a dependency is down.
+    /// Nothing connects yet, so the service can start even while a dependency is down.
     fn new(registry: &Registry) -> anyhow::Result<Self> {
         let guard =
             |command, limit, millis| Guard::new(StandardLayer::new(&command, limit, Duration::from_millis(millis)));
@@ -43,7 +43,7 @@ impl App {
         let reconnect = ConnectionManagerConfig::new().set_number_of_retries(0);
         Ok(Self {
             pool: PgPoolOptions::new().max_connections(POOL_SIZE).connect_lazy(&variable("DATABASE_URL")?)?,
-            // Twice the pool's size lets a short queue form for its connections.
+            // A limit of twice the pool's size lets a short queue form for its connections.
             pg: guard(registry.command("postgres").classify_errors(postgres::classify), 2 * POOL_SIZE as usize, 1_000),
             redis: ConnectionManager::new_lazy_with_config(redis::Client::open(variable("REDIS_URL")?)?, reconnect)?,
             cache: guard(registry.command("redis"), 200, 200),

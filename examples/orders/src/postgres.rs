@@ -1,9 +1,9 @@
-//! What any service on sqlx and PostgreSQL needs beside its guard.
+//! Two helpers that any service needs when it guards sqlx and PostgreSQL.
 
 use sqlx::PgConnection;
 use tower_hystrix::Verdict;
 
-/// Tells the errors that a request caused from those that say that the database is sick.
+/// Separates errors that the request caused from errors that mean the database is unhealthy.
 pub fn classify(error: &sqlx::Error) -> Verdict {
     let code = error.as_database_error().and_then(|error| error.code());
     match (error, code.as_deref().and_then(|code| code.get(..2))) {
@@ -13,7 +13,7 @@ pub fn classify(error: &sqlx::Error) -> Verdict {
     }
 }
 
-/// Has the database give up on this transaction's statements when the guard would. A timeout alone only stops waiting.
+/// Makes the database cancel this transaction's statements at the guard's deadline. A timeout alone only stops waiting.
 pub async fn pass_deadline(tx: &mut PgConnection) -> sqlx::Result<()> {
     if let Some(left) = tower_hystrix::time_left() {
         // Zero would mean no limit.

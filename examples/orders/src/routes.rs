@@ -12,7 +12,7 @@ use tower_hystrix::CallError;
 
 use crate::{App, postgres};
 
-/// Answers what was the caller's fault. The rest becomes a 500, 503 or 504 with none of the error's text.
+/// Maps the caller's mistakes to 4xx. Other errors become a 500, 503 or 504, without the error's text.
 fn answer(error: CallError<sqlx::Error>) -> ErrorResponse {
     match &error {
         CallError::Inner(sqlx::Error::RowNotFound) => StatusCode::NOT_FOUND.into(),
@@ -23,7 +23,7 @@ fn answer(error: CallError<sqlx::Error>) -> ErrorResponse {
     }
 }
 
-/// A product's name, from the cache if it has it. A cache that is down is a miss.
+/// Returns a product's name, from the cache if possible. If the cache is down, that counts as a miss.
 pub async fn product(State(mut app): State<App>, Path(id): Path<i32>) -> Result<String> {
     let key = format!("product:{id}");
     if let Ok(Some(name)) = app.cache.run(app.redis.get(&key)).fallback(async |_| Ok(None)).await {
@@ -35,7 +35,7 @@ pub async fn product(State(mut app): State<App>, Path(id): Path<i32>) -> Result<
     Ok(name)
 }
 
-/// The quantity of an order.
+/// Returns the quantity of an order.
 pub async fn order(State(app): State<App>, Path(key): Path<i64>) -> Result<Json<i32>> {
     let select = query_scalar("SELECT quantity FROM orders WHERE key = $1").bind(key);
     Ok(Json(app.pg.run(select.fetch_one(&app.pool)).await.map_err(answer)?))
@@ -43,7 +43,7 @@ pub async fn order(State(app): State<App>, Path(key): Path<i64>) -> Result<Json<
 
 #[derive(Deserialize)]
 pub struct Order {
-    /// Chosen by the caller, who can then send an order that timed out again, and not get it twice.
+    /// An idempotency key. The caller can resend an order that timed out without ordering twice.
     key: i64,
     product: i32,
     quantity: i32,
@@ -64,7 +64,7 @@ async fn insert(pool: &PgPool, order: &Order) -> sqlx::Result<()> {
     tx.commit().await
 }
 
-/// The price of shipping to a zone. The body is read inside the guard, so the timeout covers it.
+/// Returns the price of shipping to a zone. The body is read inside the guard, so the timeout covers it.
 pub async fn shipping(State(app): State<App>, Path(zone): Path<u16>) -> Result<String> {
     let request = app.http.get(format!("{}/{zone}", app.shipping_url));
     match app.shipping.run(async { request.send().await?.error_for_status()?.text().await }).await {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::command::State;
-use crate::command::circuit::{BreakerArgs, BreakerConfig, CallId, Machine, Watch};
+use crate::command::circuit::{BreakerArgs, BreakerConfig, CallId, Machine, Tracked};
 use crate::metrics::{ChangeKind, CircuitState, Opening, Rule, Sample};
 use crate::outcome::Outcome;
 use crate::runtime::clock::Tick;
@@ -16,7 +16,7 @@ use crate::settings::{Arg, Setting};
 
 /// Special values of the gate. Any other value is the tick until which calls are rejected.
 const PASS: u64 = 0;
-const ASK: u64 = 1;
+const TAKE_LOCK: u64 = 1;
 
 /// Why the circuit rejected a call.
 pub(crate) struct Refusal {
@@ -29,10 +29,10 @@ struct Inner {
     /// The arguments of the breaker that last admitted a call. They stop changing while the circuit is not closed. This
     /// is `None` until a call goes through a breaker, and errors do not open the circuit until then.
     args: Option<BreakerArgs>,
-    watch: Watch,
+    tracked: Tracked,
     forced: Option<CircuitState>,
     /// The state that was last reported to the timeline.
-    shown: CircuitState,
+    reported: CircuitState,
     /// Why the circuit last left the closed state, and why it last opened. The two differ after a failed probe.
     first_opening: Option<Opening>,
     last_opening: Option<Opening>,
@@ -53,9 +53,9 @@ impl CircuitCell {
         let inner = Inner {
             machine: Machine::new(),
             args: None,
-            watch: Watch::default(),
+            tracked: Tracked::default(),
             forced: None,
-            shown: CircuitState::Closed,
+            reported: CircuitState::Closed,
             first_opening: None,
             last_opening: None,
         };
@@ -100,7 +100,7 @@ impl Circuit<'_> {
     /// Opens the circuit as if too many calls had failed. It recovers through probes as usual.
     pub fn trip(self) {
         self.update(|inner| {
-            self.explain(inner, inner.machine.state(), Rule::Tripped);
+            self.record_opening(inner, inner.machine.state(), Rule::Tripped);
             inner.machine.open(Tick::now());
         });
     }
@@ -117,7 +117,7 @@ impl Circuit<'_> {
     #[cfg(feature = "testing")]
     pub(crate) fn half_open(self) {
         self.update(|inner| {
-            self.explain(inner, inner.machine.state(), Rule::Tripped);
+            self.record_opening(inner, inner.machine.state(), Rule::Tripped);
             inner.machine.half_open();
         });
     }
@@ -126,9 +126,9 @@ impl Circuit<'_> {
     pub(crate) fn is_rejecting(self) -> bool {
         self.0.circuit.gate.load(Relaxed) != PASS
             && self.update(|inner| {
-                let shown = self.shown(inner);
-                let is_enforced = shown == CircuitState::ForcedOpen || !self.config(inner).observe_only;
-                shown.is_open() && is_enforced && inner.args.is_some()
+                let state = self.effective_state(inner);
+                let is_enforced = state == CircuitState::ForcedOpen || !self.config(inner).observe_only;
+                state.is_open() && is_enforced && inner.args.is_some()
             })
     }
 
@@ -137,7 +137,7 @@ impl Circuit<'_> {
     pub(crate) fn eject(self) {
         self.update(|inner| {
             let health = inner.machine.errors_in_a_row();
-            self.explain(inner, inner.machine.state(), Rule::ErrorsInARow { health });
+            self.record_opening(inner, inner.machine.state(), Rule::ErrorsInARow { health });
             inner.machine.open(Tick::now());
         });
     }
@@ -153,14 +153,14 @@ impl Circuit<'_> {
     /// open.
     pub(crate) fn status(self, now: Tick) -> (CircuitState, Option<Duration>, Option<Opening>) {
         self.update(|inner| {
-            inner.machine.end_wait(now, &self.config(inner));
+            inner.machine.half_open_if_due(now, &self.config(inner));
             if inner.machine.state() == CircuitState::HalfOpen {
-                self.review(inner, now, 0);
+                self.evaluate(inner, now, 0);
             }
-            let shown = self.shown(inner);
-            let until = inner.machine.open_until(&self.config(inner)).filter(|_| shown == CircuitState::Open);
-            let opening = inner.first_opening.as_ref().filter(|_| is_recovering(shown)).cloned();
-            (shown, until.map(|until| Duration::from_nanos(until.since(now))), opening)
+            let state = self.effective_state(inner);
+            let until = inner.machine.open_until(&self.config(inner)).filter(|_| state == CircuitState::Open);
+            let opening = inner.first_opening.as_ref().filter(|_| is_recovering(state)).cloned();
+            (state, until.map(|until| Duration::from_nanos(until.since(now))), opening)
         })
     }
 
@@ -181,10 +181,10 @@ impl Circuit<'_> {
             if inner.machine.state() == CircuitState::Closed || inner.args.is_none() {
                 inner.args = Some(*args);
             }
-            inner.watch.extend(args);
-            self.review(inner, now, 0);
+            inner.tracked.extend(args);
+            self.evaluate(inner, now, 0);
             let config = self.config(inner);
-            match self.show(inner) {
+            match self.report_state(inner) {
                 CircuitState::Closed | CircuitState::ForcedClosed => Ok(false),
                 CircuitState::ForcedOpen => Err(Refusal { retry_after: config.open_for, forced: true }),
                 CircuitState::Open | CircuitState::HalfOpen => {
@@ -213,7 +213,7 @@ impl Circuit<'_> {
         self.update(|inner| {
             let config = self.config(inner);
             inner.machine.record(call, sample, &config);
-            self.review(inner, sample.at, u64::from(sample.outcome == Outcome::Success));
+            self.evaluate(inner, sample.at, u64::from(sample.outcome == Outcome::Success));
         });
     }
 
@@ -248,9 +248,9 @@ impl Circuit<'_> {
 
     fn update<R>(self, update: impl FnOnce(&mut Inner) -> R) -> R {
         let mut inner = self.0.circuit.inner.lock();
-        let before = inner.shown;
+        let before = inner.reported;
         let result = update(&mut inner);
-        let between = inner.shown;
+        let between = inner.reported;
         let after = self.publish(&mut inner);
         drop(inner);
         if before != between || between != after {
@@ -261,13 +261,13 @@ impl Circuit<'_> {
 
     /// Opens or closes the circuit according to its health. `successes` is the number of successes just counted. If
     /// they close the circuit, they are kept when its health is reset.
-    fn review(self, inner: &mut Inner, now: Tick, successes: u64) {
-        if inner.args.is_none() || !self.is(Setting::BreakerEnabled) {
+    fn evaluate(self, inner: &mut Inner, now: Tick, successes: u64) {
+        if inner.args.is_none() || !self.is_on(Setting::BreakerEnabled) {
             return;
         }
         let (config, was) = (self.config(inner), inner.machine.state());
-        if let Some(rule) = inner.machine.review(now, &config, || self.0.meter.health(now)) {
-            self.explain(inner, was, rule);
+        if let Some(rule) = inner.machine.evaluate(now, &config, || self.0.meter.health(now)) {
+            self.record_opening(inner, was, rule);
         }
         if was != CircuitState::Closed && inner.machine.state() == CircuitState::Closed {
             self.0.meter.reset_health(successes);
@@ -275,7 +275,7 @@ impl Circuit<'_> {
     }
 
     /// Stores why the circuit is opening. `was` is the state that it is leaving.
-    fn explain(self, inner: &mut Inner, was: CircuitState, rule: Rule) {
+    fn record_opening(self, inner: &mut Inner, was: CircuitState, rule: Rule) {
         let is_for_errors = match rule {
             Rule::ErrorPercent { .. } | Rule::ErrorsInARow { .. } => true,
             // If slow calls count, the probe may only have been slow, and the latest error would be unrelated.
@@ -291,19 +291,19 @@ impl Circuit<'_> {
 
     /// Updates the atomics from the locked state, and returns the effective state.
     fn publish(self, inner: &mut Inner) -> CircuitState {
-        let (cell, config, shown) = (&self.0.circuit, self.config(inner), self.show(inner));
-        let gate = match shown {
+        let (cell, config, state) = (&self.0.circuit, self.config(inner), self.report_state(inner));
+        let gate = match state {
             CircuitState::Closed | CircuitState::ForcedClosed => PASS,
             CircuitState::Open => {
-                inner.machine.open_until(&config).filter(|_| inner.args.is_some()).map_or(ASK, |until| until.0)
+                inner.machine.open_until(&config).filter(|_| inner.args.is_some()).map_or(TAKE_LOCK, |until| until.0)
             }
-            CircuitState::HalfOpen | CircuitState::ForcedOpen => ASK,
+            CircuitState::HalfOpen | CircuitState::ForcedOpen => TAKE_LOCK,
         };
         // Store only what changed, because a store invalidates the cache line for every thread that reads the gate.
         for (word, value) in [
             (&cell.gate, gate),
             (&cell.fingerprint, inner.args.map_or(0, |args| args.fingerprint)),
-            (&cell.slow_call, config.watched_slow_call),
+            (&cell.slow_call, config.tracked_slow_call),
         ] {
             if word.load(Relaxed) != value {
                 word.store(value, Relaxed);
@@ -313,14 +313,14 @@ impl Circuit<'_> {
         if cell.needs_every_call.load(Relaxed) != needs_every_call {
             cell.needs_every_call.store(needs_every_call, Relaxed);
         }
-        shown
+        state
     }
 
     /// Returns the effective state, and adds it to the timeline if it has changed.
-    fn show(self, inner: &mut Inner) -> CircuitState {
-        let (from, to) = (inner.shown, self.shown(inner));
+    fn report_state(self, inner: &mut Inner) -> CircuitState {
+        let (from, to) = (inner.reported, self.effective_state(inner));
         if from != to {
-            inner.shown = to;
+            inner.reported = to;
             let opening = match (from, to) {
                 (CircuitState::HalfOpen, CircuitState::Open) => inner.last_opening.clone(),
                 _ if is_recovering(to) && !is_recovering(from) => inner.first_opening.clone(),
@@ -332,12 +332,12 @@ impl Circuit<'_> {
     }
 
     /// Returns the state that callers see. Settings and manual forcing override the machine's state.
-    fn shown(self, inner: &Inner) -> CircuitState {
-        if !self.is(Setting::BreakerEnabled) {
+    fn effective_state(self, inner: &Inner) -> CircuitState {
+        if !self.is_on(Setting::BreakerEnabled) {
             CircuitState::Closed
-        } else if self.is(Setting::BreakerForceOpen) {
+        } else if self.is_on(Setting::BreakerForceOpen) {
             CircuitState::ForcedOpen
-        } else if self.is(Setting::BreakerForceClosed) {
+        } else if self.is_on(Setting::BreakerForceClosed) {
             CircuitState::ForcedClosed
         } else {
             inner.forced.unwrap_or_else(|| inner.machine.state())
@@ -345,10 +345,10 @@ impl Circuit<'_> {
     }
 
     fn config(self, inner: &Inner) -> BreakerConfig {
-        inner.args.as_ref().unwrap_or(&BreakerArgs::NONE).resolve(inner.watch, &self.0.tuning)
+        inner.args.as_ref().unwrap_or(&BreakerArgs::NONE).resolve(inner.tracked, &self.0.tuning)
     }
 
-    fn is(self, setting: Setting) -> bool {
+    fn is_on(self, setting: Setting) -> bool {
         self.0.tuning.is(setting, Arg::NONE)
     }
 }

@@ -46,13 +46,13 @@ impl BreakerArgs {
         self.fingerprint = hasher.finish() | 1;
     }
 
-    pub(crate) fn resolve(&self, watch: Watch, tuning: &Tuning) -> BreakerConfig {
+    pub(crate) fn resolve(&self, tracked: Tracked, tuning: &Tuning) -> BreakerConfig {
         let get = |setting| tuning.get(setting, self.get(setting));
         let own_or = |setting, other| Some(get(setting)).filter(|own| *own > 0).unwrap_or(tuning.get(setting, other));
         BreakerConfig {
             observe_only: get(Setting::BreakerObserveOnly) != 0,
-            watched_calls: get(Setting::BreakerCountWindow).max(tuning.get(Setting::BreakerCountWindow, watch.calls)),
-            watched_slow_call: own_or(Setting::BreakerSlowCall, watch.slow_call),
+            tracked_calls: get(Setting::BreakerCountWindow).max(tuning.get(Setting::BreakerCountWindow, tracked.calls)),
+            tracked_slow_call: own_or(Setting::BreakerSlowCall, tracked.slow_call),
             min_calls: get(Setting::BreakerMinCalls),
             error_percent: get(Setting::BreakerErrorPercent),
             low_traffic: get(Setting::BreakerLowTraffic) != 0,
@@ -71,14 +71,15 @@ impl BreakerArgs {
 /// The count window and slow-call threshold that any of a command's breakers needs. They are tracked for every call,
 /// including calls through a breaker that does not use them.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Watch {
+pub(crate) struct Tracked {
     calls: Arg,
     slow_call: Arg,
 }
 
-impl Watch {
+impl Tracked {
     pub(crate) fn extend(&mut self, args: &BreakerArgs) {
-        let [calls, slow_call] = [Setting::BreakerCountWindow, Setting::BreakerSlowCall].map(|term| args.get(term));
+        let [calls, slow_call] =
+            [Setting::BreakerCountWindow, Setting::BreakerSlowCall].map(|setting| args.get(setting));
         if calls.given() > self.calls.given() {
             self.calls = calls;
         }
@@ -92,8 +93,8 @@ impl Watch {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BreakerConfig {
     pub(crate) observe_only: bool,
-    pub(crate) watched_calls: u64,
-    pub(crate) watched_slow_call: u64,
+    pub(crate) tracked_calls: u64,
+    pub(crate) tracked_slow_call: u64,
     pub(crate) min_calls: u64,
     pub(crate) error_percent: u64,
     pub(crate) low_traffic: bool,
@@ -108,7 +109,7 @@ pub(crate) struct BreakerConfig {
 }
 
 impl BreakerConfig {
-    pub(super) fn has_volume(&self, health: Health) -> bool {
+    pub(super) fn has_min_calls(&self, health: Health) -> bool {
         // `min_calls` and `count_window` can come from different levels of settings, so `min_calls` may be the larger.
         // A full window is always enough.
         health.calls >= self.min_calls || (self.count_window > 0 && health.calls >= self.count_window)

@@ -1,6 +1,6 @@
 use super::BreakerConfig;
 use super::probes::Probes;
-use super::recent::Recent;
+use super::recent::RecentCalls;
 use crate::metrics::{CircuitState, Health, Rule, Sample};
 use crate::runtime::clock::Tick;
 
@@ -10,7 +10,7 @@ pub struct CallId(pub(crate) u64);
 
 #[derive(Debug)]
 enum Phase {
-    Closed(Recent),
+    Closed(RecentCalls),
     Open { since: Tick, jitter: f64 },
     HalfOpen(Probes),
 }
@@ -20,12 +20,12 @@ pub(crate) struct Machine {
     phase: Phase,
     failed_probes: u32,
     /// Whether a percentage threshold is reached, but the window has too few calls to open the circuit.
-    awaits_volume: bool,
+    awaits_min_calls: bool,
 }
 
 impl Machine {
     pub(crate) fn new() -> Self {
-        Self { phase: Phase::Closed(Recent::default()), failed_probes: 0, awaits_volume: false }
+        Self { phase: Phase::Closed(RecentCalls::default()), failed_probes: 0, awaits_min_calls: false }
     }
 
     pub(crate) fn state(&self) -> CircuitState {
@@ -52,14 +52,14 @@ impl Machine {
     /// Returns whether `record` must be given every call. Otherwise it needs only errors and slow calls.
     pub(crate) fn needs_every_call(&self, config: &BreakerConfig) -> bool {
         match &self.phase {
-            Phase::Closed(recent) => self.awaits_volume || config.watched_calls > 0 || recent.in_a_row.errors > 0,
+            Phase::Closed(recent) => self.awaits_min_calls || config.tracked_calls > 0 || recent.in_a_row.errors > 0,
             Phase::Open { .. } => false,
             Phase::HalfOpen(_) => true,
         }
     }
 
     /// Makes an open circuit half open if its open time is over.
-    pub(crate) fn end_wait(&mut self, now: Tick, config: &BreakerConfig) {
+    pub(crate) fn half_open_if_due(&mut self, now: Tick, config: &BreakerConfig) {
         if self.open_until(config).is_some_and(|until| now >= until) {
             self.half_open();
         }
@@ -67,7 +67,7 @@ impl Machine {
 
     /// Admits the call, or returns the nanoseconds until a call can be admitted.
     pub(crate) fn admit(&mut self, now: Tick, call: CallId, config: &BreakerConfig) -> Result<(), u64> {
-        self.end_wait(now, config);
+        self.half_open_if_due(now, config);
         if let Some(until) = self.open_until(config) {
             return Err(until.since(now));
         }
@@ -76,7 +76,7 @@ impl Machine {
 
     pub(crate) fn record(&mut self, call: CallId, sample: &Sample, config: &BreakerConfig) {
         match &mut self.phase {
-            Phase::Closed(recent) if sample.bears_on_health() => recent.push(sample, config.watched_calls),
+            Phase::Closed(recent) if sample.bears_on_health() => recent.push(sample, config.tracked_calls),
             Phase::HalfOpen(probes) => probes.record(call, sample, config),
             Phase::Closed(_) | Phase::Open { .. } => {}
         }
@@ -84,7 +84,7 @@ impl Machine {
 
     /// Opens or closes the circuit according to the calls recorded so far. If it opens, returns the rule that opened
     /// it.
-    pub(crate) fn review(
+    pub(crate) fn evaluate(
         &mut self,
         now: Tick,
         config: &BreakerConfig,
@@ -93,14 +93,14 @@ impl Machine {
         let rule = match &mut self.phase {
             Phase::Closed(recent) => {
                 let health = if config.count_window > 0 { recent.health(config.count_window) } else { health() };
-                let (reached, volume) = (config.threshold_reached(health), config.has_volume(health));
-                self.awaits_volume = reached.is_some() && !volume;
+                let (reached, has_min_calls) = (config.threshold_reached(health), config.has_min_calls(health));
+                self.awaits_min_calls = reached.is_some() && !has_min_calls;
                 let in_a_row = recent.in_a_row.errors;
                 // With little traffic the window may never hold `min_calls`, so that many errors in a row also count.
                 let only_errors = config.low_traffic && in_a_row >= config.min_calls && health.errors == health.calls;
                 let is_run =
                     (reached.is_some() && only_errors) || (1..=in_a_row).contains(&config.consecutive_failures);
-                reached.filter(|_| volume).or(is_run.then_some(Rule::ErrorsInARow { health: recent.in_a_row }))?
+                reached.filter(|_| has_min_calls).or(is_run.then_some(Rule::ErrorsInARow { health: recent.in_a_row }))?
             }
             Phase::HalfOpen(probes) => {
                 probes.pass_lasting_streams(now, config);

@@ -4,7 +4,7 @@ use crate::metrics::{Health, Sample};
 
 /// The latest calls, for the rules that look at a number of calls instead of a span of time.
 #[derive(Debug, Default)]
-pub(super) struct Recent {
+pub(super) struct RecentCalls {
     /// The totals before each call. Subtracting an entry from `totals` gives the health since that call.
     before: VecDeque<Health>,
     totals: Health,
@@ -12,7 +12,7 @@ pub(super) struct Recent {
     pub(super) in_a_row: Health,
 }
 
-impl Recent {
+impl RecentCalls {
     pub(super) fn push(&mut self, sample: &Sample, keep: u64) {
         self.in_a_row = if sample.error { self.in_a_row.with(sample) } else { Health::default() };
         self.before.push_back(self.totals);

@@ -100,7 +100,7 @@ impl Permits {
     pub(crate) fn is_served(&self, ticket: Ticket, waker: &Waker) -> bool {
         let mut waker = waker.clone();
         let mut queue = self.queue.lock();
-        queue.waker_mut(ticket).map(|seated| std::mem::swap(seated, &mut waker)).is_none()
+        queue.waker_mut(ticket).map(|stored| std::mem::swap(stored, &mut waker)).is_none()
     }
 
     /// Leaves the queue. If the ticket has already been given a permit, releases that permit.

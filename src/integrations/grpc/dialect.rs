@@ -44,7 +44,7 @@ fn has_expired(error: &(dyn StdError + 'static)) -> bool {
 /// Returns the status for a call that one of the client's own layers ended.
 fn client_status(error: &Error) -> Status {
     match error.downcast_ref::<Undeclared>() {
-        Some(cure) => Status::deadline_exceeded(format!("{}; {cure}", error.kind())),
+        Some(advice) => Status::deadline_exceeded(format!("{}; {advice}", error.kind())),
         None => status_for(error),
     }
 }

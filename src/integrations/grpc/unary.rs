@@ -12,24 +12,24 @@ use crate::integrations::http::{Body, Ending, ReadWhole};
 
 /// The most bytes to buffer, which fits the largest message that tonic accepts by default. The rest of a larger
 /// response is left to its reader, whose own limit then applies.
-const MAX_HELD: usize = 5 << 20;
+const MAX_BUFFERED: usize = 5 << 20;
 
 /// The bytes that each frame is charged in addition to its data, so that empty frames are bounded too.
 const FRAME_COST: usize = 64;
 
 /// Marks a response that an inner layer has already buffered.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Read {
+enum Buffered {
     Whole,
     Partly,
 }
 
 pub(super) fn is_whole(response: &Response<Body>) -> bool {
-    response.extensions().get() == Some(&Read::Whole)
+    response.extensions().get() == Some(&Buffered::Whole)
 }
 
 pub(super) fn read_whole(response: &mut Response<Body>) -> Option<ReadWhole> {
-    if response.extensions().get::<Read>().is_some() {
+    if response.extensions().get::<Buffered>().is_some() {
         return None;
     }
     let ending = response.body_mut().ending().filter(|ending| ending.grpc.is_some())?.clone();
@@ -39,7 +39,7 @@ pub(super) fn read_whole(response: &mut Response<Body>) -> Option<ReadWhole> {
 async fn read(response: Response<Body>, ending: Ending) -> Result<Response<Body>, BoxError> {
     let (mut head, mut body) = response.into_parts();
     let (mut frames, mut size, mut seen) = (Vec::new(), 0, ending.clone());
-    while size <= MAX_HELD
+    while size <= MAX_BUFFERED
         && let Some(frame) = body.frame().await.transpose()?
     {
         size += FRAME_COST + frame.data_ref().map_or(0, bytes::Bytes::len);
@@ -69,6 +69,6 @@ async fn read(response: Response<Body>, ending: Ending) -> Result<Response<Body>
     {
         return Ok(Response::from_parts(head, Body::buffered(mem::take(message), Some(mem::take(trailers)))));
     }
-    head.extensions.insert(if has_ended { Read::Whole } else { Read::Partly });
+    head.extensions.insert(if has_ended { Buffered::Whole } else { Buffered::Partly });
     Ok(Response::from_parts(head, Body::resumed(frames, body, ending)))
 }

@@ -14,7 +14,7 @@ use tower::BoxError;
 
 use super::chain::Chain;
 use super::ending::Ending;
-use super::stream::{Stream, Streaming};
+use super::stream::{ErasedStream, Streaming};
 use crate::protocol::BodyGuards;
 
 /// A body that these layers can wrap.
@@ -39,7 +39,7 @@ enum Kind {
     Whole { data: Bytes, trailers: Option<Box<HeaderMap>> },
     /// `size` is stored outside the stream, so that the body is `Sync` whatever it wraps. The stream sets it to `None`
     /// when it ends.
-    Stream { stream: SyncWrapper<Pin<Box<dyn Stream>>>, size: Option<SizeHint> },
+    Stream { stream: SyncWrapper<Pin<Box<dyn ErasedStream>>>, size: Option<SizeHint> },
 }
 
 impl Default for Kind {
@@ -95,11 +95,11 @@ impl Body {
     /// Wraps a response's body so that the command identified by `rules_id` judges its end, unless it is already
     /// wrapped for that command.
     #[inline]
-    pub(super) fn judged<B: Payload>(body: B, judge: usize, ending: impl FnOnce() -> Ending) -> Self {
-        let ending = || Ending { judge, ..ending() };
+    pub(super) fn judged<B: Payload>(body: B, rules_id: usize, ending: impl FnOnce() -> Ending) -> Self {
+        let ending = || Ending { rules_id, ..ending() };
         let body = match cast::<Self, B>(body) {
             Ok(mut own) => {
-                let is_judged = own.ending().is_none_or(|ending| ending.judge == judge);
+                let is_judged = own.ending().is_none_or(|ending| ending.rules_id == rules_id);
                 return if is_judged { own } else { Self::stream(own, ending) };
             }
             Err(body) => body,
@@ -157,7 +157,7 @@ impl Body {
     }
 
     #[inline]
-    fn as_stream(&mut self) -> Option<Pin<&mut dyn Stream>> {
+    fn as_stream(&mut self) -> Option<Pin<&mut dyn ErasedStream>> {
         match &mut self.0 {
             Kind::Whole { .. } => None,
             Kind::Stream { stream, .. } => Some(stream.get_mut().as_mut()),
@@ -166,7 +166,7 @@ impl Body {
 
     #[inline]
     pub(super) fn guards(&mut self) -> Option<&mut BodyGuards> {
-        self.as_stream().map(Stream::guards)
+        self.as_stream().map(ErasedStream::guards)
     }
 
     #[inline]

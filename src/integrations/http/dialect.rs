@@ -122,7 +122,7 @@ pub(super) fn adopt<W: Dialect>(rules: &Rules, response: impl HttpResponse, side
     let (head, body) = response.split();
     let mut body = Body::judged(body, std::ptr::from_ref(rules).addr(), || W::ending(rules, &head, side));
     if let Some(guards) = body.guards()
-        && let Some(&Lasts(total)) = head.extensions.get()
+        && let Some(&TotalLimit(total)) = head.extensions.get()
     {
         guards.limit(BodyLimits { total, ..BodyLimits::default() });
     }
@@ -153,7 +153,7 @@ pub(super) fn claims_success(response: &Response<Body>) -> bool {
 /// A response extension with the limit on the body's total time. If middleware wraps the body, the layers outside it
 /// need this to release their guards when nobody reads the body.
 #[derive(Clone, Copy)]
-struct Lasts(u64);
+struct TotalLimit(u64);
 
 #[inline]
 pub(super) fn limit_body<E>(
@@ -169,7 +169,7 @@ pub(super) fn limit_body<E>(
         guards.limit(limits);
     }
     if limits.total > 0 {
-        let Lasts(total) = response.extensions_mut().get_or_insert(Lasts(limits.total));
+        let TotalLimit(total) = response.extensions_mut().get_or_insert(TotalLimit(limits.total));
         *total = limits.total.min(*total);
     }
 }

@@ -15,11 +15,11 @@ use crate::outcome::Outcome;
 #[derive(Clone, Debug, Default)]
 pub struct Ending {
     /// The address of the rules of the command that judges the body, or zero if no command does.
-    pub(crate) judge: usize,
+    pub(crate) rules_id: usize,
     /// Whether the response has a `Content-Length`.
     pub(crate) is_sized: bool,
     /// How many more bytes `Content-Length` promises.
-    pub(crate) owed: u64,
+    pub(crate) remaining: u64,
     #[cfg(feature = "tonic")]
     pub(crate) grpc: Option<crate::integrations::grpc::Trailers>,
 }
@@ -28,7 +28,7 @@ impl Ending {
     #[inline]
     pub(crate) fn count(&mut self, frame: &Frame<Bytes>) {
         let Some(data) = frame.data_ref() else { return };
-        self.owed = self.owed.saturating_sub(data.len() as u64);
+        self.remaining = self.remaining.saturating_sub(data.len() as u64);
         #[cfg(feature = "tonic")]
         if let Some(grpc) = &mut self.grpc {
             grpc.read(data);
@@ -41,7 +41,7 @@ impl Ending {
         if let Some(grpc) = &self.grpc {
             return grpc.judge(trailers);
         }
-        if self.owed == 0 { Outcome::Success } else { Outcome::Failure }
+        if self.remaining == 0 { Outcome::Success } else { Outcome::Failure }
     }
 
     /// Returns the outcome of a body error. It searches the sources, because an inner layer may have timed the body

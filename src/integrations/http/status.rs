@@ -65,7 +65,7 @@ impl Dialect for Http {
         let declared = head.headers.get(CONTENT_LENGTH).filter(|_| side == Side::Server);
         Ending {
             is_sized: head.headers.contains_key(CONTENT_LENGTH),
-            owed: declared.and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0),
+            remaining: declared.and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0),
             ..Ending::default()
         }
     }

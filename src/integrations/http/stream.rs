@@ -16,7 +16,7 @@ use crate::protocol::BodyGuards;
 pub(super) type PollFrame = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
 /// A [`Streaming`] whose body type is erased.
-pub(super) trait Stream: Send {
+pub(super) trait ErasedStream: Send {
     /// Polls for a frame, and sets `left` to the remaining size, or to `None` when the body has ended.
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, left: &mut Option<SizeHint>) -> PollFrame;
 
@@ -42,12 +42,12 @@ impl<B: Payload> Streaming<B> {
 }
 
 /// Ends the call as a failure if polling the body panics.
-struct Polling<'a> {
+struct PanicGuard<'a> {
     guards: &'a mut BodyGuards,
     unwinding: bool,
 }
 
-impl Drop for Polling<'_> {
+impl Drop for PanicGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         if self.unwinding {
@@ -64,16 +64,16 @@ fn cut(outcome: Outcome, ending: &Ending, guards: &mut BodyGuards, left: &mut Op
     Poll::Ready(Some(ending.cut(outcome)))
 }
 
-impl<B: Payload> Stream for Streaming<B> {
+impl<B: Payload> ErasedStream for Streaming<B> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, left: &mut Option<SizeHint>) -> PollFrame {
         let mut this = self.project();
         if let Some(outcome) = this.guards.overrun() {
             return cut(outcome, this.ending, this.guards, left);
         }
-        let mut polling = Polling { guards: this.guards, unwinding: true };
+        let mut panic_guard = PanicGuard { guards: this.guards, unwinding: true };
         let poll = this.body.as_mut().poll_frame(cx).map_err(Into::into);
-        polling.unwinding = false;
-        let guards = &mut *polling.guards;
+        panic_guard.unwinding = false;
+        let guards = &mut *panic_guard.guards;
 
         let Poll::Ready(frame) = &poll else { return cut(ready!(guards.poll_wait(cx)), this.ending, guards, left) };
         guards.end_wait();

@@ -96,7 +96,7 @@ impl<B: Payload + Unpin> http_body::Body for Watched<B> {
             ended.store(true, Relaxed);
         }
         if poll.is_pending() != this.is_waiting && (poll.is_ready() || !Body::is_noop_context(cx)) {
-            waits.lock().note(poll.is_pending());
+            waits.lock().record(poll.is_pending());
             this.is_waiting = poll.is_pending();
         }
         poll.map_err(|error| {

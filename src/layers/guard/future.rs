@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 use tower::Service;
 
-use super::fits::HasCommand;
+use super::bounds::HasCommand;
 use crate::call::{self, Guarded};
 use crate::error::{CallError, Error};
 use crate::layers::fallback::{Fallback, FallbackError, FallbackLayer, FromCause};

@@ -22,7 +22,7 @@
 //! **Reports.** Whatever its layers report. Every run is counted as a separate call, even inside another call of the
 //! same command.
 
-mod fits;
+mod bounds;
 mod future;
 mod runner;
 
@@ -31,7 +31,7 @@ use std::time::Duration;
 
 use tower_layer::Layer;
 
-pub use self::fits::{RunsClosure, RunsFuture};
+pub use self::bounds::{RunsClosure, RunsFuture};
 pub use self::future::Run;
 pub use self::runner::{Once, Repeat, Runner};
 use crate::context::deadline;

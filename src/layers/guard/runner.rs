@@ -9,12 +9,12 @@ use tower::{BoxError, Service};
 
 use crate::error::InnerError;
 
-type Carry<E> = fn(E) -> BoxError;
+type IntoBoxError<E> = fn(E) -> BoxError;
 
 /// The request of [`Guard::run`](super::Guard::run): a future that fails with `E`.
 pub struct Once<F, E> {
     future: F,
-    carry: Carry<E>,
+    box_error: IntoBoxError<E>,
 }
 
 impl<F, E> Once<F, E> {
@@ -23,14 +23,14 @@ impl<F, E> Once<F, E> {
     where
         E: InnerError<Kind>,
     {
-        Self { future, carry: E::carry }
+        Self { future, box_error: E::carry }
     }
 }
 
 /// The request of [`Guard::run_with`](super::Guard::run_with): a closure whose futures fail with `E`.
 pub struct Repeat<G, E> {
     make: G,
-    carry: Carry<E>,
+    box_error: IntoBoxError<E>,
 }
 
 impl<G, E> Repeat<G, E> {
@@ -39,13 +39,13 @@ impl<G, E> Repeat<G, E> {
     where
         E: InnerError<Kind>,
     {
-        Self { make, carry: E::carry }
+        Self { make, box_error: E::carry }
     }
 }
 
 impl<G: Clone, E> Clone for Repeat<G, E> {
     fn clone(&self) -> Self {
-        Self { make: self.make.clone(), carry: self.carry }
+        Self { make: self.make.clone(), box_error: self.box_error }
     }
 }
 
@@ -57,7 +57,7 @@ pub struct Runner;
 impl<F: Future<Output = Result<T, E>>, T, E> Service<Once<F, E>> for Runner {
     type Response = T;
     type Error = BoxError;
-    type Future = MapErr<F, Carry<E>>;
+    type Future = MapErr<F, IntoBoxError<E>>;
 
     #[inline]
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
@@ -66,14 +66,14 @@ impl<F: Future<Output = Result<T, E>>, T, E> Service<Once<F, E>> for Runner {
 
     #[inline]
     fn call(&mut self, request: Once<F, E>) -> Self::Future {
-        request.future.map_err(request.carry)
+        request.future.map_err(request.box_error)
     }
 }
 
 impl<G: FnOnce() -> F, F: IntoFuture<Output = Result<T, E>>, T, E> Service<Repeat<G, E>> for Runner {
     type Response = T;
     type Error = BoxError;
-    type Future = MapErr<F::IntoFuture, Carry<E>>;
+    type Future = MapErr<F::IntoFuture, IntoBoxError<E>>;
 
     #[inline]
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
@@ -82,7 +82,7 @@ impl<G: FnOnce() -> F, F: IntoFuture<Output = Result<T, E>>, T, E> Service<Repea
 
     #[inline]
     fn call(&mut self, request: Repeat<G, E>) -> Self::Future {
-        (request.make)().into_future().map_err(request.carry)
+        (request.make)().into_future().map_err(request.box_error)
     }
 }
 

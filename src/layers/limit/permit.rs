@@ -7,7 +7,7 @@ pub(crate) enum Entry {
     Granted(Permit),
     /// There is no room now, but the call could wait for a permit.
     Full,
-    /// There is no room, and the call must not wait, because it already holds a permit from an outer layer.
+    /// There is no room, and waiting would not help, because the call itself holds a permit from an outer layer.
     Refused,
 }
 

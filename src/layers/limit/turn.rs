@@ -21,12 +21,12 @@ const MIN_QUEUE: u64 = 20;
 /// Distinguishes the wake-up of `yield_now` from other wake-ups, which would end the wait before the tasks ahead have
 /// run.
 #[derive(Default)]
-struct Signal {
+struct YieldWaker {
     has_fired: AtomicBool,
     task: AtomicWaker,
 }
 
-impl Wake for Signal {
+impl Wake for YieldWaker {
     fn wake(self: Arc<Self>) {
         self.has_fired.store(true, Ordering::Release);
         self.task.wake();
@@ -35,14 +35,14 @@ impl Wake for Signal {
 
 pub(super) struct Turn {
     /// `None` until the first poll.
-    signal: Option<Arc<Signal>>,
-    unseen: u64,
+    signal: Option<Arc<YieldWaker>>,
+    in_socket: u64,
 }
 
 impl Turn {
     pub(super) fn new(call: &Call) -> Self {
         call.enqueue();
-        Self { signal: None, unseen: call.command().permits.backlog.unseen(call.started()) }
+        Self { signal: None, in_socket: call.command().permits.backlog.socket_time(call.started()) }
     }
 
     /// Resolves to the time at which the wait ended, or to `None` if the call is shed.
@@ -58,15 +58,15 @@ impl Turn {
         if !signal.has_fired.load(Ordering::Acquire) {
             return Poll::Pending;
         }
-        let wait = Wait { started: call.started(), unseen: self.unseen, until: Tick::now() };
-        Poll::Ready(is_of_use(call.command(), wait, priority).then(|| {
+        let wait = Wait { started: call.started(), in_socket: self.in_socket, until: Tick::now() };
+        Poll::Ready(is_worth_running(call.command(), wait, priority).then(|| {
             call.dequeue();
             wait.until
         }))
     }
 }
 
-fn is_of_use(command: &State, wait: Wait, priority: Priority) -> bool {
+fn is_worth_running(command: &State, wait: Wait, priority: Priority) -> bool {
     command.count_poll_wait(wait.until, wait.length());
     let timeout = timeout(command);
     let own = deadline::current().map_or(timeout, |deadline| deadline.at.since(wait.started).min(timeout));

@@ -54,7 +54,7 @@ impl Wake for Expiry {
     }
 }
 
-pub(super) struct Limiter {
+pub(super) struct BodyTimer {
     limits: BodyLimits,
     started: Tick,
     /// Kept because the reader may be on a thread that has no runtime.
@@ -64,7 +64,7 @@ pub(super) struct Limiter {
     expiry: Option<(Arc<Expiry>, Pin<Box<Sleep>>)>,
 }
 
-impl Limiter {
+impl BodyTimer {
     pub(super) fn start(runtime: Handle) -> Self {
         Self { limits: BodyLimits::default(), started: Tick::now(), runtime, reader_timer: None, expiry: None }
     }
@@ -81,13 +81,13 @@ impl Limiter {
     }
 
     /// Moves the guards to the expiry timer, if there is one, so that it can end them while nobody reads.
-    pub(super) fn adopt(&self, guards: &mut Guards) {
+    pub(super) fn store_guards(&self, guards: &mut Guards) {
         if let Some((expiry, _)) = &self.expiry {
             expiry.guards.lock().append(guards);
         }
     }
 
-    pub(super) fn give_back(&self) -> Guards {
+    pub(super) fn take_guards(&self) -> Guards {
         self.expiry.as_ref().map(|(expiry, _)| mem::take(&mut *expiry.guards.lock())).unwrap_or_default()
     }
 

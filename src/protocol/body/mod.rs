@@ -11,13 +11,13 @@ use smallvec::SmallVec;
 use tokio::runtime::Handle;
 
 pub(crate) use self::limits::BodyLimits;
-use self::limits::Limiter;
+use self::limits::BodyTimer;
 pub(crate) use self::waits::Waits;
 use crate::outcome::Outcome;
 use crate::runtime::clock::{MILLISECOND, Tick};
 
 /// A source is assumed not to give up on a reader whose pauses add up to no more than this.
-const BRIEF_ABSENCE: u64 = 1_000 * MILLISECOND;
+const MAX_READER_PAUSE: u64 = 1_000 * MILLISECOND;
 
 /// If a frame arrives this long after the head, the body is long but has not stalled.
 const FLOWING_AFTER: u64 = 250 * MILLISECOND;
@@ -47,7 +47,7 @@ fn end(guards: Guards, outcome: Outcome) {
 
 pub struct BodyGuards {
     guards: Guards,
-    limiter: Option<Box<Limiter>>,
+    timer: Option<Box<BodyTimer>>,
     started: Tick,
     waits: Waits,
     /// Whether the head gave the body's length.
@@ -60,7 +60,7 @@ pub struct BodyGuards {
 impl BodyGuards {
     pub(crate) fn new(is_sized: bool) -> Self {
         let (guards, started, waits) = (Guards::new(), Tick::now(), Waits::default());
-        Self { guards, limiter: None, started, waits, is_sized, is_flowing: false, needs_frame: false }
+        Self { guards, timer: None, started, waits, is_sized, is_flowing: false, needs_frame: false }
     }
 
     pub(crate) fn is_sized(&self) -> bool {
@@ -73,7 +73,7 @@ impl BodyGuards {
 
     pub(crate) fn hold(&mut self, guard: impl BodyGuard + 'static) {
         self.guards.push(Box::new(guard));
-        self.share_with_limiter();
+        self.share_with_timer();
     }
 
     /// Starts timing the body. If it already has limits, the stricter of each is kept.
@@ -82,21 +82,21 @@ impl BodyGuards {
         if limits != BodyLimits::default()
             && let Ok(runtime) = Handle::try_current()
         {
-            self.limiter.get_or_insert_with(|| Box::new(Limiter::start(runtime))).tighten(limits);
-            self.share_with_limiter();
+            self.timer.get_or_insert_with(|| Box::new(BodyTimer::start(runtime))).tighten(limits);
+            self.share_with_timer();
         }
     }
 
     /// Returns the call's outcome if the body has exceeded its total time. Call this before each poll.
     #[inline]
     pub(crate) fn overrun(&self) -> Option<Outcome> {
-        self.limiter.as_ref()?.overrun(&self.waits)
+        self.timer.as_ref()?.overrun(&self.waits)
     }
 
     /// Records a poll that returned `Pending`. Resolves to the call's outcome once the wait exceeds a limit.
     pub(crate) fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
-        self.waits.note(true);
-        self.limiter.as_mut().map_or(Poll::Pending, |limiter| limiter.poll_wait(cx, &self.waits))
+        self.waits.record(true);
+        self.timer.as_mut().map_or(Poll::Pending, |timer| timer.poll_wait(cx, &self.waits))
     }
 
     /// Records a poll that returned a frame or the end of the body.
@@ -104,8 +104,8 @@ impl BodyGuards {
     pub(crate) fn end_wait(&mut self) {
         self.needs_frame = false;
         if self.waits.since().is_some() {
-            self.waits.note(false);
-            self.limiter.as_ref().inspect(|limiter| limiter.set_reader_waits(false));
+            self.waits.record(false);
+            self.timer.as_ref().inspect(|timer| timer.set_reader_waits(false));
         }
     }
 
@@ -122,15 +122,15 @@ impl BodyGuards {
             self.is_flowing = true;
             self.guards = self.take();
             self.guards.iter().for_each(|guard| guard.note_flowing());
-            self.share_with_limiter();
+            self.share_with_timer();
         }
     }
 
     /// Returns whether the reader was so slow that the source may have given up on it, for example by a write timeout.
     pub(crate) fn was_read_slowly(&self) -> bool {
         let now = Tick::now();
-        let absence = now.since(self.started).saturating_sub(self.waits.total(now));
-        absence > BRIEF_ABSENCE && !self.waits.took_half(self.started, now)
+        let paused = now.since(self.started).saturating_sub(self.waits.total(now));
+        paused > MAX_READER_PAUSE && !self.waits.took_half(self.started, now)
     }
 
     /// Ends every guard with this outcome.
@@ -138,15 +138,15 @@ impl BodyGuards {
         end(self.take(), outcome);
     }
 
-    fn share_with_limiter(&mut self) {
-        if let Some(limiter) = &self.limiter {
-            limiter.adopt(&mut self.guards);
+    fn share_with_timer(&mut self) {
+        if let Some(timer) = &self.timer {
+            timer.store_guards(&mut self.guards);
         }
     }
 
     fn take(&mut self) -> Guards {
         let own = mem::take(&mut self.guards);
-        self.limiter.as_ref().filter(|_| own.is_empty()).map_or(own, |limiter| limiter.give_back())
+        self.timer.as_ref().filter(|_| own.is_empty()).map_or(own, |timer| timer.take_guards())
     }
 }
 

@@ -13,7 +13,7 @@ pub(crate) struct Waits {
 impl Waits {
     /// Records the result of one poll.
     #[inline]
-    pub(crate) fn note(&mut self, is_pending: bool) {
+    pub(crate) fn record(&mut self, is_pending: bool) {
         if is_pending {
             self.since.get_or_insert_with(Tick::now);
         } else if let Some(since) = self.since.take() {

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use shuttle::future::yield_now;
 use tower::{Layer, Service, service_fn};
 
-use super::{Witness, call, explore, race};
+use super::{CallCounter, call, explore, race};
 use crate::command::registry::Registry;
 use crate::layers::cache::shared::CacheLayer;
 use crate::outcome::Outcome;
@@ -21,7 +21,7 @@ const TTL: Duration = Duration::from_mins(1);
 fn racing_duplicates_make_one_call() {
     explore(|| {
         let command = Registry::new().command("db");
-        let service = CacheLayer::new(&command, TTL, |()| Some(())).layer(Witness::default().service());
+        let service = CacheLayer::new(&command, TTL, |()| Some(())).layer(CallCounter::default().service());
         assert_eq!(race(3, move |_| call(service, ())), [Ok(1); 3]);
         assert_counts(&command, &[(Outcome::Success, 1), (Outcome::CacheHit, 2)]);
     });
@@ -30,13 +30,13 @@ fn racing_duplicates_make_one_call() {
 #[test]
 fn a_caller_that_leaves_at_any_moment_costs_the_others_at_most_one_more_call() {
     explore(|| {
-        let (command, witness) = (Registry::new().command("db"), Witness::default());
-        let mut service = CacheLayer::new(&command, TTL, |()| Some(())).layer(witness.service());
+        let (command, counter) = (Registry::new().command("db"), CallCounter::default());
+        let mut service = CacheLayer::new(&command, TTL, |()| Some(())).layer(counter.service());
         race(3, move |index| match index {
             0 => drop(service.call(()).now_or_never()),
             _ => assert!(call(service, ()).is_ok()),
         });
-        assert!(witness.calls() <= 2);
+        assert!(counter.calls() <= 2);
         assert_eq!(command.snapshot().lifetime.calls(), 3);
         assert_idle(&command);
     });

@@ -3,7 +3,7 @@ use std::time::Duration;
 use shuttle::future::block_on;
 use tower::{Layer, Service, service_fn};
 
-use super::{Witness, advance, call, explore, race};
+use super::{CallCounter, advance, call, explore, race};
 use crate::command::Command;
 use crate::command::registry::Registry;
 use crate::layers::circuit_breaker::CircuitBreakerLayer;
@@ -45,10 +45,10 @@ fn a_success_that_races_a_failure_over_the_line_opens_the_circuit_by_the_next_ca
 #[test]
 fn racing_callers_get_exactly_the_probes_allowed() {
     explore(|| {
-        let (command, witness) = (due_for_a_probe(), Witness::default());
-        let mut service = CircuitBreakerLayer::new(&command).probes(2).layer(witness.service());
+        let (command, counter) = (due_for_a_probe(), CallCounter::default());
+        let mut service = CircuitBreakerLayer::new(&command).probes(2).layer(counter.service());
         let calls = race(4, move |_| service.call(()));
-        assert_eq!(witness.calls(), 2);
+        assert_eq!(counter.calls(), 2);
         for call in calls {
             let _ = block_on(call);
         }
@@ -57,10 +57,10 @@ fn racing_callers_get_exactly_the_probes_allowed() {
 }
 
 #[test]
-fn probes_that_are_dropped_in_a_race_leave_their_seat_free() {
+fn probes_that_are_dropped_in_a_race_leave_their_slot_free() {
     explore(|| {
         let command = due_for_a_probe();
-        let service = CircuitBreakerLayer::new(&command).layer(Witness::default().service());
+        let service = CircuitBreakerLayer::new(&command).layer(CallCounter::default().service());
         let mut racer = service.clone();
         race(3, move |_| drop(racer.call(())));
         assert!(call(service, ()).is_ok());
@@ -73,7 +73,7 @@ fn racing_changes_form_one_chain_that_ends_in_the_state_that_calls_meet() {
     explore(|| {
         let registry = Registry::new();
         let command = registry.command("db");
-        let service = CircuitBreakerLayer::new(&command).layer(Witness::default().service());
+        let service = CircuitBreakerLayer::new(&command).layer(CallCounter::default().service());
         let (steered, racer) = (command.clone(), service.clone());
         race(3, move |index| match index {
             0 => steered.circuit().trip(),

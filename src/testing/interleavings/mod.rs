@@ -78,25 +78,25 @@ fn call<S: Service<R, Error = Error>, R>(service: S, request: R) -> Result<S::Re
 
 /// Makes a service that yields in the middle of each call, and counts its calls. Shuttle does not see the counters.
 #[derive(Clone, Default)]
-struct Witness(Arc<[AtomicU64; 3]>);
+struct CallCounter(Arc<[AtomicU64; 3]>);
 
-impl Witness {
+impl CallCounter {
     /// Returns the service, which answers each call with that call's number, starting at 1.
     fn service(&self) -> BoxCloneSyncService<(), u64, Infallible> {
-        struct Leave(Witness);
-        impl Drop for Leave {
+        struct InFlightGuard(CallCounter);
+        impl Drop for InFlightGuard {
             fn drop(&mut self) {
                 self.0.0[1].fetch_sub(1, Relaxed);
             }
         }
-        let witness = self.clone();
+        let counter = self.clone();
         BoxCloneSyncService::new(service_fn(move |()| {
-            let [calls, inside, peak] = &*witness.0;
+            let [calls, inside, peak] = &*counter.0;
             let number = calls.fetch_add(1, Relaxed) + 1;
             peak.fetch_max(inside.fetch_add(1, Relaxed) + 1, Relaxed);
-            let leave = Leave(witness.clone());
+            let in_flight = InFlightGuard(counter.clone());
             async move {
-                let _leave = leave;
+                let _in_flight = in_flight;
                 future::yield_now().await;
                 Ok(number)
             }

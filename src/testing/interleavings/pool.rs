@@ -7,7 +7,7 @@ use shuttle::future::block_on;
 use shuttle::sync::Barrier;
 use tower::{Layer, Service, service_fn};
 
-use super::{Witness, advance, call, explore, race};
+use super::{CallCounter, advance, call, explore, race};
 use crate::command::registry::Registry;
 use crate::layers::thread_pool::offload::{ThreadPoolLayer, blocking_fn};
 use crate::settings::{Scope, Setting};
@@ -43,11 +43,11 @@ fn jobs_that_wait_for_each_other_all_get_a_thread() {
 #[test]
 fn racing_callers_are_admitted_exactly() {
     explore(|| {
-        let (registry, witness) = (Registry::new(), Witness::default());
-        let service = pool(&registry, 1, 1, MINUTE).layer(witness.service());
+        let (registry, counter) = (Registry::new(), CallCounter::default());
+        let service = pool(&registry, 1, 1, MINUTE).layer(counter.service());
         let answered = race(3, move |_| call(service, ())).iter().flatten().count() as u64;
         let counts = registry.snapshot().pools[0].lifetime;
-        assert!(answered >= 2 && witness.peak() == 1);
+        assert!(answered >= 2 && counter.peak() == 1);
         assert_eq!((counts.started, counts.completed, counts.rejected), (answered, answered, 3 - answered));
         assert_idle(&registry.command("db"));
     });
@@ -57,7 +57,7 @@ fn racing_callers_are_admitted_exactly() {
 fn a_thread_that_is_leaving_or_falling_asleep_strands_no_job() {
     for keep_alive in [Duration::ZERO, MINUTE] {
         explore(move || {
-            let service = pool(&Registry::new(), 1, 0, keep_alive).layer(Witness::default().service());
+            let service = pool(&Registry::new(), 1, 0, keep_alive).layer(CallCounter::default().service());
             assert_eq!([(); 3].map(|()| call(service.clone(), ())), [Ok(1), Ok(2), Ok(3)]);
         });
     }
@@ -68,7 +68,7 @@ fn a_caller_that_leaves_at_any_moment_frees_the_thread() {
     explore(|| {
         let layer = pool(&Registry::new(), 1, 1, MINUTE);
         let hung = layer.layer(service_fn(|()| pending::<Result<(), Infallible>>())).call(());
-        let next = layer.layer(Witness::default().service()).call(());
+        let next = layer.layer(CallCounter::default().service()).call(());
         drop(hung);
         assert!(block_on(next).is_ok());
     });
@@ -78,7 +78,7 @@ fn a_caller_that_leaves_at_any_moment_frees_the_thread() {
 fn resizing_strands_no_job() {
     explore(|| {
         let registry = Registry::new();
-        let service = pool(&registry, 2, 2, MINUTE).layer(Witness::default().service());
+        let service = pool(&registry, 2, 2, MINUTE).layer(CallCounter::default().service());
         race(4, move |index| match index {
             0 => registry.source("test").set(Scope::pool("db"), Setting::PoolThreads, 1).unwrap(),
             _ => assert!(call(service, ()).is_ok()),

@@ -27,7 +27,7 @@ pub(super) struct Forecast {
 
 impl Forecast {
     /// Returns when a call that is admitted now is expected to get a thread.
-    pub(super) fn turn(&mut self, now: Tick, cost: u64, workers: u64) -> Tick {
+    pub(super) fn start_time(&mut self, now: Tick, cost: u64, workers: u64) -> Tick {
         let elapsed = now.since(self.window_began);
         if elapsed >= MIN_WINDOW.max(cost * MIN_CALLS) {
             self.is_saturated = SATURATED.contains(&(self.work_in_window / workers / (elapsed / 100)));

@@ -21,7 +21,7 @@ const DEEP: u64 = 40;
 pub(crate) struct Wait {
     pub(crate) started: Tick,
     /// An estimate of how long the call waited in its socket before `started`.
-    pub(crate) unseen: u64,
+    pub(crate) in_socket: u64,
     pub(crate) until: Tick,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct Lag {
 }
 
 impl Lag {
-    pub(super) fn unseen(&self, now: Tick) -> u64 {
+    pub(super) fn socket_time(&self, now: Tick) -> u64 {
         self.busy_until.since(now)
     }
 
@@ -53,7 +53,7 @@ impl Lag {
         }
         let (deep_since, deep_until) = self.deep;
         let hidden = if wait.started <= deep_until { wait.started.since(deep_since) } else { 0 };
-        short.max(timeout.saturating_sub(wait.unseen.max(hidden) + cost))
+        short.max(timeout.saturating_sub(wait.in_socket.max(hidden) + cost))
     }
 
     /// Records a call's wait, and returns whether the server is so far behind that the call must be shed.

@@ -14,7 +14,7 @@ use crate::runtime::sync::Mutex;
 /// Calls are costly if they hold their thread this long on average. Shedding cheaper calls saves too little.
 const COSTLY: u64 = MILLISECOND / 5;
 /// Roughly how many calls the moving average of the cost covers.
-const MEMORY: u64 = 16;
+const AVERAGED_CALLS: u64 = 16;
 /// One call counts as at most this many times the mean, because the OS may have paused its thread.
 const MAX_OUTLIER: u64 = 12;
 /// While calls are cheap, only one is timed in each interval of this length.
@@ -47,7 +47,7 @@ impl Backlog {
     /// Records how long a call held its thread, summed over all of its polls.
     pub(crate) fn record_cost(&self, spent: u64, now: Tick) {
         let mean = self.cost();
-        let mean = mean - mean / MEMORY + spent.min(mean.max(COSTLY) * MAX_OUTLIER) / MEMORY;
+        let mean = mean - mean / AVERAGED_CALLS + spent.min(mean.max(COSTLY) * MAX_OUTLIER) / AVERAGED_CALLS;
         self.cost.store(mean, Relaxed);
         self.timed_from.store(if mean.max(spent) < COSTLY { (now + SAMPLE_EVERY).0 } else { 0 }, Relaxed);
         if mean >= COSTLY {
@@ -56,8 +56,8 @@ impl Backlog {
     }
 
     /// Estimates how long a call that is read now has waited in its socket.
-    pub(crate) fn unseen(&self, now: Tick) -> u64 {
-        self.queue.lock().0.unseen(now)
+    pub(crate) fn socket_time(&self, now: Tick) -> u64 {
+        self.queue.lock().0.socket_time(now)
     }
 
     /// Returns a call's expected total wait and its allowed wait, or `None` if the server is too far behind.
@@ -66,7 +66,7 @@ impl Backlog {
     /// `timeout`, so that one call with a short deadline cannot get other calls shed.
     pub(crate) fn judge(&self, wait: Wait, timeout: u64, own: u64, workers: u64) -> Option<(u64, u64)> {
         let (cost, (lag, forecast)) = (self.cost(), &mut *self.queue.lock());
-        let wait = Wait { until: forecast.turn(wait.until, cost, workers), ..wait };
+        let wait = Wait { until: forecast.start_time(wait.until, cost, workers), ..wait };
         (!lag.is_behind(wait, cost, timeout)).then(|| (wait.length(), lag.allowed(wait, cost, own)))
     }
 
