@@ -181,6 +181,20 @@ async fn endless_body_is_read_no_further_ahead_than_the_cap() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn recording_keeps_no_buffer_that_a_small_frame_was_cut_from() {
+    let buffer = kibibyte();
+    let frames = [0, 1, 2].map(|at| Ok(Frame::data(buffer.slice(at..=at))));
+    let attempts = Mutex::new(Vec::new());
+    let service = service_fn(async |request: Request<Body>| {
+        let data = request.collect().await.unwrap().to_bytes().to_vec();
+        attempts.lock().unwrap().push((data, buffer.is_unique()));
+        Err::<Response, _>("the connection broke")
+    });
+    retry().layer(service).oneshot(put(trickle(frames))).await.unwrap_err();
+    assert_eq!(*attempts.lock().unwrap(), vec![(vec![0, 1, 2], true); 3]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn body_that_broke_is_not_sent_again() {
     let (command, origin) = (Registry::new().http_client("origin"), Origin::default());
     let body = trickle([Ok(Frame::data(kibibyte())), Err(std::io::Error::other("disk"))]);

@@ -17,6 +17,9 @@ use crate::runtime::sync::Mutex;
 /// Bounds the read-ahead, so that an endless run of ready, empty frames cannot block the thread.
 const MAX_READ_AHEAD_FRAMES: usize = 1_024;
 
+/// Bounds the space reserved from a size hint, because a remote caller can declare a length that it never sends.
+const MAX_RESERVED_BYTES: u64 = 64 << 10;
+
 type Item<B> = Result<Frame<Bytes>, <B as Body>::Error>;
 
 enum SavedBody<B> {
@@ -38,7 +41,8 @@ pub struct ReplayBody<B: Body> {
     buffered: VecDeque<Item<B>>,
     /// The part of the original body that has not been read.
     rest: Option<B>,
-    /// A copy of all data read so far. Frames are not kept, since each can pin a much larger buffer.
+    /// A copy of all data read so far. Keeping the frames instead would not bound memory, because a small `Bytes` can
+    /// pin a much larger buffer, and does not say how large.
     recorded: Option<BytesMut>,
     slot: Weak<Mutex<Option<SavedBody<B>>>>,
     /// The original body's size hint, so that every attempt is sent with the same framing.
@@ -114,6 +118,9 @@ impl<B: Body<Data = Bytes> + Unpin> ReplayBody<B> {
         let is_wanted = self.slot.strong_count() > 0;
         self.recorded.take_if(|recorded| !is_wanted || (recorded.len() + data.len()) as u64 > self.cap);
         if let Some(recorded) = &mut self.recorded {
+            if recorded.is_empty() {
+                recorded.reserve(self.size.lower().min(MAX_RESERVED_BYTES) as usize);
+            }
             recorded.extend_from_slice(data);
         }
     }
@@ -165,5 +172,23 @@ impl<B: Body<Data = Bytes> + Unpin> Body for ReplayBody<B> {
             size.set_upper(upper.saturating_sub(self.sent));
         }
         size
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::Empty;
+
+    use super::*;
+
+    #[test]
+    fn declared_length_is_reserved_with_the_first_data_and_only_up_to_a_bound() {
+        for (declared, reserved) in [(5_000, 5_000), (1 << 30, 64 << 10)] {
+            let (mut body, _recording) = ReplayBody::record(Empty::new(), u64::MAX);
+            body.size = SizeHint::with_exact(declared);
+            assert_eq!(body.recorded.as_ref().unwrap().capacity(), 0);
+            body.record_data(&Bytes::from("a"));
+            assert_eq!(body.recorded.as_ref().unwrap().capacity(), reserved);
+        }
     }
 }
