@@ -409,3 +409,46 @@ async fn stale_grace_runs_from_the_responses_own_expiry() {
     advance(Duration::from_secs(1)).await;
     assert_eq!(route.send("GET", "/", &[]).await.status(), 503);
 }
+
+#[tokio::test]
+async fn quoted_text_is_no_directive() {
+    let lines: [Headers; 3] = [
+        &[("cache-control", r#"max-age=60, note="team, public, draft""#)],
+        &[("cache-control", r#"max-age=60, note="a\", s-maxage=60, b""#)],
+        &[("cache-control", r#"note="a, max-age=0, no-store, b\\", max-age=60"#)],
+    ];
+    for headers in lines {
+        let route = Numbered::by_default(headers);
+        let (ada, bob) = (route.get(&[("cookie", "id=ada")]).await, route.get(&[("cookie", "id=bob")]).await);
+        assert_eq!([ada, bob, route.get(&[]).await, route.get(&[]).await], ["1", "2", "3", "3"], "{headers:?}");
+    }
+}
+
+#[tokio::test]
+async fn response_whose_directives_are_malformed_is_not_kept() {
+    let lines: [Headers; 5] = [
+        &[("cache-control", "private; max-age=0")],
+        &[("cache-control", "no-cache; no-store")],
+        &[("cache-control", "max-age=60, private;")],
+        &[("cache-control", "public, note=1; private")],
+        &[("cache-control", "max-age=60, note=\"a, private")],
+    ];
+    for headers in lines {
+        let route = Numbered::new(headers);
+        assert_eq!([route.get(&[]).await, route.get(&[]).await], ["1", "2"], "{headers:?}");
+    }
+}
+
+#[tokio::test]
+async fn age_counts_if_it_is_a_list_and_no_number_is_too_large() {
+    let cases: [(Headers, _); 4] = [
+        (&[("cache-control", "max-age=60"), ("age", "60, 0")], "2"),
+        (&[("cache-control", "max-age=60"), ("age", "99999999999999999999")], "2"),
+        (&[("cache-control", "max-age=60"), ("age", "old")], "1"),
+        (&[("cache-control", "max-age=99999999999999999999,,")], "1"),
+    ];
+    for (headers, second) in cases {
+        let route = Numbered::by_default(headers);
+        assert_eq!([route.get(&[]).await, route.get(&[]).await], ["1", second], "{headers:?}");
+    }
+}

@@ -1,5 +1,6 @@
 //! The `Cache-Control` header of a request or a response.
 
+use std::num::IntErrorKind;
 use std::time::Duration;
 
 use http::HeaderMap;
@@ -30,18 +31,31 @@ impl Directives {
                 headers.get_all(PRAGMA).iter().any(|line| line.as_bytes().windows(8).any(is_no_cache));
         }
         for line in lines {
-            // A line that is not text may hide any directive, so it counts as the strictest.
-            line.to_str().unwrap_or("no-store").split(',').for_each(|directive| directives.add(directive));
+            // A malformed line, such as `private; max-age=0`, may hide any directive, so it counts as the strictest.
+            if line.to_str().ok().and_then(|line| directives.add_line(line)).is_none() {
+                directives.no_store = true;
+            }
         }
         directives
     }
 
+    /// `None` if the line is malformed.
+    fn add_line(&mut self, mut line: &str) -> Option<()> {
+        loop {
+            let (name, rest) = split_word(line)?;
+            let (argument, rest) = rest.strip_prefix('=').map_or(Some(("", rest)), split_word)?;
+            self.add(name, argument);
+            if rest.is_empty() {
+                return Some(());
+            }
+            line = rest.strip_prefix(',')?;
+        }
+    }
+
     /// A number that is invalid counts as zero. If a directive comes twice, the first counts.
-    fn add(&mut self, directive: &str) {
-        let (name, argument) = directive.split_once('=').unwrap_or((directive, ""));
-        let name = name.trim_ascii();
+    fn add(&mut self, name: &str, argument: &str) {
         let is = |known: &str| name.eq_ignore_ascii_case(known);
-        let seconds = || Duration::from_secs(argument.trim_ascii().trim_matches('"').parse().unwrap_or(0));
+        let seconds = || seconds(argument).unwrap_or_default();
         self.no_store |= is("no-store");
         self.no_cache |= is("no-cache");
         self.private |= is("private");
@@ -55,5 +69,29 @@ impl Directives {
     /// Whether a request with these directives accepts every response that is fresh.
     pub(super) fn accepts_any_fresh(&self) -> bool {
         !self.no_cache && self.max_age.is_none() && self.min_fresh.unwrap_or_default().is_zero()
+    }
+}
+
+/// Splits off a token or the text of a quoted string, and drops the space around it. `None` if a quote is not closed.
+fn split_word(text: &str) -> Option<(&str, &str)> {
+    let text = text.trim_ascii_start();
+    let Some(quoted) = text.strip_prefix('"') else {
+        let (token, rest) = text.split_at(text.find([',', '=', ';', '"', ' ', '\t']).unwrap_or(text.len()));
+        return Some((token, rest.trim_ascii_start()));
+    };
+    let mut is_escaped = false;
+    let end = quoted.bytes().position(|byte| {
+        let is_end = byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        is_end
+    })?;
+    Some((&quoted[..end], quoted[end + 1..].trim_ascii_start()))
+}
+
+/// A number that is too large counts as the largest, as RFC 9111 asks in section 1.2.2.
+pub(super) fn seconds(text: &str) -> Option<Duration> {
+    match text.parse() {
+        Ok(seconds) => Some(Duration::from_secs(seconds)),
+        Err(error) => (*error.kind() == IntErrorKind::PosOverflow).then_some(Duration::from_secs(u64::MAX)),
     }
 }

@@ -6,8 +6,8 @@ use http::HeaderMap;
 use http::header::{AGE, DATE, EXPIRES};
 use http::response::Parts;
 
-use super::date;
-use super::directives::Directives;
+use super::directives::{Directives, seconds};
+use super::{date, members};
 use crate::runtime::clock;
 
 #[derive(Debug)]
@@ -43,8 +43,7 @@ impl Freshness {
             302 | 303 | 307 => lifetime.is_some() || directives.public,
             _ => false,
         };
-        let seconds = head.headers.get(AGE).and_then(|age| age.to_str().ok()?.parse().ok());
-        let initial_age = Duration::from_secs(seconds.unwrap_or(0));
+        let initial_age = members(&head.headers, AGE).next().and_then(seconds).unwrap_or_default();
         let remaining = lifetime.map_or(Duration::MAX, |lifetime| lifetime.saturating_sub(initial_age));
         let is_forbidden = directives.no_store || directives.no_cache || directives.private;
         (is_storable && !is_forbidden && !remaining.is_zero()).then_some(Self {
