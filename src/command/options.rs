@@ -2,11 +2,12 @@
 
 use std::any::TypeId;
 use std::collections::BTreeMap;
-use std::fmt;
 use std::panic::Location;
 use std::time::Duration;
+use std::{fmt, mem};
 
 use super::Command;
+use super::registry::Registry;
 use crate::runtime::sync::Mutex;
 use crate::settings::{Setting, SettingsError, Value};
 
@@ -17,6 +18,10 @@ type OptionKey = (String, Option<TypeId>);
 
 /// Each option's value, and the place in the user's code that gave it.
 type Options = Mutex<BTreeMap<OptionKey, (OptionValue, &'static Location<'static>)>>;
+
+/// The options that the latest run of [`Command::build_stack`] gave.
+#[derive(Default)]
+struct StackOptions(Mutex<Vec<OptionKey>>);
 
 #[derive(Clone, PartialEq)]
 enum OptionValue {
@@ -93,6 +98,19 @@ impl<P> Command<P> {
             self.state.join_group(name);
         }
         self
+    }
+
+    /// Runs the closure that builds the stack of a key or an endpoint. Its data may have changed since its last run, so
+    /// it may replace any option that it gave this command then.
+    pub(crate) fn build_stack<T>(&self, registry: &Registry, build: impl FnOnce() -> T) -> Result<T, SettingsError> {
+        let (options, own) = (self.state.extension::<Options>(), self.state.extension::<StackOptions>());
+        let earlier = mem::take(&mut *own.0.lock());
+        options.lock().retain(|key, _| !earlier.contains(key));
+        let others: Vec<_> = options.lock().keys().cloned().collect();
+        let result = registry.try_build(build);
+        let given = options.lock().keys().filter(|key| !others.contains(key)).cloned().collect();
+        *own.0.lock() = given;
+        result
     }
 
     /// Records an option's value, and returns whether the caller may apply it.

@@ -122,7 +122,7 @@ impl<L, P: Role> Table<L, P> {
         self.sweep(now, tuning.get(Setting::KeyedIdle, bounds.idle), &mut removed);
         let max_keys = tuning.get(Setting::KeyedMaxKeys, bounds.max_keys) as usize;
         if let Some((entry, in_use)) = known.or_else(|| self.admit(key?, now, max_keys, &mut removed)) {
-            let build = || self.registry.try_build(|| (self.build)(entry.command.clone(), key));
+            let build = || entry.command.build_stack(&self.registry, || (self.build)(entry.command.clone(), key));
             return match entry.stack.get_or_build(build) {
                 Ok(stack) => Ok((wrap(stack), Some(in_use))),
                 Err(cause) => Err(InvalidKey { command: entry.command.clone(), cause }),

@@ -52,7 +52,8 @@ impl<S: Send + 'static, P: Role> Replicas<S, P> {
                 let command = registry.command_for(&format!("{}:{key}", service.name())).default_group(service.name());
                 command.state.rules.inherit(&service.state.rules);
                 let replica = Arc::new(Replica::new(&registry, &command.state));
-                let stack = registry.try_build(|| stack(command.clone()).layer(endpoint)).inspect_err(|error| {
+                let build = || stack(command.clone()).layer(endpoint);
+                let stack = command.build_stack(&registry, build).inspect_err(|error| {
                     tracing::error!(%error, "an endpoint's layers could not be built, so it gets no calls");
                 });
                 let member = stack.map(|stack| (replica, Guarded::new(ReplicaGate::new(&command), stack)));

@@ -130,3 +130,30 @@ async fn grpc_client_gets_unavailable_with_the_cause_as_its_source() {
     assert_eq!(status.code(), tonic::Code::Unavailable);
     assert!(std::error::Error::source(&status).unwrap().to_string().ends_with(CAUSE), "{status}");
 }
+
+#[tokio::test]
+async fn corrected_data_may_give_an_option_from_another_line() {
+    let (registry, row) = (Registry::new(), Arc::new(AtomicUsize::new(1)));
+    let read = row.clone();
+    let keyed = KeyedLayer::new(&registry, "api", KEY, move |command: Command, _| match read.load(Relaxed) {
+        limit @ ..10 => SemaphoreLayer::new(&command.group("free"), limit),
+        limit => SemaphoreLayer::new(&command.group("paid"), limit),
+    });
+    row.store(0, Relaxed);
+    keyed.layer(mock()).oneshot(7).await.unwrap_err();
+    row.store(50, Relaxed);
+    keyed.layer(mock()).oneshot(7).await.unwrap();
+    assert_eq!(registry.command("api:7").snapshot().group.as_deref(), Some("paid"));
+}
+
+#[tokio::test]
+async fn closure_never_replaces_an_option_that_other_code_gave() {
+    let registry = Registry::new();
+    registry.command("api:7").group("chosen");
+    let stack = |command: Command, _: Option<&str>| SemaphoreLayer::new(&command.group("other"), 1);
+    let keyed = KeyedLayer::new(&registry, "api", KEY, stack);
+    for _ in 0..2 {
+        let error = keyed.layer(mock()).oneshot(7).await.unwrap_err();
+        assert!(error.to_string().contains("the group cannot be set"), "{error}");
+    }
+}

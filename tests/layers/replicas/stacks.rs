@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::sync_channel;
 use std::thread;
 
@@ -90,4 +91,17 @@ async fn closure_may_replace_the_group_and_a_classifier_that_the_replica_started
     service.clone().oneshot(()).await.unwrap_err();
     let snapshot = registry.command("users:a").snapshot();
     assert_eq!((snapshot.group.as_deref(), snapshot.lifetime[Outcome::BadRequest]), (Some("east"), 1));
+}
+
+#[tokio::test]
+async fn endpoint_that_is_listed_again_may_get_other_options() {
+    let is_new = AtomicBool::new(true);
+    let (service, insert) = discovered(move |replica| {
+        let replica = if is_new.swap(false, Relaxed) { replica.group("canary") } else { replica.group("stable") };
+        SemaphoreLayer::new(&replica, 1)
+    });
+    for _ in 0..2 {
+        insert("a");
+        assert_eq!(service.clone().oneshot(()).await.unwrap(), "a");
+    }
 }
