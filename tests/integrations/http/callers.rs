@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use tower::{Layer, ServiceExt};
 use tower_hystrix::http::HttpServer;
 use tower_hystrix::testing::{Gate, assert_counts};
-use tower_hystrix::{CircuitState, Command, Outcome, Registry, StandardLayer, TimeoutLayer};
+use tower_hystrix::{CircuitState, Command, Outcome, Registry, SemaphoreLayer, StandardLayer, TimeoutLayer};
 
 use crate::support::http_server::{Feed, TestServer, VERSIONS, client, statuses, text};
 use crate::support::wait::{LONG, SHORT, assert_settles, until_in_flight};
@@ -205,5 +205,30 @@ async fn source_that_gives_up_on_a_slow_reader_harms_neither_a_proxy_nor_its_ups
         http_body_util::BodyExt::collect(response).await.unwrap_err();
         assert_counts(&backend, &[(outcome, 1)]);
         assert_counts(&api, &[(outcome, 1)]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_upload_does_not_harm_health_after_a_wait_in_the_queue() {
+    let millis = Duration::from_millis;
+    for is_standard in [false, true] {
+        let api = Registry::new().http_server("api");
+        let queue = |semaphore: SemaphoreLayer<_>| semaphore.queue(1, LONG);
+        let app = Router::new().route("/", post(move |_: Bytes| sleep(millis(250))));
+        let app = if is_standard {
+            app.layer(StandardLayer::new(&api, 1, millis(300)).semaphore(queue))
+        } else {
+            app.layer((queue(SemaphoreLayer::new(&api, 1)), TimeoutLayer::new(&api, millis(300))))
+        };
+        let app = app.with_state(());
+        let send = |body| app.clone().oneshot(Request::post("/").body(body).unwrap());
+        // It waits 250 ms for a permit, and then its upload takes two thirds of the timeout.
+        let slow = Body::from_stream(stream::once(async move {
+            sleep(millis(200)).await;
+            Ok::<_, Infallible>("late")
+        }));
+        let (first, second) = tokio::join!(send(Body::empty()), send(slow));
+        assert_eq!([first.unwrap().status(), second.unwrap().status()], [200, 504]);
+        assert_eq!(api.snapshot().lifetime[Outcome::Cancelled], 1, "standard: {is_standard}");
     }
 }

@@ -12,6 +12,7 @@ use http_body_util::BodyExt;
 use tokio::time::{Instant, sleep, timeout};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::http::{BodyTimeout, HttpClient};
+use tower_hystrix::settings::{Scope, Setting};
 use tower_hystrix::testing::{assert_counts, assert_idle};
 use tower_hystrix::{CircuitState, Command, Outcome, Registry, StandardLayer, TimeoutLayer};
 
@@ -157,5 +158,16 @@ async fn idle_subscribers_take_no_room_from_others_even_behind_a_proxy() {
         for command in registry.snapshot().commands {
             assert_eq!((command.streams, command.permits, command.health.errors), (12, 0, 0), "{}", command.name);
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn timeout_that_is_switched_off_cuts_no_body() {
+    for header in [SIZED, UNSIZED] {
+        let registry = Registry::new();
+        registry.source("test").set(Scope::command("api"), Setting::TimeoutEnabled, false).unwrap();
+        let body = fetch(&StandardLayer::new(&registry.http_client("api"), 10, SECOND), header, 1).await;
+        let ended = timeout(SECOND * 3_600, body.collect()).await;
+        assert!(ended.is_err(), "{header:?}: {ended:?}");
     }
 }
