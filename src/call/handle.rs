@@ -82,7 +82,9 @@ impl Call {
 
     /// Notes that the call has left the queue.
     pub(crate) fn dequeue(&self) {
-        self.record.set_reached(Tick::now());
+        let now = Tick::now();
+        self.record.dequeued.store(now.0, Relaxed);
+        self.record.set_reached(now);
     }
 
     /// A bit for each replica that any attempt of the call has gone to.

@@ -5,7 +5,7 @@
 //! its parent's attempt, and each further child is a new attempt. Every attempt is counted once.
 
 use std::iter;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
@@ -65,6 +65,8 @@ pub(super) struct Record {
     pub(super) upload: Option<Arc<dyn Upload>>,
     /// When the service got the call. It is `Tick::NEVER` while the call waits in a queue.
     pub(super) reached: AtomicU64,
+    /// The tick at which the call left a queue, or zero.
+    pub(super) dequeued: AtomicU64,
     /// The length of the command's own timeout, or zero.
     pub(super) timeout: AtomicU64,
     pub(super) was_polled: AtomicBool,
@@ -107,6 +109,7 @@ impl Record {
             deadline: deadline::current(),
             upload,
             reached: AtomicU64::new(started.0),
+            dequeued: AtomicU64::new(0),
             timeout: AtomicU64::new(0),
             was_polled: AtomicBool::new(false),
             rejected_inside: AtomicBool::new(false),
@@ -217,7 +220,7 @@ impl Record {
     /// Takes the time of a success that has not been moved to the slot. Only one caller gets it.
     #[inline]
     fn take_success(&self) -> Option<Tick> {
-        self.claim.fetch_update(Relaxed, Relaxed, |claim| (claim > CLAIMED).then_some(CLAIMED)).ok().map(Tick)
+        self.claim.fetch_update(AcqRel, Acquire, |claim| (claim > CLAIMED).then_some(CLAIMED)).ok().map(Tick)
     }
 
     /// Locks the slot, and first moves a success there that has skipped it.
@@ -292,9 +295,9 @@ impl Record {
     /// time of the success.
     #[inline]
     pub(super) fn close_success(&self) -> Option<Tick> {
-        let at = (self.parent().is_none() && !self.has_child.load(Relaxed)).then(|| self.take_success())??;
+        // This comes first, so that a late child which finds the success gone also finds the record closed.
         self.is_closed.store(true, Relaxed);
-        Some(at)
+        (self.parent().is_none() && !self.has_child.load(Relaxed)).then(|| self.take_success())?
     }
 
     /// Ends the record. Its report goes to the parent, where layers further out can still replace it. If there is no

@@ -101,7 +101,9 @@ impl Record {
 
     fn delay(&self, outcome: Outcome, at: Tick) -> Delay {
         let upload = self.and_parents().find_map(|record| record.upload.as_ref());
-        upload.map_or(Delay::Service, |upload| upload.delay(outcome, self.started, at))
+        // Nothing reads the body while the call is in a queue.
+        let since = self.started.max(Tick(self.dequeued.load(Relaxed)));
+        upload.map_or(Delay::Service, |upload| upload.delay(outcome, since, at))
     }
 
     #[inline]

@@ -95,3 +95,9 @@ fn layer_of_another_command_is_refused() {
     let other = TimeoutLayer::new(&registry.command("other"), TIMEOUT);
     let _ = StandardLayer::new(&registry.command("db"), 1, TIMEOUT).timeout(|_| other);
 }
+
+#[test]
+fn layer_with_a_fallback_can_be_printed() {
+    let layer = StandardLayer::new(&Registry::new().command("db"), 1, TIMEOUT).fallback(|_| async { Ok(()) });
+    assert!(format!("{layer:?}").contains("\"db\""));
+}

@@ -1,5 +1,6 @@
 //! The kinds of fallback.
 
+use std::fmt;
 use std::future::{Ready, ready};
 use std::sync::Arc;
 
@@ -43,8 +44,14 @@ impl<P, F: Prepare<Request>, S: Service<Request>, Request> Accepts<F, S, Request
 }
 
 /// The fallback of [`FallbackLayer::new`](super::FallbackLayer::new).
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct FromCause<F>(pub(super) F);
+
+impl<F> fmt::Debug for FromCause<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FromCause").finish_non_exhaustive()
+    }
+}
 
 impl<F: Clone, Request> Prepare<Request> for FromCause<F>
 where

@@ -39,9 +39,6 @@ fn has_blocked(from: impl FnOnce() -> Tick, to: Tick, deadline: Tick, length: u6
 /// The limits of a body whose head has come `now`.
 fn body_limits([idle, total]: [Arg; 2], deadline: Option<Deadline>, length: u64, now: Tick, call: &Call) -> BodyLimits {
     let command = call.command();
-    if deadline.is_none() && !command.is(Setting::TimeoutEnabled) {
-        return BodyLimits::default();
-    }
     let idle = command.tuning.get(Setting::TimeoutBodyIdle, idle);
     let total = command.tuning.get(Setting::TimeoutBodyTotal, total);
     // The body of a whole call is still to come only if it was too large to hold back.
@@ -101,7 +98,9 @@ impl<F: Unreported> Step for TimeoutStep<F> {
             _ if *this.blocked => {}
             (Poll::Ready(answer), _) => {
                 call.observe::<F::Protocol, _>(answer, || now);
-                F::Protocol::limit_body(answer, || body_limits(*this.body_limits, deadline, length, now, call));
+                if deadline.is_some() || call.command().is(Setting::TimeoutEnabled) {
+                    F::Protocol::limit_body(answer, || body_limits(*this.body_limits, deadline, length, now, call));
+                }
                 return poll;
             }
             (Poll::Pending, Some(Deadline { at, .. })) if this.timer.poll(cx, at, at.since(*this.since)).is_ready() => {
