@@ -105,8 +105,8 @@ impl Change {
             }) => {
                 reason.log(source, scope, *setting, new);
             }
-            ChangeKind::Setting(SettingChange { source, scope, setting, old, new, .. }) => {
-                let [old, new] = [old, new].map(|value| value.as_ref().map_or("unset".into(), ToString::to_string));
+            ChangeKind::Setting(change @ SettingChange { source, scope, setting, .. }) => {
+                let [old, new] = change.describe_values().map(|value| value.unwrap_or_else(|| "unset".into()));
                 tracing::info!(?source, %scope, %setting, %old, %new, "setting changed");
             }
             ChangeKind::SharedQuota { command, error: Some(error) } => {

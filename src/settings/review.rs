@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::mem;
 use std::sync::Arc;
 
-use super::{NoEffect, Reason, Scope, Setting, SettingChange, SettingsReport, Stack, Tuning, Value, names};
+use super::{InForce, NoEffect, Reason, Scope, Setting, SettingChange, SettingsReport, Stack, Tuning, Value, names};
 
 /// A command or a pool.
 pub(crate) struct Target<'a> {
@@ -15,6 +15,16 @@ pub(crate) struct Target<'a> {
 impl<'a> Target<'a> {
     pub(crate) fn new(scope: Scope, tuning: &'a Tuning) -> Self {
         Self { scope, tuning }
+    }
+
+    /// What applies before a change that adds an override, or after one that removes it. `next` is the updated stack.
+    fn inherited(&self, change: &SettingChange, next: &Stack) -> Option<InForce> {
+        let levels = || next.levels(&self.scope, self.tuning.group().as_ref());
+        match (&change.old, &change.new) {
+            (None, _) => Some(self.tuning.in_force(change.setting)),
+            (_, None) => Some(self.tuning.in_force_under(levels(), change.setting)),
+            _ => None,
+        }
     }
 
     fn scopes(&self) -> impl Iterator<Item = Scope> {
@@ -39,14 +49,16 @@ pub(crate) struct Review {
 }
 
 impl Review {
-    /// Adds the reason to each change that has no effect. The change's log line then includes that reason.
+    /// Adds to each change the inherited value, and the reason if it has no effect. Call it before retuning the targets.
     pub(crate) fn explain_changes(&mut self, stack: &Stack, targets: &[Target<'_>], changes: &mut [SettingChange]) {
         // Settings are usually loaded before any command exists, when all of them would seem to have no effect.
         if targets.is_empty() || changes.is_empty() {
             return;
         }
         let found = self.find(stack, targets);
+        let by_scope: HashMap<_, _> = targets.iter().map(|target| (&target.scope, target)).collect();
         for change in changes {
+            change.inherited = by_scope.get(&change.scope).and_then(|target| target.inherited(change, stack));
             let key = (change.scope.clone(), change.setting);
             self.logged.remove(&key);
             if let Ok(at) = found.binary_search_by_key(&(&key.0, key.1), |value| (&value.scope, value.setting)) {

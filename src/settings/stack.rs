@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::builds::Builds;
-use super::{Ignored, Reason, Refusal, Scope, Setting, Settings, SettingsError, Value};
+use super::{Ignored, InForce, Reason, Refusal, Scope, Setting, Settings, SettingsError, Value};
 
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
@@ -38,9 +38,20 @@ pub struct SettingChange {
     pub old: Option<Value>,
     /// The value that they give now. With `None`, the next level of precedence applies again.
     pub new: Option<Value>,
+    /// What is in force in place of whichever of `old` and `new` is `None`, such as the argument in code. This is known
+    /// only if the scope is a command or pool that exists.
+    pub inherited: Option<InForce>,
     /// If the new value had no effect when it arrived, the reason. This is always `None` until a command or pool
     /// exists.
     pub no_effect: Option<Reason>,
+}
+
+impl SettingChange {
+    /// The old and the new value as an operator reads them, such as `500ms (code)` and `2s`.
+    pub(crate) fn describe_values(&self) -> [Option<String>; 2] {
+        let inherited = || self.inherited.as_ref().map(|next| format!("{} ({})", next.value, next.origin));
+        [&self.old, &self.new].map(|value| value.as_ref().map(Value::to_string).or_else(inherited))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -161,6 +172,7 @@ impl Stack {
                 setting,
                 old: self.value(scope, setting).cloned(),
                 new: next.value(scope, setting).cloned(),
+                inherited: None,
                 no_effect: None,
             })
             .filter(|change| change.old != change.new)

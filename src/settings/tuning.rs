@@ -84,7 +84,7 @@ pub struct InForce {
 }
 
 /// Everything that a setting's value is resolved from.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Inputs {
     levels: Levels,
     /// The layers' arguments, which are kept only to be shown. Each layer applies its own.
@@ -218,6 +218,12 @@ impl Tuning {
 
     pub(crate) fn in_force(&self, setting: Setting) -> InForce {
         let inputs = self.inputs.lock();
+        inputs.resolve(setting, inputs.layer_args.get(&setting))
+    }
+
+    /// What will be in force once these levels are set.
+    pub(super) fn in_force_under(&self, levels: Levels, setting: Setting) -> InForce {
+        let inputs = Inputs { levels, ..self.inputs.lock().clone() };
         inputs.resolve(setting, inputs.layer_args.get(&setting))
     }
 

@@ -5,7 +5,9 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use tower_hystrix::metrics::ChangeKind;
 use tower_hystrix::settings::{Origin, Scope, Setting, Settings, SettingsError, Value};
-use tower_hystrix::{Event, Registry};
+use tower_hystrix::{Event, Registry, SemaphoreLayer};
+
+use crate::support::log::Log;
 
 const LIMIT: Setting = Setting::SemaphoreLimit;
 
@@ -137,4 +139,22 @@ fn every_setting_is_found_by_its_name_and_takes_its_own_default() {
         assert_eq!(setting.name().parse(), Ok(setting));
         assert_eq!(Settings::new().set(Scope::Defaults, setting, setting.default_value()), Ok(()));
     }
+}
+
+#[test]
+fn log_gives_the_value_that_an_override_replaces_or_uncovers() {
+    let (registry, log) = (Registry::new(), Log::capture());
+    let _layer = SemaphoreLayer::new(&registry.command("a").group("all"), 5);
+    let source = registry.source("file");
+    source.apply(settings([(LIMIT, 1)])).unwrap();
+    source.apply(settings([])).unwrap();
+    source.apply(settings([(LIMIT, 2)])).unwrap();
+    // One update removes the command's override and adds the group's.
+    let mut group = Settings::new();
+    group.set(Scope::group("all"), LIMIT, 3).unwrap();
+    source.apply(group).unwrap();
+
+    let lines = log.lines_with(r#"scope=command "a""#);
+    let values: Vec<_> = lines.iter().map(|line| line.split_once("old=").unwrap().1).collect();
+    assert_eq!(values, ["5 (code) new=1", "1 new=5 (code)", "5 (code) new=2", "2 new=3 (group in file)"]);
 }

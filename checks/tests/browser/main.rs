@@ -56,7 +56,7 @@ fn circuit_with_a_hostile_name_is_seen_to_open_and_close() {
     page.sees(".card .badge", &["Closed · healthy", "Closed · healthy", "Closed · idle"]);
     page.sees("#timeline b", &[HOSTILE, HOSTILE, HOSTILE, "defaults", "Service started"]);
     page.finds("#timeline li:nth-child(1)", " closed");
-    page.finds("#timeline li:nth-child(2)", &format!("set to 1ns by {HOSTILE}"));
+    page.finds("#timeline li:nth-child(2)", &format!("from 3600s (code) to 1ns by {HOSTILE}"));
     page.finds("#timeline li:nth-child(3)", " opened");
     page.click(".card summary.overridden");
     page.sees("tr.overridden td", &["breaker.open_for", "1ns", &format!("override in {HOSTILE}")]);

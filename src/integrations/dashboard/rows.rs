@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::unix_millis;
 use crate::metrics::{Change, ChangeKind, CircuitState, Timeline};
-use crate::settings::{InForce, Origin, Refusal, Scope, SettingChange, SettingsReport, Value};
+use crate::settings::{InForce, Origin, Refusal, Scope, SettingChange, SettingsReport};
 
 const NO_EFFECT_SHOWN: usize = 100;
 
@@ -84,7 +84,7 @@ fn describe(change: &Change) -> Json {
             "rule": opening.as_ref().map(|opening| opening.rule.to_string()),
             "error": opening.as_ref().and_then(|opening| Some(&*opening.latest_error.as_ref()?.text)),
         }),
-        ChangeKind::Setting(SettingChange { source, scope, setting, old, new, no_effect }) => {
+        ChangeKind::Setting(edit @ SettingChange { source, scope, setting, no_effect, .. }) => {
             // These are the field names of the page's filter.
             let (scope, subject) = match scope {
                 Scope::Defaults => ("defaults", ""),
@@ -92,7 +92,7 @@ fn describe(change: &Change) -> Json {
                 Scope::Command(name) => ("name", &**name),
                 Scope::Pool(name) => ("pool", &**name),
             };
-            let [from, to] = [old, new].map(|value| value.as_ref().map(Value::to_string));
+            let [from, to] = edit.describe_values();
             json!({
                 "at": at,
                 "kind": "setting",
