@@ -1,4 +1,4 @@
-//! Simulates overload, an outage and slow stragglers, and prints the tables of `docs/overload.md`.
+//! Simulates overload, an outage and a few slow calls, and prints how each policy does.
 //!
 //! Time is paused and randomness is seeded, so every run gives the same figures.
 

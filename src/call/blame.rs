@@ -7,14 +7,14 @@ use std::time::Duration;
 use super::record::Record;
 use super::verdict::Ending;
 use crate::error::Error;
-use crate::metrics::{Line, Sample, causes, rounded_up};
+use crate::metrics::{ErrorLine, Sample, causes, rounded_up};
 use crate::outcome::Outcome;
 use crate::protocol::Judge;
 
 impl Record {
     /// Takes in what a layer saw. If the call is now an error, `describe` may be asked to put that into words.
     #[inline]
-    pub(super) fn report_with(&self, ending: Ending, describe: impl FnOnce(&mut Line) -> Option<Arc<str>>) {
+    pub(super) fn report_with(&self, ending: Ending, describe: impl FnOnce(&mut ErrorLine) -> Option<Arc<str>>) {
         if let Some(sample) = self.report(ending)
             && (sample.error || sample.outcome.is_fault())
         {
@@ -23,8 +23,8 @@ impl Record {
     }
 
     #[cold]
-    fn keep_error(&self, ending: Ending, sample: &Sample, describe: impl FnOnce(&mut Line) -> Option<Arc<str>>) {
-        self.command.meter.errors.offer(sample.at, |line| {
+    fn keep_error(&self, ending: Ending, sample: &Sample, describe: impl FnOnce(&mut ErrorLine) -> Option<Arc<str>>) {
+        self.command.meter.errors.record(sample.at, |line| {
             let waited = rounded_up(Duration::from_nanos(sample.latency));
             match ending {
                 Ending::Expired(length) => line.add(format_args!("timed out after {:?}", Duration::from_nanos(length))),
@@ -37,7 +37,7 @@ impl Record {
     }
 
     /// Writes a failed answer's status and causes, and returns the nearest other command among them.
-    pub(super) fn describe<P: Judge<Answer>, Answer>(&self, answer: &Answer, line: &mut Line) -> Option<Arc<str>> {
+    pub(super) fn describe<P: Judge<Answer>, Answer>(&self, answer: &Answer, line: &mut ErrorLine) -> Option<Arc<str>> {
         P::status(answer).inspect(|status| line.add(status));
         self.describe_error(P::error(answer)?, line)
     }
@@ -45,7 +45,7 @@ impl Record {
     pub(super) fn describe_error(
         &self,
         error: &(dyn std::error::Error + 'static),
-        line: &mut Line,
+        line: &mut ErrorLine,
     ) -> Option<Arc<str>> {
         let mut other = None;
         for cause in causes(error) {

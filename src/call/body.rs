@@ -42,7 +42,7 @@ impl Record {
     fn close_stream(&self) {
         if self.body.is_open.load(Relaxed) {
             self.body.is_open.store(false, Relaxed);
-            self.command.streams.give_back();
+            self.command.streams.release();
         }
     }
 

@@ -8,7 +8,7 @@ use super::scope;
 use super::verdict::Ending;
 use crate::command::State;
 use crate::command::circuit::CallId;
-use crate::context::{Logged, deadline};
+use crate::context::{LogRecord, deadline};
 use crate::error::{Error, ErrorKind};
 use crate::metrics::Received;
 use crate::outcome::{Action, Outcome};
@@ -70,7 +70,7 @@ impl Call {
     #[inline]
     pub(crate) fn set_timeout(&self, since: Tick, length: u64) {
         if let Some(enclosing) = deadline::current().filter(|enclosing| enclosing.at < since + length) {
-            self.command().meter.timeouts.compare(since, length, || scope::timeout_of(enclosing.set_by));
+            self.command().meter.timeouts.check_enclosing(since, length, || scope::timeout_of(enclosing.set_by));
         }
         self.record.timeout.store(length, Relaxed);
     }
@@ -106,7 +106,7 @@ impl Call {
             self.record.expect(Received::Stale);
         }
         self.command().count_action(Tick::now(), action);
-        self.record.log(|| Logged::Action(self.id(), self.command().name().clone(), action));
+        self.record.log(|| LogRecord::Action(self.id(), self.command().name().clone(), action));
     }
 
     /// Reports how the call ended, as this layer saw it.

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::record::Record;
 use super::verdict::{self, Ending, Facts};
 use crate::command::Timeouts;
-use crate::context::{Logged, RequestContext, deadline};
+use crate::context::{LogRecord, RequestContext, deadline};
 use crate::metrics::Sample;
 use crate::outcome::Outcome;
-use crate::protocol::{Delay, Extent};
+use crate::protocol::{DelayedBy, Extent};
 use crate::runtime::clock::Tick;
 use crate::settings::Setting;
 
@@ -66,7 +66,7 @@ impl Record {
         let (outcome, error) = verdict::decide(ending, facts);
         let slow = (outcome == Outcome::Success || (error && outcome.is_fault()))
             && self.command.circuit().is_slow(facts.waited)
-            && self.delay(Outcome::Success, at) == Delay::Service;
+            && self.delay(Outcome::Success, at) == DelayedBy::Service;
         let expired = if let Ending::Expired(length) = ending { length } else { 0 };
         let (latency, waited) = (at.since(self.started), facts.waited);
         Report { ending, sample: Sample { outcome, at, latency, waited, expired, error, slow } }
@@ -99,11 +99,11 @@ impl Record {
         Timeouts { own: self.own_timeout(), enclosing: enclosing.map(|deadline| deadline.at.since(self.started)) }
     }
 
-    fn delay(&self, outcome: Outcome, at: Tick) -> Delay {
+    fn delay(&self, outcome: Outcome, at: Tick) -> DelayedBy {
         let upload = self.and_parents().find_map(|record| record.upload.as_ref());
         // Nothing reads the body while the call is in a queue.
         let since = self.started.max(Tick(self.dequeued.load(Relaxed)));
-        upload.map_or(Delay::Service, |upload| upload.delay(outcome, since, at))
+        upload.map_or(DelayedBy::Service, |upload| upload.delay(outcome, since, at))
     }
 
     #[inline]
@@ -114,13 +114,13 @@ impl Record {
 
     #[inline]
     pub(super) fn log_outcome(&self, sample: &Sample) {
-        self.log(|| Logged::Outcome(self.id(), self.command.name().clone(), sample.outcome, sample.latency));
+        self.log(|| LogRecord::Outcome(self.id(), self.command.name().clone(), sample.outcome, sample.latency));
     }
 
-    pub(super) fn log(&self, entry: impl FnOnce() -> Logged) {
+    pub(super) fn log(&self, entry: impl FnOnce() -> LogRecord) {
         RequestContext::with_current(|context| {
             if self.command.is(Setting::RequestLogEnabled) {
-                context.enter_in_log(entry());
+                context.push_log(entry());
             }
         });
     }

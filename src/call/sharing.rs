@@ -68,7 +68,7 @@ impl Drop for Permit {
     fn drop(&mut self) {
         self.user.shares.limits.fetch_sub(1, Relaxed);
         let Record { command, shares, .. } = self.owner();
-        if shares.permit_users.fetch_sub(1, AcqRel) == 1 && command.permits.give_back() {
+        if shares.permit_users.fetch_sub(1, AcqRel) == 1 && command.permits.release() {
             command.permits.serve(&command.tuning);
         }
     }

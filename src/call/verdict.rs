@@ -1,7 +1,7 @@
 //! Decides how a call ended. Nothing here reads a clock or any state, so it is read and tested as a table.
 
 use crate::outcome::Outcome;
-use crate::protocol::Delay;
+use crate::protocol::DelayedBy;
 
 /// What a layer saw of the end of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +55,7 @@ pub(super) struct Facts {
     /// The service's latest call was a timeout.
     pub(super) is_timing_out: bool,
     /// Who held the call up, as far as the request's body shows.
-    pub(super) delay: Delay,
+    pub(super) delay: DelayedBy,
     /// An enclosing deadline has all but passed.
     pub(super) at_deadline: bool,
     /// A remote caller's deadline has all but passed.
@@ -76,10 +76,12 @@ pub(super) fn decide(ending: Ending, facts: &Facts) -> (Outcome, bool) {
         other => other,
     };
     match ending {
-        Returned(Failure | Timeout) | Expired(_) | GivenUp | Dropped if facts.delay == Delay::Caller => {
+        Returned(Failure | Timeout) | Expired(_) | GivenUp | Dropped if facts.delay == DelayedBy::Caller => {
             (Cancelled, false)
         }
-        Returned(Timeout) | Expired(_) if facts.delay == Delay::Unknown && facts.others_succeed => (Cancelled, false),
+        Returned(Timeout) | Expired(_) if facts.delay == DelayedBy::Unknown && facts.others_succeed => {
+            (Cancelled, false)
+        }
         GivenUp | Dropped if facts.is_overdue => (Timeout, true),
         GivenUp | Dropped => (Cancelled, false),
         // The call spent most of its time in a queue, so the cause is a full limit and not a slow service.
@@ -108,8 +110,8 @@ mod tests {
         let overdue = Facts { is_overdue: true, ..usual };
         let queued = Facts { waited: 49, ..usual };
         let hystrix = Facts { count_rejections: true, ..queued };
-        let uploading = Facts { delay: Delay::Caller, ..overdue };
-        let unknown = Facts { delay: Delay::Unknown, ..usual };
+        let uploading = Facts { delay: DelayedBy::Caller, ..overdue };
+        let unknown = Facts { delay: DelayedBy::Unknown, ..usual };
         let at_deadline = Facts { at_deadline: true, ..usual };
         let at_remote = Facts { at_remote_deadline: true, ..at_deadline };
         #[rustfmt::skip]

@@ -141,7 +141,7 @@ impl State {
     pub(crate) fn count(&self, sample: &Sample, call: impl FnOnce() -> CallId) {
         let window_moved = self.meter.record(sample);
         self.health.record(sample);
-        self.environment.hub.publish(|| Event::Outcome {
+        self.environment.event_bus.publish(|| Event::Outcome {
             command: self.name().clone(),
             outcome: sample.outcome,
             latency: Duration::from_nanos(sample.latency),
@@ -152,9 +152,9 @@ impl State {
     pub(crate) fn count_action(&self, now: Tick, action: Action) {
         if self.meter.record_action(now, action) {
             self.circuit().refresh();
-            self.environment.hub.deliver();
+            self.environment.event_bus.deliver();
         }
-        self.environment.hub.publish(|| Event::Action { command: self.name().clone(), action });
+        self.environment.event_bus.publish(|| Event::Action { command: self.name().clone(), action });
     }
 
     pub(crate) fn count_batch(&self, size: usize) {
@@ -180,7 +180,7 @@ impl State {
         let result = edit();
         self.retune(&settings);
         drop(settings);
-        self.environment.hub.deliver();
+        self.environment.event_bus.deliver();
         result
     }
 

@@ -11,12 +11,12 @@ const MAX_RECORDS: usize = 512;
 
 /// One outcome or action, with its call and its command's name. An outcome also has its latency in nanoseconds.
 #[derive(Clone, Debug)]
-pub(crate) enum Logged {
+pub(crate) enum LogRecord {
     Outcome(CallId, Arc<str>, Outcome, u64),
     Action(CallId, Arc<str>, Action),
 }
 
-impl Logged {
+impl LogRecord {
     fn call(&self) -> CallId {
         let (Self::Outcome(call, ..) | Self::Action(call, ..)) = self;
         *call
@@ -26,12 +26,12 @@ impl Logged {
 /// The log in order of time, which is cheap to append to. Records are grouped by call only when the log is read.
 #[derive(Clone, Default)]
 pub(crate) struct LogBuffer {
-    records: Vec<Logged>,
+    records: Vec<LogRecord>,
     dropped: u64,
 }
 
 impl LogBuffer {
-    pub(super) fn push(&mut self, record: Logged) {
+    pub(super) fn push(&mut self, record: LogRecord) {
         if self.records.len() < MAX_RECORDS {
             self.records.push(record);
         } else {
@@ -41,7 +41,7 @@ impl LogBuffer {
 
     /// Appends the records of `other`, unless its first call is already in this log.
     pub(super) fn append_once(&mut self, other: Self) {
-        let first = other.records.first().map(Logged::call);
+        let first = other.records.first().map(LogRecord::call);
         if self.records.iter().all(|record| Some(record.call()) != first) {
             other.records.into_iter().for_each(|record| self.push(record));
             self.dropped += other.dropped;
@@ -51,7 +51,7 @@ impl LogBuffer {
     pub(super) fn read(&self) -> RequestLog {
         let (mut calls, mut entries) = (Vec::new(), Vec::new());
         for record in &self.records {
-            let (Logged::Outcome(call, command, ..) | Logged::Action(call, command, _)) = record;
+            let (LogRecord::Outcome(call, command, ..) | LogRecord::Action(call, command, _)) = record;
             let at = calls.iter().rposition(|known| known == call).unwrap_or_else(|| {
                 calls.push(*call);
                 entries.push(LogEntry {
@@ -63,11 +63,11 @@ impl LogBuffer {
                 calls.len() - 1
             });
             match *record {
-                Logged::Outcome(_, _, outcome, latency) => {
+                LogRecord::Outcome(_, _, outcome, latency) => {
                     entries[at].outcomes.push(outcome);
                     entries[at].latency += Duration::from_nanos(latency);
                 }
-                Logged::Action(_, _, action) => entries[at].actions.push(action),
+                LogRecord::Action(_, _, action) => entries[at].actions.push(action),
             }
         }
         RequestLog { entries, dropped: self.dropped }

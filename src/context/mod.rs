@@ -43,7 +43,7 @@ use std::time::Duration;
 
 pub use self::future::Scoped;
 pub use self::layer::{RequestContextLayer, RequestContextService};
-pub(crate) use self::log::{LogBuffer, Logged};
+pub(crate) use self::log::{LogBuffer, LogRecord};
 pub use self::log::{LogEntry, RequestLog};
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
@@ -171,7 +171,7 @@ impl RequestContext {
         })
     }
 
-    pub(crate) fn enter_in_log(&self, record: Logged) {
+    pub(crate) fn push_log(&self, record: LogRecord) {
         self.0.log.lock().push(record);
     }
 

@@ -15,7 +15,7 @@ impl Retention {
         self.0.fetch_max(until.0, Relaxed);
     }
 
-    pub(crate) fn holds_at(&self, now: Tick) -> bool {
+    pub(crate) fn is_retained(&self, now: Tick) -> bool {
         now.0 < self.0.load(Relaxed)
     }
 }

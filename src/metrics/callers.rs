@@ -116,7 +116,7 @@ impl CallerMeter {
             self.answering_peak.fetch_max(in_flight, Relaxed);
         }
         self.received.advance(now);
-        self.received.lane().add(received as usize, 1);
+        self.received.local().add(received as usize, 1);
     }
 
     /// Returns the calls in flight now, their peak in the window, and their peak in the last minute.

@@ -11,9 +11,9 @@ const SLICES: usize = 20;
 
 /// One thread's counters, on cache lines of their own.
 #[repr(align(64))]
-pub(crate) struct Lane<const N: usize>([AtomicU64; N]);
+pub(crate) struct ThreadCounters<const N: usize>([AtomicU64; N]);
 
-impl<const N: usize> Lane<N> {
+impl<const N: usize> ThreadCounters<N> {
     #[inline]
     pub(crate) fn add(&self, index: usize, amount: u64) {
         // Only this thread writes here, so a load and a store can replace an atomic add.
@@ -23,13 +23,13 @@ impl<const N: usize> Lane<N> {
 }
 
 pub(crate) struct Counters<const N: usize> {
-    lanes: ThreadLocal<Box<Lane<N>>>,
+    threads: ThreadLocal<Box<ThreadCounters<N>>>,
     window: Window<[u64; N]>,
 }
 
 impl<const N: usize> Counters<N> {
     pub(crate) fn new(span: u64) -> Self {
-        Self { lanes: ThreadLocal::new(), window: Window::new(span, SLICES) }
+        Self { threads: ThreadLocal::new(), window: Window::new(span, SLICES) }
     }
 
     pub(crate) fn set_span(&self, span: u64) {
@@ -43,19 +43,19 @@ impl<const N: usize> Counters<N> {
     }
 
     #[inline]
-    pub(crate) fn lane(&self) -> &Lane<N> {
-        self.lanes.get().map_or_else(|| self.new_lane(), |lane| &**lane)
+    pub(crate) fn local(&self) -> &ThreadCounters<N> {
+        self.threads.get().map_or_else(|| self.new_local(), |local| &**local)
     }
 
     #[cold]
     #[inline(never)]
-    fn new_lane(&self) -> &Lane<N> {
-        self.lanes.get_or(|| Box::new(Lane(array::from_fn(|_| AtomicU64::new(0)))))
+    fn new_local(&self) -> &ThreadCounters<N> {
+        self.threads.get_or(|| Box::new(ThreadCounters(array::from_fn(|_| AtomicU64::new(0)))))
     }
 
     pub(crate) fn totals<const M: usize>(&self, indices: [usize; M]) -> [u64; M] {
-        self.lanes.iter().fold([0; M], |sums, lane| {
-            array::from_fn(|at| sums[at].wrapping_add(lane.0[indices[at]].load(Ordering::Acquire)))
+        self.threads.iter().fold([0; M], |sums, local| {
+            array::from_fn(|at| sums[at].wrapping_add(local.0[indices[at]].load(Ordering::Acquire)))
         })
     }
 

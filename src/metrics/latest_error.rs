@@ -49,10 +49,10 @@ pub(crate) struct ErrorSampler {
 impl ErrorSampler {
     /// Keeps an error, unless the rate limit is exceeded. `describe` writes the error and returns the command that
     /// caused it. It runs user code, so no lock is held around it.
-    pub(crate) fn offer(&self, now: Tick, describe: impl FnOnce(&mut Line) -> Option<Arc<str>>) {
+    pub(crate) fn record(&self, now: Tick, describe: impl FnOnce(&mut ErrorLine) -> Option<Arc<str>>) {
         let spend = |until: u64| (until < now.0 + BURST * INTERVAL).then(|| until.max(now.0) + INTERVAL);
         if self.spent_until.fetch_update(Relaxed, Relaxed, spend).is_ok() {
-            let mut line = Line::default();
+            let mut line = ErrorLine::default();
             // A `Display` that panics must not fail a call whose caller never prints the error.
             let caused_by = catch_unwind(AssertUnwindSafe(|| describe(&mut line))).unwrap_or_default();
             *self.latest.lock() = Some(LatestError { text: line.finish().into(), at: SystemTime::now(), caused_by });
@@ -71,12 +71,12 @@ pub(crate) fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<I
 
 /// A buffer for one line of text. It turns control characters into spaces, and fails further writes once it is full.
 #[derive(Default)]
-pub(crate) struct Line {
+pub(crate) struct ErrorLine {
     text: String,
     is_cut: bool,
 }
 
-impl Line {
+impl ErrorLine {
     /// Appends a colon and `part`. It skips a part that the line already ends with, which happens when an error
     /// prints its own source.
     pub(crate) fn add(&mut self, part: impl Display) {
@@ -98,7 +98,7 @@ impl Line {
     }
 }
 
-impl Write for Line {
+impl Write for ErrorLine {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         for character in text.chars() {
             self.is_cut |= self.text.len() + character.len_utf8() > MAX_BYTES;

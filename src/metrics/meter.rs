@@ -88,14 +88,14 @@ impl Meter {
     #[inline]
     pub(crate) fn record(&self, sample: &Sample) -> bool {
         let moved = self.counters.advance(sample.at);
-        let lane = self.counters.lane();
-        lane.add(sample.outcome as usize, 1);
+        let local = self.counters.local();
+        local.add(sample.outcome as usize, 1);
         if sample.slow {
-            lane.add(SLOW, 1);
+            local.add(SLOW, 1);
         }
         if sample.outcome.has_latency() {
             let units = Latency::units(sample.latency);
-            lane.add(LATENCY, units);
+            local.add(LATENCY, units);
             self.latency.record(sample.at, units);
         }
         if sample.error || sample.outcome.is_fault() {
@@ -106,10 +106,10 @@ impl Meter {
 
     #[inline(never)]
     fn record_error(&self, sample: &Sample) {
-        let (lane, health) = (self.counters.lane(), Health::default().with(sample));
-        lane.add(TIMEOUTS, health.timeouts);
-        lane.add(REJECTIONS, health.rejections);
-        lane.add(ERRORS, health.errors);
+        let (local, health) = (self.counters.local(), Health::default().with(sample));
+        local.add(TIMEOUTS, health.timeouts);
+        local.add(REJECTIONS, health.rejections);
+        local.add(ERRORS, health.errors);
         if sample.outcome.is_fault() {
             // Only the lifetime values are read, so the window never has to move.
             let faults = self.fault_latency.get_or_init(|| Box::new(Distribution::new(MAX_NANOS)));
@@ -123,7 +123,7 @@ impl Meter {
     /// Counts an action, and returns whether the window moved.
     pub(crate) fn record_action(&self, now: Tick, action: Action) -> bool {
         let moved = self.counters.advance(now);
-        self.counters.lane().add(OUTCOMES + action as usize, 1);
+        self.counters.local().add(OUTCOMES + action as usize, 1);
         moved
     }
 

@@ -70,7 +70,7 @@ impl TimeoutMeter {
     }
 
     /// Records a warning if the enclosing timeout is shorter than `timeout`. This checks at most once a second.
-    pub(crate) fn compare(&self, now: Tick, timeout: u64, enclosing: impl FnOnce() -> Option<(Arc<str>, u64)>) {
+    pub(crate) fn check_enclosing(&self, now: Tick, timeout: u64, enclosing: impl FnOnce() -> Option<(Arc<str>, u64)>) {
         if now.0 < self.next_check.load(Relaxed) {
             return;
         }

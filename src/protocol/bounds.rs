@@ -35,17 +35,20 @@ pub trait SendService<Request>: Service<Request, Future: Send, Error: Send> + Cl
 impl<S: Service<Request, Future: Send, Error: Send> + Clone + Send + 'static, Request> SendService<Request> for S {}
 
 /// A protocol whose answers from `S` can move between threads.
-pub trait Portable<S: Service<Request>, Request>: Protocol<S, Request, Response: Send, Error: Send> {}
+pub trait SendProtocol<S: Service<Request>, Request>: Protocol<S, Request, Response: Send, Error: Send> {}
 
-impl<P: Protocol<S, Request, Response: Send, Error: Send>, S: Service<Request>, Request> Portable<S, Request> for P {}
+impl<P: Protocol<S, Request, Response: Send, Error: Send>, S: Service<Request>, Request> SendProtocol<S, Request>
+    for P
+{
+}
 
 /// A protocol whose answers from `S` can be copied.
 pub trait Cacheable<S: Service<Request>, Request>:
-    Portable<S, Request> + Reuse<Request, AnswerOf<S, Request, Self>>
+    SendProtocol<S, Request> + Reuse<Request, AnswerOf<S, Request, Self>>
 {
 }
 
 impl<P, S: Service<Request>, Request> Cacheable<S, Request> for P where
-    P: Portable<S, Request> + Reuse<Request, AnswerOf<S, Request, P>>
+    P: SendProtocol<S, Request> + Reuse<Request, AnswerOf<S, Request, P>>
 {
 }

@@ -15,7 +15,7 @@ pub struct Caller {
 
 /// Who delayed a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Delay {
+pub(crate) enum DelayedBy {
     #[default]
     Service,
     Caller,
@@ -25,7 +25,7 @@ pub(crate) enum Delay {
 
 pub(crate) trait Upload: std::fmt::Debug + Send + Sync {
     /// Returns who is responsible for a call's fault or, if the call succeeded, for its latency.
-    fn delay(&self, outcome: Outcome, started: Tick, now: Tick) -> Delay;
+    fn delay(&self, outcome: Outcome, started: Tick, now: Tick) -> DelayedBy;
 
     /// Returns whether the body has arrived far enough that it cannot delay other callers who share this call.
     fn has_arrived(&self) -> bool;

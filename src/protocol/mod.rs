@@ -17,10 +17,10 @@ mod warnings;
 use tower::Service;
 
 #[cfg(feature = "http")]
-pub(crate) use self::body::Waits;
+pub(crate) use self::body::WaitTime;
 pub(crate) use self::body::{BodyGuard, BodyGuards, BodyLimits};
-pub(crate) use self::bounds::{AnswerOf, Cacheable, CloneService, Fallible, Portable, SendService};
-pub(crate) use self::caller::{Caller, Delay, Upload};
+pub(crate) use self::bounds::{AnswerOf, Cacheable, CloneService, Fallible, SendProtocol, SendService};
+pub(crate) use self::caller::{Caller, DelayedBy, Upload};
 #[cfg(feature = "tonic")]
 pub(crate) use self::extent::Undeclared;
 pub(crate) use self::extent::{Extent, HeldBack};

@@ -19,7 +19,7 @@ const PASS: u64 = 0;
 const TAKE_LOCK: u64 = 1;
 
 /// Why the circuit rejected a call.
-pub(crate) struct Refusal {
+pub(crate) struct CircuitRejection {
     pub(crate) retry_after: u64,
     pub(crate) forced: bool,
 }
@@ -166,17 +166,22 @@ impl Circuit<'_> {
 
     /// Admits or rejects a call. `Ok(true)` means that the call is a probe.
     #[inline]
-    pub(crate) fn admit(self, now: Tick, call: impl FnOnce() -> CallId, args: &BreakerArgs) -> Result<bool, Refusal> {
+    pub(crate) fn admit(
+        self,
+        now: Tick,
+        call: impl FnOnce() -> CallId,
+        args: &BreakerArgs,
+    ) -> Result<bool, CircuitRejection> {
         let CircuitCell { gate, fingerprint, .. } = &self.0.circuit;
         match gate.load(Relaxed) {
             PASS if fingerprint.load(Relaxed) == args.fingerprint => Ok(false),
-            until if now.0 < until => Err(Refusal { retry_after: until - now.0, forced: false }),
+            until if now.0 < until => Err(CircuitRejection { retry_after: until - now.0, forced: false }),
             _ => self.admit_under_lock(now, call(), args),
         }
     }
 
     #[inline(never)]
-    fn admit_under_lock(self, now: Tick, call: CallId, args: &BreakerArgs) -> Result<bool, Refusal> {
+    fn admit_under_lock(self, now: Tick, call: CallId, args: &BreakerArgs) -> Result<bool, CircuitRejection> {
         self.update(|inner| {
             if inner.machine.state() == CircuitState::Closed || inner.args.is_none() {
                 inner.args = Some(*args);
@@ -186,10 +191,10 @@ impl Circuit<'_> {
             let config = self.config(inner);
             match self.report_state(inner) {
                 CircuitState::Closed | CircuitState::ForcedClosed => Ok(false),
-                CircuitState::ForcedOpen => Err(Refusal { retry_after: config.open_for, forced: true }),
+                CircuitState::ForcedOpen => Err(CircuitRejection { retry_after: config.open_for, forced: true }),
                 CircuitState::Open | CircuitState::HalfOpen => {
                     let admitted = inner.machine.admit(now, call, &config);
-                    admitted.map(|()| true).map_err(|retry_after| Refusal { retry_after, forced: false })
+                    admitted.map(|()| true).map_err(|retry_after| CircuitRejection { retry_after, forced: false })
                 }
             }
         })
@@ -254,7 +259,7 @@ impl Circuit<'_> {
         let after = self.publish(&mut inner);
         drop(inner);
         if before != between || between != after {
-            self.0.environment.hub.deliver();
+            self.0.environment.event_bus.deliver();
         }
         result
     }
@@ -326,7 +331,12 @@ impl Circuit<'_> {
                 _ if is_recovering(to) && !is_recovering(from) => inner.first_opening.clone(),
                 _ => None,
             };
-            self.0.environment.hub.enter(ChangeKind::Circuit { command: self.0.name().clone(), from, to, opening });
+            self.0.environment.event_bus.record(ChangeKind::Circuit {
+                command: self.0.name().clone(),
+                from,
+                to,
+                opening,
+            });
         }
         to
     }

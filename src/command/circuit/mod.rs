@@ -10,6 +10,6 @@ mod tests;
 
 pub use self::cell::Circuit;
 pub(super) use self::cell::CircuitCell;
-pub(crate) use self::cell::Refusal;
+pub(crate) use self::cell::CircuitRejection;
 pub(crate) use self::config::{BreakerArgs, BreakerConfig, Tracked};
 pub(crate) use self::machine::{CallId, Machine};

@@ -65,7 +65,7 @@ impl Permits {
 
     /// Releases a permit. Returns whether calls are waiting, in which case the caller must [`serve`](Self::serve) them.
     #[inline]
-    pub(crate) fn give_back(&self) -> bool {
+    pub(crate) fn release(&self) -> bool {
         self.taken.fetch_sub(1, Ordering::Release) & WAITERS != 0
     }
 
@@ -108,7 +108,7 @@ impl Permits {
         self.with_queue(tuning, |queue| {
             let waker = queue.remove(ticket);
             if waker.is_none() {
-                self.give_back();
+                self.release();
             }
             waker
         });

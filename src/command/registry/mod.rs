@@ -67,7 +67,7 @@ impl Registry {
         });
         let state = state.clone();
         drop((commands, settings));
-        self.environment.hub.deliver();
+        self.environment.event_bus.deliver();
         state
     }
 
@@ -130,13 +130,13 @@ impl Registry {
 
     /// A stream of every outcome, action and change from now on.
     pub fn events(&self) -> Events {
-        self.environment.hub.events()
+        self.environment.event_bus.events()
     }
 
     /// A stream of the changes of circuits and settings from now on. It has no events of calls, so heavy traffic cannot
     /// make its reader miss a change.
     pub fn changes(&self) -> Events {
-        self.environment.hub.changes()
+        self.environment.event_bus.changes()
     }
 
     /// Recent changes of circuits and settings, oldest first.
@@ -146,7 +146,7 @@ impl Registry {
     /// settings.
     #[must_use]
     pub fn timeline(&self) -> Vec<Arc<Change>> {
-        self.environment.hub.timeline()
+        self.environment.event_bus.timeline()
     }
 
     fn states(&self) -> Vec<Arc<State>> {

@@ -66,7 +66,7 @@ impl Registry {
 
     /// The timeline, with the start and the probes of each outage.
     #[cfg(feature = "dashboard")]
-    pub(crate) fn timeline_in_full(&self) -> crate::metrics::Timeline {
-        self.environment.hub.timeline_in_full()
+    pub(crate) fn timeline_copy(&self) -> crate::metrics::Timeline {
+        self.environment.event_bus.timeline_copy()
     }
 }

@@ -92,9 +92,9 @@ impl Source {
             let refusal = &mut stack.source_mut(self.position).refusal;
             let since = refusal.as_ref().map_or_else(SystemTime::now, |earlier| earlier.since);
             *refusal = Some(Refusal { source: self.name.clone(), error: error.clone(), since });
-            environment.hub.enter(ChangeKind::SettingsRefused(error));
+            environment.event_bus.record(ChangeKind::SettingsRefused(error));
             drop(stack);
-            environment.hub.deliver();
+            environment.event_bus.deliver();
         }
     }
 
@@ -126,7 +126,7 @@ impl Source {
         let (states, pools) = (self.registry.states(), environment.pools.all());
         self.registry.review.lock().explain_changes(&stack, &targets(&states, &pools), &mut changes);
         for change in changes {
-            environment.hub.enter(ChangeKind::Setting(change));
+            environment.event_bus.record(ChangeKind::Setting(change));
         }
         for state in &states {
             state.retune(&stack);
@@ -136,7 +136,7 @@ impl Source {
         }
         drop(stack);
         pools.iter().for_each(ThreadPool::resize);
-        environment.hub.deliver();
+        environment.event_bus.deliver();
         Ok(())
     }
 }

@@ -94,7 +94,7 @@ impl FrameEncoder {
     }
 
     pub(super) fn next(&mut self, registry: &Registry) -> Vec<u8> {
-        let (now, snapshot, timeline) = (SystemTime::now(), registry.snapshot(), registry.timeline_in_full());
+        let (now, snapshot, timeline) = (SystemTime::now(), registry.snapshot(), registry.timeline_copy());
         let (recent, mut settings) = (RecentChanges::new(&timeline, now), SettingRows::default());
 
         let mut sent = std::mem::take(&mut self.sent_settings);

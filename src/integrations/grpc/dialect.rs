@@ -12,7 +12,7 @@ use tower::BoxError;
 use super::reply::status_for;
 use super::{Trailers, methods, status, timeout, unary};
 use crate::error::{Error, UseFallback};
-use crate::integrations::http::{Body, Dialect, Ending, ReadWhole, Side, judge_status};
+use crate::integrations::http::{Body, BodyJudge, Dialect, ReadWhole, Side, judge_status};
 use crate::outcome::Outcome;
 use crate::protocol::{BodyLimits, Extent, Rules, Undeclared};
 
@@ -70,8 +70,8 @@ impl Dialect for Grpc {
         })
     }
 
-    fn ending(rules: &Rules, head: &Parts, side: Side) -> Ending {
-        Ending { grpc: Trailers::awaited(rules, head.status, &head.headers, side), ..Ending::default() }
+    fn body_judge(rules: &Rules, head: &Parts, side: Side) -> BodyJudge {
+        BodyJudge { grpc: Trailers::awaited(rules, head.status, &head.headers, side), ..BodyJudge::default() }
     }
 
     fn client_limits(response: &mut Response<Body>, limits: BodyLimits) -> BodyLimits {

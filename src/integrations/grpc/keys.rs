@@ -7,7 +7,7 @@ use tonic::server::NamedService;
 use super::Grpc;
 use crate::command::Command;
 use crate::command::registry::Registry;
-use crate::integrations::http::Speaks;
+use crate::integrations::http::HasDialect;
 use crate::layers::keyed::key::KeyOf;
 use crate::layers::keyed::{Keyed, KeyedLayer};
 use crate::protocol::Role;
@@ -28,7 +28,7 @@ impl<B> KeyOf<http::Request<B>> for ByMethod {
     }
 }
 
-impl<L, P: Role + Speaks<Dialect = Grpc>> KeyedLayer<ByMethod, L, P> {
+impl<L, P: Role + HasDialect<Dialect = Grpc>> KeyedLayer<ByMethod, L, P> {
     /// A stack for each gRPC method, with keys such as `shop.Catalog/GetItem`.
     ///
     /// `stack` takes a `Command<GrpcServer>` on a server, and a `Command<GrpcClient>` on a channel.

@@ -9,7 +9,7 @@ use prost_types::FileDescriptorSet;
 
 use super::Grpc;
 use crate::command::Command;
-use crate::integrations::http::Speaks;
+use crate::integrations::http::HasDialect;
 use crate::protocol::{Extent, Rules};
 use crate::settings::SettingsError;
 
@@ -56,7 +56,7 @@ fn parse_descriptors(file_descriptor_set: &[u8]) -> Result<MethodMap, SettingsEr
 }
 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate, reason = "they act on the shared state")]
-impl<P: Speaks<Dialect = Grpc>> Command<P> {
+impl<P: HasDialect<Dialect = Grpc>> Command<P> {
     /// Declares methods that take one message and return one message, such as `"/shop.Catalog/GetItem"`.
     ///
     /// On a client, a timeout covers the whole of such a call and is sent as `grpc-timeout`. Fallbacks and retries see

@@ -58,7 +58,7 @@ use crate::call::Guarded;
 use crate::command::Command;
 use crate::command::registry::Registry;
 use crate::context::RequestContextService;
-use crate::integrations::http::{Client, Server, Speaks};
+use crate::integrations::http::{Client, HasDialect, Server};
 use crate::outcome::Verdict;
 use crate::settings::Setting;
 
@@ -83,7 +83,7 @@ impl Registry {
 }
 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate)]
-impl<P: Speaks<Dialect = Grpc>> Command<P> {
+impl<P: HasDialect<Dialect = Grpc>> Command<P> {
     /// Classifies gRPC statuses by their code and by the headers or trailers that carried it. See
     /// [Classifiers](Self#classifiers).
     #[track_caller]

@@ -8,7 +8,7 @@ use tonic::{Code, Status};
 use tower::BoxError;
 
 use super::status;
-use crate::integrations::http::{Body, Ending, ReadWhole};
+use crate::integrations::http::{Body, BodyJudge, ReadWhole};
 
 /// The most bytes to buffer, which fits the largest message that tonic accepts by default. The rest of a larger
 /// response is left to its reader, whose own limit then applies.
@@ -32,13 +32,13 @@ pub(super) fn read_whole(response: &mut Response<Body>) -> Option<ReadWhole> {
     if response.extensions().get::<Buffered>().is_some() {
         return None;
     }
-    let ending = response.body_mut().ending().filter(|ending| ending.grpc.is_some())?.clone();
-    Some(Box::pin(read(mem::take(response), ending)))
+    let body_judge = response.body_mut().body_judge().filter(|body_judge| body_judge.grpc.is_some())?.clone();
+    Some(Box::pin(read(mem::take(response), body_judge)))
 }
 
-async fn read(response: Response<Body>, ending: Ending) -> Result<Response<Body>, BoxError> {
+async fn read(response: Response<Body>, body_judge: BodyJudge) -> Result<Response<Body>, BoxError> {
     let (mut head, mut body) = response.into_parts();
-    let (mut frames, mut size, mut seen) = (Vec::new(), 0, ending.clone());
+    let (mut frames, mut size, mut seen) = (Vec::new(), 0, body_judge.clone());
     while size <= MAX_BUFFERED
         && let Some(frame) = body.frame().await.transpose()?
     {
@@ -70,5 +70,5 @@ async fn read(response: Response<Body>, ending: Ending) -> Result<Response<Body>
         return Ok(Response::from_parts(head, Body::buffered(mem::take(message), Some(mem::take(trailers)))));
     }
     head.extensions.insert(if has_ended { Buffered::Whole } else { Buffered::Partly });
-    Ok(Response::from_parts(head, Body::resumed(frames, body, ending)))
+    Ok(Response::from_parts(head, Body::resumed(frames, body, body_judge)))
 }

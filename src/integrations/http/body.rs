@@ -12,8 +12,8 @@ use http_body_util::Full;
 use sync_wrapper::SyncWrapper;
 use tower::BoxError;
 
+use super::body_judge::BodyJudge;
 use super::chain::Chain;
-use super::ending::Ending;
 use super::stream::{ErasedStream, Streaming};
 use crate::protocol::BodyGuards;
 
@@ -66,7 +66,7 @@ impl Body {
     where
         B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        cast(body).unwrap_or_else(|body| Self::stream(body, Ending::default))
+        cast(body).unwrap_or_else(|body| Self::stream(body, BodyJudge::default))
     }
 
     /// Returns an empty body.
@@ -95,56 +95,56 @@ impl Body {
     /// Wraps a response's body so that the command identified by `rules_id` judges its end, unless it is already
     /// wrapped for that command.
     #[inline]
-    pub(super) fn judged<B: Payload>(body: B, rules_id: usize, ending: impl FnOnce() -> Ending) -> Self {
-        let ending = || Ending { rules_id, ..ending() };
+    pub(super) fn judged<B: Payload>(body: B, rules_id: usize, body_judge: impl FnOnce() -> BodyJudge) -> Self {
+        let body_judge = || BodyJudge { rules_id, ..body_judge() };
         let body = match cast::<Self, B>(body) {
             Ok(mut own) => {
-                let is_judged = own.ending().is_none_or(|ending| ending.rules_id == rules_id);
-                return if is_judged { own } else { Self::stream(own, ending) };
+                let is_judged = own.body_judge().is_none_or(|body_judge| body_judge.rules_id == rules_id);
+                return if is_judged { own } else { Self::stream(own, body_judge) };
             }
             Err(body) => body,
         };
         #[cfg(feature = "axum")]
         let body = match cast::<axum::body::Body, B>(body) {
-            Ok(body) => return Self::read_ahead(body, ending),
+            Ok(body) => return Self::read_ahead(body, body_judge),
             Err(body) => body,
         };
         match cast::<Full<Bytes>, B>(body) {
-            Ok(body) => Self::read_ahead(body, ending),
-            Err(body) => Self::stream(body, ending),
+            Ok(body) => Self::read_ahead(body, body_judge),
+            Err(body) => Self::stream(body, body_judge),
         }
     }
 
     /// Reads the first frame now if it is ready. Most bodies are one frame in memory, so this saves allocating for the
     /// body and for each guard.
     #[inline]
-    fn read_ahead<B: Payload + Unpin>(mut body: B, ending: impl FnOnce() -> Ending) -> Self {
+    fn read_ahead<B: Payload + Unpin>(mut body: B, body_judge: impl FnOnce() -> BodyJudge) -> Self {
         if body.size_hint().exact().is_none_or(|size| size == 0) {
-            return Self::stream(body, ending);
+            return Self::stream(body, body_judge);
         }
         match Pin::new(&mut body).poll_frame(&mut Self::noop_context()) {
             Poll::Ready(Some(Ok(frame))) if frame.is_data() && body.is_end_stream() => {
                 frame.into_data().unwrap_or_default().into()
             }
-            Poll::Ready(Some(frame)) => Self::stream(Chain::new([frame.map_err(Into::into)], body), ending),
-            Poll::Ready(None) => Self::stream(Chain::ended(), ending),
-            Poll::Pending => Self::stream(body, ending),
+            Poll::Ready(Some(frame)) => Self::stream(Chain::new([frame.map_err(Into::into)], body), body_judge),
+            Poll::Ready(None) => Self::stream(Chain::ended(), body_judge),
+            Poll::Pending => Self::stream(body, body_judge),
         }
     }
 
     #[inline]
-    pub(super) fn stream<B: Payload>(body: B, ending: impl FnOnce() -> Ending) -> Self {
+    pub(super) fn stream<B: Payload>(body: B, body_judge: impl FnOnce() -> BodyJudge) -> Self {
         if body.is_end_stream() {
             return Self::empty();
         }
         let size = Some(body.size_hint());
-        Self(Kind::Stream { stream: SyncWrapper::new(Box::pin(Streaming::new(body, ending()))), size })
+        Self(Kind::Stream { stream: SyncWrapper::new(Box::pin(Streaming::new(body, body_judge()))), size })
     }
 
     /// Returns a body that yields `frames`, which were read from `rest`, and then the remainder of `rest`.
     #[cfg(feature = "tonic")]
-    pub(crate) fn resumed(frames: Vec<Frame<Bytes>>, rest: Self, ending: Ending) -> Self {
-        Self::stream(Chain::new(frames.into_iter().map(Ok), rest), || ending)
+    pub(crate) fn resumed(frames: Vec<Frame<Bytes>>, rest: Self, body_judge: BodyJudge) -> Self {
+        Self::stream(Chain::new(frames.into_iter().map(Ok), rest), || body_judge)
     }
 
     /// Returns the body's data and trailers, if it is all in memory.
@@ -170,8 +170,8 @@ impl Body {
     }
 
     #[inline]
-    pub(crate) fn ending(&mut self) -> Option<&Ending> {
-        self.as_stream().map(|stream| stream.into_ref().get_ref().ending())
+    pub(crate) fn body_judge(&mut self) -> Option<&BodyJudge> {
+        self.as_stream().map(|stream| stream.into_ref().get_ref().body_judge())
     }
 }
 

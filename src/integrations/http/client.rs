@@ -8,7 +8,7 @@ use sync_wrapper::SyncWrapper;
 use tower::BoxError;
 
 use super::dialect::{self, HttpService, ReadWhole};
-use super::{Body, Dialect, Reply, Side, Speaks, cast, upload};
+use super::{Body, Dialect, HasDialect, Reply, Side, cast, upload};
 use crate::context::deadline;
 use crate::error::{Error, ErrorKind, into_boxed};
 use crate::outcome::Outcome;
@@ -22,7 +22,7 @@ use crate::runtime::clock::Tick;
 #[derive(Clone, Copy, Debug)]
 pub struct Client<W>(PhantomData<W>);
 
-impl<W: Dialect> Speaks for Client<W> {
+impl<W: Dialect> HasDialect for Client<W> {
     type Dialect = W;
 }
 

@@ -8,7 +8,7 @@ use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Request, Response};
 use tower::{BoxError, Service};
 
-use super::{Body, Ending, Payload};
+use super::{Body, BodyJudge, Payload};
 use crate::error::Error;
 use crate::outcome::Outcome;
 use crate::protocol::{BodyLimits, Extent, Rules};
@@ -28,7 +28,7 @@ pub trait Dialect: Sized + 'static {
     fn judge(rules: &Rules, response: &Response<Body>, side: Side) -> Outcome;
 
     /// Returns the judge for the body that follows this head.
-    fn ending(rules: &Rules, head: &Parts, side: Side) -> Ending;
+    fn body_judge(rules: &Rules, head: &Parts, side: Side) -> BodyJudge;
 
     /// Adjusts a timeout layer's body limits for a response that a client reads.
     fn client_limits(response: &mut Response<Body>, limits: BodyLimits) -> BodyLimits;
@@ -78,7 +78,7 @@ pub trait Dialect: Sized + 'static {
 }
 
 /// A server or client protocol, which is either HTTP or gRPC.
-pub trait Speaks {
+pub trait HasDialect {
     type Dialect: Dialect;
 }
 
@@ -120,7 +120,7 @@ impl<S: Service<Request, Response: HttpResponse, Error: 'static>, Request> HttpS
 #[inline]
 pub(super) fn adopt<W: Dialect>(rules: &Rules, response: impl HttpResponse, side: Side) -> Response<Body> {
     let (head, body) = response.split();
-    let mut body = Body::judged(body, std::ptr::from_ref(rules).addr(), || W::ending(rules, &head, side));
+    let mut body = Body::judged(body, std::ptr::from_ref(rules).addr(), || W::body_judge(rules, &head, side));
     if let Some(guards) = body.guards()
         && let Some(&TotalLimit(total)) = head.extensions.get()
     {

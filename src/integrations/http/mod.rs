@@ -23,13 +23,13 @@
 //! until the response's head. A client's timeout also ends a body that [stalls](crate::TimeoutLayer::body_idle).
 
 mod body;
+mod body_judge;
 mod cache;
 #[cfg(feature = "axum")]
 mod call_error;
 mod chain;
 mod client;
 mod dialect;
-mod ending;
 pub(super) mod keys;
 pub(crate) mod plain;
 mod reject;
@@ -46,14 +46,14 @@ use http::Response;
 
 pub use self::body::Body;
 pub(crate) use self::body::{Payload, cast};
+pub(crate) use self::body_judge::BodyJudge;
+pub use self::body_judge::BodyTimeout;
 pub use self::cache::by_url;
 pub(crate) use self::cache::host;
 pub use self::client::Client;
 #[cfg(feature = "tonic")]
 pub(crate) use self::dialect::ReadWhole;
-pub(crate) use self::dialect::{Dialect, Reply, Side, Speaks};
-pub use self::ending::BodyTimeout;
-pub(crate) use self::ending::Ending;
+pub(crate) use self::dialect::{Dialect, HasDialect, Reply, Side};
 pub use self::replay::FailedStatus;
 pub use self::reply::FromHead;
 pub use self::server::Server;
@@ -86,7 +86,7 @@ impl Registry {
 }
 
 #[allow(clippy::return_self_not_must_use, clippy::must_use_candidate)]
-impl<P: Speaks<Dialect = Http>> Command<P> {
+impl<P: HasDialect<Dialect = Http>> Command<P> {
     /// Classifies HTTP responses by their status and headers. See [Classifiers](Self#classifiers).
     #[track_caller]
     pub fn classify_responses<V: Into<Option<Verdict>>>(

@@ -48,12 +48,12 @@ mod with_axum {
 
     use super::{Body, Error, Http, Reply, Response};
     use crate::error::{ErrorKind, UseFallback};
-    use crate::integrations::http::Ending;
+    use crate::integrations::http::BodyJudge;
     use crate::integrations::http::status::rejection;
 
     impl<T: IntoResponse> Reply<Http> for T {
         fn into_reply(self) -> Response<Body> {
-            self.into_response().map(|body| Body::judged(body, 0, Ending::default))
+            self.into_response().map(|body| Body::judged(body, 0, BodyJudge::default))
         }
     }
 

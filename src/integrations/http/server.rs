@@ -8,7 +8,7 @@ use http::{Request, Response};
 use tower::BoxError;
 
 use super::dialect::{self, HttpService};
-use super::{Body, Dialect, Reply, Side, Speaks, upload};
+use super::{Body, Dialect, HasDialect, Reply, Side, upload};
 use crate::command::Command;
 use crate::error::{Error, ErrorKind};
 use crate::outcome::Outcome;
@@ -43,7 +43,7 @@ impl<W: Dialect> Command<Server<W>> {
     }
 }
 
-impl<W: Dialect> Speaks for Server<W> {
+impl<W: Dialect> HasDialect for Server<W> {
     type Dialect = W;
 }
 

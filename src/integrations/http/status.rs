@@ -7,7 +7,7 @@ use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use tower::BoxError;
 
-use super::{Body, Dialect, Ending, Side};
+use super::{Body, BodyJudge, Dialect, Side};
 use crate::error::{Error, ErrorKind, UseFallback};
 use crate::outcome::{Outcome, Verdict};
 use crate::protocol::{BodyLimits, Rules};
@@ -60,13 +60,13 @@ impl Dialect for Http {
         }
     }
 
-    fn ending(_: &Rules, head: &Parts, side: Side) -> Ending {
+    fn body_judge(_: &Rules, head: &Parts, side: Side) -> BodyJudge {
         // A client's transport checks the length itself.
         let declared = head.headers.get(CONTENT_LENGTH).filter(|_| side == Side::Server);
-        Ending {
+        BodyJudge {
             is_sized: head.headers.contains_key(CONTENT_LENGTH),
             remaining: declared.and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0),
-            ..Ending::default()
+            ..BodyJudge::default()
         }
     }
 

@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use tower::BoxError;
 
 use super::Payload;
-use super::ending::Ending;
+use super::body_judge::BodyJudge;
 use crate::outcome::Outcome;
 use crate::protocol::BodyGuards;
 
@@ -22,22 +22,22 @@ pub(super) trait ErasedStream: Send {
 
     fn guards(self: Pin<&mut Self>) -> &mut BodyGuards;
 
-    fn ending(&self) -> &Ending;
+    fn body_judge(&self) -> &BodyJudge;
 }
 
 pin_project! {
     pub(super) struct Streaming<B> {
         #[pin]
         body: B,
-        ending: Ending,
+        body_judge: BodyJudge,
         guards: BodyGuards,
     }
 }
 
 impl<B: Payload> Streaming<B> {
-    pub(super) fn new(body: B, ending: Ending) -> Self {
-        let guards = BodyGuards::new(ending.is_sized || body.size_hint().exact().is_some());
-        Self { body, ending, guards }
+    pub(super) fn new(body: B, body_judge: BodyJudge) -> Self {
+        let guards = BodyGuards::new(body_judge.is_sized || body.size_hint().exact().is_some());
+        Self { body, body_judge, guards }
     }
 }
 
@@ -58,37 +58,37 @@ impl Drop for PanicGuard<'_> {
 
 /// Ends a body that has exceeded a time limit.
 #[cold]
-fn cut(outcome: Outcome, ending: &Ending, guards: &mut BodyGuards, left: &mut Option<SizeHint>) -> PollFrame {
+fn cut(outcome: Outcome, body_judge: &BodyJudge, guards: &mut BodyGuards, left: &mut Option<SizeHint>) -> PollFrame {
     guards.end(outcome);
     *left = None;
-    Poll::Ready(Some(ending.cut(outcome)))
+    Poll::Ready(Some(body_judge.cut(outcome)))
 }
 
 impl<B: Payload> ErasedStream for Streaming<B> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>, left: &mut Option<SizeHint>) -> PollFrame {
         let mut this = self.project();
         if let Some(outcome) = this.guards.overrun() {
-            return cut(outcome, this.ending, this.guards, left);
+            return cut(outcome, this.body_judge, this.guards, left);
         }
         let mut panic_guard = PanicGuard { guards: this.guards, unwinding: true };
         let poll = this.body.as_mut().poll_frame(cx).map_err(Into::into);
         panic_guard.unwinding = false;
         let guards = &mut *panic_guard.guards;
 
-        let Poll::Ready(frame) = &poll else { return cut(ready!(guards.poll_wait(cx)), this.ending, guards, left) };
+        let Poll::Ready(frame) = &poll else { return cut(ready!(guards.poll_wait(cx)), this.body_judge, guards, left) };
         guards.end_wait();
         let outcome = match frame {
             Some(Ok(frame)) => {
-                this.ending.count(frame);
+                this.body_judge.count(frame);
                 if frame.is_data() && !this.body.is_end_stream() {
                     guards.note_frame();
                     *left = Some(this.body.size_hint());
                     return poll;
                 }
-                this.ending.at_end(frame.trailers_ref())
+                this.body_judge.at_end(frame.trailers_ref())
             }
-            Some(Err(error)) => Ending::at_error(&**error),
-            None => this.ending.at_end(None),
+            Some(Err(error)) => BodyJudge::at_error(&**error),
+            None => this.body_judge.at_end(None),
         };
         let is_excused = outcome == Outcome::Failure && guards.was_read_slowly();
         guards.end(if is_excused { Outcome::Cancelled } else { outcome });
@@ -100,7 +100,7 @@ impl<B: Payload> ErasedStream for Streaming<B> {
         self.project().guards
     }
 
-    fn ending(&self) -> &Ending {
-        &self.ending
+    fn body_judge(&self) -> &BodyJudge {
+        &self.body_judge
     }
 }

@@ -13,7 +13,7 @@ use tower::BoxError;
 
 use super::{Body, Payload, Side};
 use crate::outcome::Outcome;
-use crate::protocol::{Delay, Upload, Waits};
+use crate::protocol::{DelayedBy, Upload, WaitTime};
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
 use crate::runtime::sync::atomic::AtomicBool;
@@ -22,7 +22,7 @@ use crate::runtime::sync::atomic::Ordering::Relaxed;
 #[derive(Debug, Default)]
 struct Progress {
     /// How long the service has waited for this body.
-    waits: Mutex<Waits>,
+    waits: Mutex<WaitTime>,
     broke: AtomicBool,
     ended: AtomicBool,
     is_remote: bool,
@@ -31,7 +31,7 @@ struct Progress {
 }
 
 impl Upload for Progress {
-    fn delay(&self, outcome: Outcome, started: Tick, now: Tick) -> Delay {
+    fn delay(&self, outcome: Outcome, started: Tick, now: Tick) -> DelayedBy {
         let waits = *self.waits.lock();
         let (waiting, took_half) = (waits.since(), waits.took_half(started, now));
         let waited_for_body = match outcome {
@@ -42,11 +42,11 @@ impl Upload for Progress {
             _ => took_half,
         };
         match waited_for_body {
-            _ if self.broke.load(Relaxed) => Delay::Caller,
+            _ if self.broke.load(Relaxed) => DelayedBy::Caller,
             // A client's transport waits for the next message whether or not the server does.
-            true if self.duplex && !self.is_remote => Delay::Unknown,
-            true => Delay::Caller,
-            false => Delay::Service,
+            true if self.duplex && !self.is_remote => DelayedBy::Unknown,
+            true => DelayedBy::Caller,
+            false => DelayedBy::Service,
         }
     }
 
@@ -64,8 +64,8 @@ impl Upload for Progress {
 struct Unwatched;
 
 impl Upload for Unwatched {
-    fn delay(&self, _: Outcome, _: Tick, _: Tick) -> Delay {
-        Delay::Unknown
+    fn delay(&self, _: Outcome, _: Tick, _: Tick) -> DelayedBy {
+        DelayedBy::Unknown
     }
 
     fn has_arrived(&self) -> bool {

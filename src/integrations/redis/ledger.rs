@@ -70,9 +70,9 @@ impl SharedLedger {
 
     /// Reports the start of an outage with its error, or the end of the outage with `None`.
     fn report_outage(&self, error: Option<String>) {
-        let hub = &self.environment.hub;
-        hub.enter(ChangeKind::SharedQuota { command: self.command.clone(), error: error.map(Into::into) });
-        hub.deliver();
+        let event_bus = &self.environment.event_bus;
+        event_bus.record(ChangeKind::SharedQuota { command: self.command.clone(), error: error.map(Into::into) });
+        event_bus.deliver();
     }
 
     fn is_recovering(&self, state: &LeaseState, now: Tick) -> bool {

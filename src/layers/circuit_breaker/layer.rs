@@ -5,7 +5,7 @@ use tower_layer::Layer;
 
 use super::CircuitBreaker;
 use crate::call::{Admitted, Call, Forward, Guarded, Inner, Policy};
-use crate::command::circuit::{BreakerArgs, Refusal};
+use crate::command::circuit::{BreakerArgs, CircuitRejection};
 use crate::command::{Command, LayerTag};
 use crate::error::ErrorKind;
 use crate::outcome::Action;
@@ -163,9 +163,9 @@ pub(crate) fn admit<F>(args: &BreakerArgs, call: &Call, start: impl FnOnce() -> 
     match command.circuit().admit(call.started(), || call.id(), args) {
         Ok(false) => {}
         Ok(true) => call.become_probe(),
-        Err(Refusal { forced: false, .. }) if call.share_probe() => {}
-        Err(Refusal { forced: false, .. }) if observes_only() => call.act(Action::WouldReject),
-        Err(Refusal { retry_after, .. }) => return Admitted::No { kind: ErrorKind::CircuitOpen, retry_after },
+        Err(CircuitRejection { forced: false, .. }) if call.share_probe() => {}
+        Err(CircuitRejection { forced: false, .. }) if observes_only() => call.act(Action::WouldReject),
+        Err(CircuitRejection { retry_after, .. }) => return Admitted::No { kind: ErrorKind::CircuitOpen, retry_after },
     }
     Admitted::Yes { step: start() }
 }

@@ -39,7 +39,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.call.command().fallback_permits.give_back();
+        self.call.command().fallback_permits.release();
         self.call.act(self.ending);
     }
 }

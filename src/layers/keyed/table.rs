@@ -201,7 +201,7 @@ impl<L, P: Role> Table<L, P> {
             return false;
         }
         let mut entries = self.entries.lock();
-        if entry.is_busy() || entry.retention.holds_at(now) {
+        if entry.is_busy() || entry.retention.is_retained(now) {
             return false;
         }
         entries.remove(&entry.key);

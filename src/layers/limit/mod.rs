@@ -10,6 +10,6 @@ mod streams;
 mod turn;
 mod yielding;
 
-pub(crate) use self::permit::Entry;
+pub(crate) use self::permit::TryAcquire;
 pub(crate) use self::step::PermitStep;
 pub(crate) use self::yielding::{Arrival, YieldStep};

@@ -3,7 +3,7 @@
 use crate::call::{Call, Permit};
 
 /// The result of trying to get a permit.
-pub(crate) enum Entry {
+pub(crate) enum TryAcquire {
     Granted(Permit),
     /// There is no room now, but the call could wait for a permit.
     Full,
@@ -11,9 +11,9 @@ pub(crate) enum Entry {
     Refused,
 }
 
-impl Entry {
+impl TryAcquire {
     #[inline]
-    pub(crate) fn ask(limit: u64, call: &Call) -> Self {
+    pub(crate) fn new(limit: u64, call: &Call) -> Self {
         if let Some(permit) = Permit::shared(call) {
             return if permit.is_within(limit) { Self::Granted(permit) } else { Self::Refused };
         }

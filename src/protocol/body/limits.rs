@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
-use super::{Guards, Waits};
+use super::{Guards, WaitTime};
 use crate::outcome::Outcome;
 use crate::runtime::clock::Tick;
 use crate::runtime::sync::Mutex;
@@ -97,7 +97,7 @@ impl BodyTimer {
 
     /// Returns the call's outcome if the body has exceeded its total time.
     #[inline]
-    pub(super) fn overrun(&self, waits: &Waits) -> Option<Outcome> {
+    pub(super) fn overrun(&self, waits: &WaitTime) -> Option<Outcome> {
         self.due().filter(|due| Tick::now() >= *due).map(|_| self.blame(waits, Tick::now()))
     }
 
@@ -108,7 +108,7 @@ impl BodyTimer {
     }
 
     /// Resolves to the call's outcome once the reader's wait exceeds a limit.
-    pub(super) fn poll_wait(&mut self, cx: &mut Context<'_>, waits: &Waits) -> Poll<Outcome> {
+    pub(super) fn poll_wait(&mut self, cx: &mut Context<'_>, waits: &WaitTime) -> Poll<Outcome> {
         self.set_reader_waits(true);
         let Some(since) = waits.since() else { return Poll::Pending };
         let idle = [self.limits.idle, self.limits.default_idle].into_iter().find(|idle| *idle > 0);
@@ -123,7 +123,7 @@ impl BodyTimer {
     }
 
     /// A body that took too long is the service's fault only if the reader waited for more than half of the time.
-    fn blame(&self, waits: &Waits, now: Tick) -> Outcome {
+    fn blame(&self, waits: &WaitTime, now: Tick) -> Outcome {
         if waits.took_half(self.started, now) { Outcome::Timeout } else { Outcome::Cancelled }
     }
 }

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 
 pub(crate) use self::limits::BodyLimits;
 use self::limits::BodyTimer;
-pub(crate) use self::waits::Waits;
+pub(crate) use self::waits::WaitTime;
 use crate::outcome::Outcome;
 use crate::runtime::clock::{MILLISECOND, Tick};
 
@@ -49,7 +49,7 @@ pub struct BodyGuards {
     guards: Guards,
     timer: Option<Box<BodyTimer>>,
     started: Tick,
-    waits: Waits,
+    waits: WaitTime,
     /// Whether the head gave the body's length.
     is_sized: bool,
     is_flowing: bool,
@@ -59,7 +59,7 @@ pub struct BodyGuards {
 
 impl BodyGuards {
     pub(crate) fn new(is_sized: bool) -> Self {
-        let (guards, started, waits) = (Guards::new(), Tick::now(), Waits::default());
+        let (guards, started, waits) = (Guards::new(), Tick::now(), WaitTime::default());
         Self { guards, timer: None, started, waits, is_sized, is_flowing: false, needs_frame: false }
     }
 

@@ -4,13 +4,13 @@ use crate::runtime::clock::Tick;
 
 /// How long the reader of a request or response body has waited for frames.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Waits {
+pub(crate) struct WaitTime {
     /// The nanoseconds spent waiting for the frames that have already arrived.
     earlier: u64,
     since: Option<Tick>,
 }
 
-impl Waits {
+impl WaitTime {
     /// Records the result of one poll.
     #[inline]
     pub(crate) fn record(&mut self, is_pending: bool) {

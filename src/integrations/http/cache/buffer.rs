@@ -15,7 +15,7 @@ use tower::BoxError;
 use crate::context::deadline;
 use crate::error::Panicked;
 use crate::integrations::http::chain::Chain;
-use crate::integrations::http::{Body, Ending};
+use crate::integrations::http::{Body, BodyJudge};
 use crate::outcome::Outcome;
 use crate::runtime::clock::Tick;
 
@@ -35,13 +35,13 @@ pub(super) async fn read(headers: &HeaderMap, body: &mut Body, max: u64) -> Opti
     if is_events || body.size_hint().lower() > max {
         return None;
     }
-    let ending = body.ending().cloned().unwrap_or_default();
+    let body_judge = body.body_judge().cloned().unwrap_or_default();
     let mut frames = Frames::new();
     let has_ended = timeout_at(give_up_at(body).to_instant(), read_frames(body, &mut frames, max)).await == Ok(true);
-    let whole = has_ended.then(|| join(&frames, ending.clone())).flatten();
+    let whole = has_ended.then(|| join(&frames, body_judge.clone())).flatten();
     *body = match &whole {
         Some((data, trailers)) => Body::buffered(data.clone(), trailers.clone()),
-        None => put_back(frames, mem::take(body), ending),
+        None => put_back(frames, mem::take(body), body_judge),
     };
     whole
 }
@@ -73,24 +73,24 @@ async fn read_frames(body: &mut Body, frames: &mut Frames, max: u64) -> bool {
     false
 }
 
-fn join(frames: &Frames, mut ending: Ending) -> Option<(Bytes, Option<HeaderMap>)> {
+fn join(frames: &Frames, mut body_judge: BodyJudge) -> Option<(Bytes, Option<HeaderMap>)> {
     let mut data = Vec::with_capacity(frames.iter().map(Chain::length).sum::<u64>() as usize);
     let mut trailers = None;
     for frame in frames {
         let frame = frame.as_ref().ok()?;
-        ending.count(frame);
+        body_judge.count(frame);
         data.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         trailers = frame.trailers_ref();
     }
-    (ending.at_end(trailers) == Outcome::Success).then(|| (data.into(), trailers.cloned()))
+    (body_judge.at_end(trailers) == Outcome::Success).then(|| (data.into(), trailers.cloned()))
 }
 
-fn put_back(frames: Frames, mut rest: Body, ending: Ending) -> Body {
+fn put_back(frames: Frames, mut rest: Body, body_judge: BodyJudge) -> Body {
     if frames.is_empty() {
-        return if rest.is_end_stream() { Body::stream(Chain::ended(), || ending) } else { rest };
+        return if rest.is_end_stream() { Body::stream(Chain::ended(), || body_judge) } else { rest };
     }
     let guards = rest.guards().map(mem::take).unwrap_or_default();
-    let mut body = Body::stream(Chain::new(frames, rest), || ending);
+    let mut body = Body::stream(Chain::new(frames, rest), || body_judge);
     if let Some(own) = body.guards() {
         *own = guards;
     }

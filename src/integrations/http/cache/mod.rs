@@ -21,11 +21,11 @@ pub use self::key::by_url;
 pub(crate) use self::key::host;
 use self::query::{Head, Query};
 use self::stored::Stored;
-use super::{Body, Dialect, Speaks};
+use super::{Body, Dialect, HasDialect};
 use crate::layers::cache::shared::CacheLayer;
 use crate::protocol::{Access, Audience, Copied, Fit, Judge, Reuse};
 
-impl<F, K, P: Speaks> CacheLayer<F, K, P> {
+impl<F, K, P: HasDialect> CacheLayer<F, K, P> {
     /// Declares that a response is the same for every request with its key, unless the response says otherwise.
     ///
     /// An HTTP response is then stored even if it does not say how long it stays fresh, and is shared with requests
@@ -39,7 +39,7 @@ impl<F, K, P: Speaks> CacheLayer<F, K, P> {
 
 impl<P, B, E> Reuse<Request<B>, Result<Response<Body>, E>> for P
 where
-    P: Speaks + Judge<Result<Response<Body>, E>>,
+    P: HasDialect + Judge<Result<Response<Body>, E>>,
     B: http_body::Body,
     E: Send + 'static,
 {

@@ -12,7 +12,7 @@ use http::{Request, Response, StatusCode};
 use tower::BoxError;
 
 use self::body::Replayable;
-use crate::integrations::http::{Dialect, Speaks, retry_after};
+use crate::integrations::http::{Dialect, HasDialect, retry_after};
 use crate::layers::retry::hedge::HedgeLayer;
 use crate::layers::retry::replay::{ByProtocol, Idempotent, Keep, Original, Pacing};
 use crate::layers::retry::retry::RetryLayer;
@@ -21,7 +21,7 @@ use crate::protocol::Role;
 /// Adds the options that the retry and hedge layers have only on HTTP and gRPC commands.
 macro_rules! options {
     ($($layer:ident),*) => {$(
-        impl<P: Speaks> $layer<P> {
+        impl<P: HasDialect> $layer<P> {
             /// Lets every request be sent again, unless it is marked [`Idempotent(false)`](Idempotent).
             #[must_use]
             pub fn idempotent(mut self) -> Self {
@@ -74,7 +74,7 @@ fn may_repeat<B>(request: &Request<B>, is_concurrent: bool) -> bool {
 #[allow(missing_debug_implementations, reason = "users cannot name it")]
 pub struct KeptRequest<B: Replayable>(Option<(Parts, B::Kept)>);
 
-impl<P: Speaks + Role, B: Replayable> Keep<P, Request<B>> for ByProtocol {
+impl<P: HasDialect + Role, B: Replayable> Keep<P, Request<B>> for ByProtocol {
     type Original = KeptRequest<B>;
 
     fn keep(&self, request: Request<B>, max_body: u64) -> (Request<B>, Option<KeptRequest<B>>) {
@@ -102,7 +102,7 @@ impl<B: Replayable> Original<Request<B>> for KeptRequest<B> {
     }
 }
 
-impl<P: Speaks, B, T> Pacing<Request<B>, Response<T>> for P {
+impl<P: HasDialect, B, T> Pacing<Request<B>, Response<T>> for P {
     fn caller_timeout(request: &Request<B>) -> Option<u64> {
         P::Dialect::caller_timeout(request.headers())
     }

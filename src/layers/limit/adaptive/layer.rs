@@ -8,7 +8,7 @@ use crate::call::{Call, Forward, Guarded, Inner, Policy};
 use crate::command::Command;
 use crate::layers::limit::priority::{Priority, Rank, Ranked, Unranked};
 use crate::layers::limit::streams::{self, Admission};
-use crate::layers::limit::{Arrival, Entry, PermitStep, YieldStep};
+use crate::layers::limit::{Arrival, PermitStep, TryAcquire, YieldStep};
 use crate::protocol::{CloneService, Plain, Protocol};
 use crate::settings::Setting;
 
@@ -127,7 +127,8 @@ fn admit<S: Service<Request> + Clone, Request, P>(
     }
     let (state, adaptive) = (call.command(), Adaptive::of(call.command()));
     let limit = adaptive.limit(&state.tuning, &bounds);
-    let Entry::Granted(permit) = Entry::ask(priority.share(limit.unwrap_or(u64::MAX), &state.tuning), call) else {
+    let TryAcquire::Granted(permit) = TryAcquire::new(priority.share(limit.unwrap_or(u64::MAX), &state.tuning), call)
+    else {
         adaptive.record_rejection(state, &bounds, at);
         return unmeasured(PermitStep::Full);
     };

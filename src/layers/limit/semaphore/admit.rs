@@ -7,7 +7,7 @@ use crate::call::{Call, Forward, Inner};
 use crate::command::Permits;
 use crate::layers::limit::priority::Priority;
 use crate::layers::limit::streams::{self, Admission};
-use crate::layers::limit::{Arrival, Entry, PermitStep, YieldStep};
+use crate::layers::limit::{Arrival, PermitStep, TryAcquire, YieldStep};
 use crate::protocol::Role;
 use crate::runtime::clock::Tick;
 use crate::settings::{Arg, Setting};
@@ -80,16 +80,16 @@ fn admit<N: Next<S, Request, P>, S: Clone, Request, P>(
         Admission::Stream => None,
         Admission::Full => return QueueStep::Decided { step: PermitStep::Full },
         Admission::NeedsPermit => {
-            match Entry::ask(priority.share(Permits::fixed_limit(tuning, args.limit), tuning), call) {
-                Entry::Granted(permit) => Some(permit),
-                Entry::Full
+            match TryAcquire::new(priority.share(Permits::fixed_limit(tuning, args.limit), tuning), call) {
+                TryAcquire::Granted(permit) => Some(permit),
+                TryAcquire::Full
                     if priority == Priority::Normal
                         && let Some(place) = args.join_queue(call) =>
                 {
                     let call = Some((next, inner.clone(), request));
                     return QueueStep::Queued { queued: Box::new(Queued { place, start: N::start, call }) };
                 }
-                Entry::Full | Entry::Refused => return QueueStep::Decided { step: PermitStep::Full },
+                TryAcquire::Full | TryAcquire::Refused => return QueueStep::Decided { step: PermitStep::Full },
             }
         }
     };

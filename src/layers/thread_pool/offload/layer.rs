@@ -13,7 +13,7 @@ use crate::call::{self, Call, Detached, Ending, Forward, Guarded, Inner, Policy,
 use crate::command::Command;
 use crate::layers::thread_pool::pool::{Full, Job};
 use crate::outcome::Outcome;
-use crate::protocol::{CloneService, Plain, Portable};
+use crate::protocol::{CloneService, Plain, SendProtocol};
 use crate::settings::{Arg, Setting};
 
 /// Runs calls on a [`ThreadPool`]. See the [module](super).
@@ -114,7 +114,7 @@ impl<S, Request, P> Policy<S, Request> for ThreadPoolLayer<P>
 where
     S: Service<Request> + Clone + Send + 'static,
     Request: Send + 'static,
-    P: Portable<S, Request>,
+    P: SendProtocol<S, Request>,
 {
     type Protocol = P;
     type Response = P::Response;

@@ -36,7 +36,7 @@ impl PoolMeter {
 
     pub(super) fn rejected(&self, now: Tick) {
         self.counters.advance(now);
-        self.counters.lane().add(REJECTED, 1);
+        self.counters.local().add(REJECTED, 1);
     }
 
     pub(super) fn started(&self, now: Tick, submitted: Tick) {
@@ -50,9 +50,9 @@ impl PoolMeter {
     fn timed(&self, now: Tick, since: Tick, [count, sum]: [usize; 2], times: &Distribution) {
         let units = Latency::units(now.since(since));
         self.counters.advance(now);
-        let lane = self.counters.lane();
-        lane.add(count, 1);
-        lane.add(sum, units);
+        let local = self.counters.local();
+        local.add(count, 1);
+        local.add(sum, units);
         times.record(now, units);
     }
 

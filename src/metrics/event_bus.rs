@@ -69,13 +69,13 @@ struct ChangeLog {
 }
 
 #[derive(Default)]
-pub(crate) struct Hub {
+pub(crate) struct EventBus {
     events: Channel,
     changes: Channel,
     log: Mutex<ChangeLog>,
 }
 
-impl Hub {
+impl EventBus {
     #[inline]
     pub(crate) fn publish(&self, event: impl FnOnce() -> Event) {
         self.events.send(event);
@@ -83,7 +83,7 @@ impl Hub {
 
     /// Adds a change to the timeline and queues it for delivery. Call this under the lock that guards what changed,
     /// so that changes are in order, and call `deliver` after releasing that lock.
-    pub(crate) fn enter(&self, kind: ChangeKind) {
+    pub(crate) fn record(&self, kind: ChangeKind) {
         let mut log = self.log.lock();
         let change = log.timeline.record(kind);
         log.undelivered.push_back(change);
@@ -117,11 +117,11 @@ impl Hub {
     }
 
     pub(crate) fn timeline(&self) -> Vec<Arc<Change>> {
-        self.timeline_in_full().changes()
+        self.timeline_copy().changes()
     }
 
     /// Returns a copy of the timeline, so that no circuit has to wait while it is read.
-    pub(crate) fn timeline_in_full(&self) -> Timeline {
+    pub(crate) fn timeline_copy(&self) -> Timeline {
         self.log.lock().timeline.clone()
     }
 }

@@ -13,7 +13,7 @@ use crate::outcome::Outcome;
 
 /// Checks a body against what the response's head promised.
 #[derive(Clone, Debug, Default)]
-pub struct Ending {
+pub struct BodyJudge {
     /// The address of the rules of the command that judges the body, or zero if no command does.
     pub(crate) rules_id: usize,
     /// Whether the response has a `Content-Length`.
@@ -24,7 +24,7 @@ pub struct Ending {
     pub(crate) grpc: Option<crate::integrations::grpc::Trailers>,
 }
 
-impl Ending {
+impl BodyJudge {
     #[inline]
     pub(crate) fn count(&mut self, frame: &Frame<Bytes>) {
         let Some(data) = frame.data_ref() else { return };
