@@ -71,10 +71,7 @@ fn usual_and_hung(route: fn(&Registry, &str, Dependency) -> MethodRouter) -> (f6
 }
 
 pub fn run() {
-    println!(
-        "\n{:<52} {:>9} {:>9} {:>9}",
-        "isolation, p99 of the healthy route (target 1.2x)", "usual ms", "hung ms", "ratio"
-    );
+    println!("\n{:<52} {:>9} {:>9} {:>9}", "isolation, p99 of the healthy route", "usual ms", "hung ms", "ratio");
     for (name, route) in [("standard stack with pools", guarded as fn(&_, &_, _) -> _), ("spawn_blocking", unguarded)] {
         let (usual, hung): (Vec<_>, Vec<_>) = (0..RUNS).map(|_| usual_and_hung(route)).unzip();
         let (usual, hung) = (median(usual), median(hung));
