@@ -71,8 +71,7 @@ impl Call {
 
 /// Ends the record. `body` is the answer's body, if that is still to be read.
 pub(super) fn close(record: &Arc<Record>, body: Option<&mut BodyGuards>) {
-    let report = record.close_success().map_or_else(|| record.close(), |at| Some(record.judge_success(at)));
-    let mut due = report.map(|report| report.sample);
+    let mut due = record.close().map(|report| report.sample);
     match body {
         _ if record.parent().is_some() => record.close_stream(),
         Some(body) => OpenBody::hold(record, due.take_if(|head| head.outcome == Outcome::Success), body),

@@ -291,21 +291,21 @@ impl Record {
         }
     }
 
-    /// Closes the record without the lock, if the call succeeded and the record has no parent and no child. Returns the
-    /// time of the success.
-    #[inline]
-    pub(super) fn close_success(&self) -> Option<Tick> {
-        // This comes first, so that a late child which finds the success gone also finds the record closed.
-        self.is_closed.store(true, Relaxed);
-        (self.parent().is_none() && !self.has_child.load(Relaxed)).then(|| self.take_success())?
-    }
-
     /// Ends the record. Its report goes to the parent, where layers further out can still replace it. If there is no
     /// parent to take it, it is returned to be counted.
+    #[inline]
     pub(super) fn close(&self) -> Option<Report> {
+        // This comes first, so that a late child which finds the success gone also finds the record closed.
+        self.is_closed.store(true, Relaxed);
+        // The success of a call that has only this record needs no lock.
+        if self.parent().is_none()
+            && !self.has_child.load(Relaxed)
+            && let Some(at) = self.take_success()
+        {
+            return Some(self.judge_success(at));
+        }
         let mut slot = self.slot();
         let last = slot.report;
-        self.is_closed.store(true, Relaxed);
         let due = slot.take_due(|_| true);
         drop(slot);
         self.parent().zip(last).map_or(due, |(parent, (report, count))| parent.adopt(report, count))

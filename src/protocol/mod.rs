@@ -6,6 +6,7 @@
 mod body;
 mod bounds;
 mod caller;
+mod cast;
 mod extent;
 #[cfg(feature = "axum")]
 mod infallible;
@@ -21,6 +22,7 @@ pub(crate) use self::body::WaitTime;
 pub(crate) use self::body::{BodyGuard, BodyGuards, BodyLimits};
 pub(crate) use self::bounds::{AnswerOf, Cacheable, CloneService, Fallible, SendProtocol, SendService};
 pub(crate) use self::caller::{Caller, DelayedBy, Upload};
+pub(crate) use self::cast::cast;
 #[cfg(feature = "tonic")]
 pub(crate) use self::extent::Undeclared;
 pub(crate) use self::extent::{Extent, HeldBack};

@@ -1,6 +1,5 @@
 //! The body type that all HTTP and gRPC layers share.
 
-use std::any::Any;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::{fmt, mem};
@@ -15,7 +14,7 @@ use tower::BoxError;
 use super::body_judge::BodyJudge;
 use super::chain::Chain;
 use super::stream::{ErasedStream, Streaming};
-use crate::protocol::BodyGuards;
+use crate::protocol::{BodyGuards, cast};
 
 /// A body that these layers can wrap.
 #[diagnostic::on_unimplemented(
@@ -51,14 +50,6 @@ impl Default for Kind {
 
 /// A static, so that `is_noop_context` can recognise it by its address.
 static NOOP_WAKER: &Waker = Waker::noop();
-
-/// Returns `value` as a `T` if that is its type, or else unchanged in `Err`.
-#[inline]
-pub(crate) fn cast<T: 'static, V: 'static>(value: V) -> Result<T, V> {
-    let mut slot = Some(value);
-    let cast = (&mut slot as &mut dyn Any).downcast_mut::<Option<T>>().and_then(Option::take);
-    cast.ok_or_else(|| slot.expect("only a `T` is taken"))
-}
 
 impl Body {
     /// Wraps any body. This costs nothing if the body is already of this type, or has ended.

@@ -8,13 +8,13 @@ use sync_wrapper::SyncWrapper;
 use tower::BoxError;
 
 use super::dialect::{self, HttpService, ReadWhole};
-use super::{Body, Dialect, HasDialect, Reply, Side, cast, upload};
+use super::{Body, Dialect, HasDialect, Reply, Side, upload};
 use crate::context::deadline;
 use crate::error::{Error, ErrorKind, into_boxed};
 use crate::outcome::Outcome;
 use crate::protocol::{
     BodyGuards, BodyLimits, Caller, Extent, FallbackFitsResponse, Fallible, HeldBack, Judge, Protocol, Receive, Role,
-    Rules,
+    Rules, cast,
 };
 use crate::runtime::clock::Tick;
 

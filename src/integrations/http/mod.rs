@@ -45,7 +45,7 @@ mod upload;
 use http::Response;
 
 pub use self::body::Body;
-pub(crate) use self::body::{Payload, cast};
+pub(crate) use self::body::Payload;
 pub(crate) use self::body_judge::BodyJudge;
 pub use self::body_judge::BodyTimeout;
 pub use self::cache::by_url;

@@ -6,8 +6,8 @@ use http::Response;
 
 use super::{Body, Client, Dialect, Server};
 use crate::error::Error;
-use crate::layers::keyed::reject::{Reject, downcast};
-use crate::protocol::{Judge, Plain, Rules};
+use crate::layers::keyed::reject::Reject;
+use crate::protocol::{Judge, Plain, Rules, cast};
 
 impl<W: Dialect> Reject for Client<W> {
     fn rejection<T: 'static, E: 'static>(rules: &Rules, error: Error) -> Option<Result<T, E>> {
@@ -18,9 +18,9 @@ impl<W: Dialect> Reject for Client<W> {
 impl<W: Dialect> Reject for Server<W> {
     fn rejection<T: 'static, E: 'static>(rules: &Rules, error: Error) -> Option<Result<T, E>> {
         let Ok(response): Result<Response<Body>, Infallible> = Self::reject(rules, error);
-        let response = downcast(response);
+        let response = cast(response);
         #[cfg(feature = "axum")]
-        let response = response.or_else(|response| downcast(response.map(axum::body::Body::new)));
+        let response = response.or_else(|response| cast(response.map(axum::body::Body::new)));
         response.ok().map(Ok)
     }
 }

@@ -104,7 +104,7 @@ impl<B: Payload + Unpin> http_body::Body for Watched<B> {
             // axum recognises a length-limit error only up to a fixed depth of wrapping, and is about to add a level.
             // Remove one first.
             #[cfg(feature = "axum")]
-            let error = match super::cast::<axum::Error, _>(error) {
+            let error = match crate::protocol::cast::<axum::Error, _>(error) {
                 Ok(error) => return error.into_inner(),
                 Err(error) => error,
             };

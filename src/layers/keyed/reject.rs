@@ -3,14 +3,12 @@
 //! There is no stack to return the error, and a stack may have any result type, since its outermost layer may be
 //! another crate's. So the protocol's usual rejection is converted to that type at run time.
 
-use std::any::Any;
-
 use futures_util::FutureExt;
 use tower::BoxError;
 
 use crate::command::Command;
 use crate::error::Error;
-use crate::protocol::{Plain, Role, Rules};
+use crate::protocol::{Plain, Role, Rules, cast};
 use crate::settings::SettingsError;
 
 pub trait Reject: Role {
@@ -20,14 +18,8 @@ pub trait Reject: Role {
 
 impl Reject for Plain {
     fn rejection<T: 'static, E: 'static>(_: &Rules, error: Error) -> Option<Result<T, E>> {
-        downcast(error).or_else(|error| downcast(BoxError::from(error))).ok().map(Err)
+        cast(error).or_else(|error| cast(BoxError::from(error))).ok().map(Err)
     }
-}
-
-/// Returns `value` as a `T` if that is its type, and otherwise gives it back.
-pub(crate) fn downcast<T: 'static, V: 'static>(value: V) -> Result<T, V> {
-    let boxed: Box<dyn Any> = Box::new(value);
-    boxed.downcast().map(|value| *value).map_err(|boxed| *boxed.downcast().expect("the box holds a `V`"))
 }
 
 /// Makes the answer to a call of this command, and counts the call.

@@ -15,8 +15,8 @@ use super::identity::identity;
 use super::query::{Head, Query, Sharing};
 use super::{buffer, conditional, members, owned};
 use crate::error::Error;
-use crate::integrations::http::{Body, cast};
-use crate::protocol::{Audience, Copied};
+use crate::integrations::http::Body;
+use crate::protocol::{Audience, Copied, cast};
 
 const UNSTATED: &str = "it does not state its freshness, so it may be one user's own; send `Cache-Control: max-age=..`, \
                         or call `CacheLayer::assume_public`";
